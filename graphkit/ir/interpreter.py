@@ -1,0 +1,80 @@
+"""The reference meaning of a program: run each op's `evaluate`, and check what it declares."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir.blocks import Block
+from graphkit.ir.calling import Signature
+from graphkit.ir.errors import VerificationError
+from graphkit.ir.printer import format_statement
+from graphkit.ir.program import Program
+from graphkit.ir.symbol import Sym
+from graphkit.ir.tracing import lowering
+from graphkit.ir.types import unit
+
+
+def interpret(program: Program, /, *args: Any, **kwargs: Any) -> Any:
+    """Run `program` one statement at a time. Floating-point warnings are off, as in kernels."""
+    values = Signature(program).bind(args, kwargs)
+    with np.errstate(all="ignore"):
+        return program.pack(_Interpreter().run(program.body, *values))
+
+
+class _Interpreter:
+    def __init__(self) -> None:
+        self.values: dict[Sym, Any] = {}
+        self.lowerings: dict[Sym, Program | None] = {}
+
+    def run(self, block: Block, *inputs: Any) -> tuple[Any, ...]:
+        values = self.values
+        values.update(zip(block.inputs, inputs, strict=True))
+        for sym in block.symbols:
+            value = self.evaluate(sym) if hasattr(sym.op, "evaluate") else self.lower(sym)
+            if sym.type is unit:
+                value = ()
+            elif not sym.type.accepts(value):
+                raise VerificationError(f"{format_statement(sym)} gave {value!r}")
+            values[sym] = value
+        return tuple(values[sym] for sym in block.results)
+
+    def evaluate(self, sym: Sym) -> Any:
+        op = sym.op
+        _, writes, aliases = op.effects()
+        exposed = set(op.inputs if op.blocks else writes + aliases)
+        guarded = []
+
+        def value_of(operand: Sym | Block) -> Any:
+            if isinstance(operand, Block):
+                return functools.partial(self.run, operand)
+            value = self.values[operand]
+            if isinstance(value, np.ndarray) and operand not in exposed:
+                value = value.view()
+                value.flags.writeable = False
+                guarded.append(value)
+            return value
+
+        try:
+            result = op.evaluate(*op.arguments(value_of))
+        except ValueError as error:
+            if guarded and not exposed and "read-only" in str(error):
+                error.add_note(f"{type(op).__name__} may lack operand(writes=True).")
+            raise
+        shares = isinstance(result, np.ndarray) and result.base is not None and not exposed
+        if shares and any(np.may_share_memory(result, array) for array in guarded):
+            raise VerificationError(
+                f"{format_statement(sym)} gave a view of an operand; "
+                "copy it, or declare operand(aliased=True)"
+            )
+        return result
+
+    def lower(self, sym: Sym) -> Any:
+        if sym not in self.lowerings:
+            self.lowerings[sym] = lowering(sym.op)
+        program = self.lowerings[sym]
+        if program is None:
+            raise VerificationError(f"{type(sym.op).__name__} defines neither evaluate nor lower")
+        return self.run(program.body, *(self.values[x] for x in dict.fromkeys(sym.op.uses)))[0]

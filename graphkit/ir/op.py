@@ -1,0 +1,260 @@
+"""The base class of ops: everything about an op follows from its one class statement."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+from graphkit.ir import registry
+from graphkit.ir.blocks import Block
+from graphkit.ir.fields import (
+    REQUIRED,
+    Field,
+    block,
+    declared_fields,
+    mixed,
+    operand,
+    operands,
+    param,
+)
+from graphkit.ir.symbol import Sym
+from graphkit.ir.trees import exact_key
+from graphkit.ir.types import Type
+
+
+class Effects(NamedTuple):
+    """The mutable operands that an op itself reads, writes, and shares with its result."""
+
+    reads: tuple[Sym, ...] = ()
+    writes: tuple[Sym, ...] = ()
+    aliases: tuple[Sym, ...] = ()
+
+
+class Flow(NamedTuple):
+    """One value that an op passes around unchanged, by position.
+
+    It comes from `op.inputs[operand]` and from the block `results`, and it goes to the block
+    `inputs` and to item `output` of the op's tuple. Block positions are (block, index) pairs.
+    """
+
+    operand: int | None = None
+    results: tuple[tuple[int, int], ...] = ()
+    inputs: tuple[tuple[int, int], ...] = ()
+    output: int | None = None
+
+    def sources(self, op: Op) -> list[Sym]:
+        first = [] if self.operand is None else [op.inputs[self.operand]]
+        return first + [op.blocks[b].results[i] for b, i in self.results]
+
+    def targets(self, op: Op) -> list[Sym]:
+        return [op.blocks[b].inputs[i] for b, i in self.inputs]
+
+
+@dataclass_transform(
+    eq_default=False,
+    field_specifiers=(operand, operands, mixed, block, param),
+)
+class Op:
+    """An operation. Subclasses declare fields, a result type, and `evaluate` or `lower`."""
+
+    result: ClassVar[Any] = None
+    """A pattern for the result's type. Without one, `infer` decides."""
+    observable: ClassVar[bool] = False
+    """Whether it acts on the outside world, so that it is never dropped or reordered."""
+    idempotent: ClassVar[bool] = False
+    """For an observable op: a repeat with the same operands adds nothing."""
+    commutative: ClassVar[bool] = False
+    """Whether its two operands can be swapped."""
+    variadic_flows: ClassVar[bool] = False
+    """Whether it stays valid when all the positions of one of its `flows` are removed."""
+
+    fields: ClassVar[tuple[Field, ...]] = ()
+    relations: ClassVar[tuple[Callable[..., Any], ...]] = ()
+    has_writes: ClassVar[bool] = False
+    inputs: ClassVar[tuple[Sym, ...]] = ()  # Set on each instance, as is `blocks`.
+    blocks: ClassVar[tuple[Block, ...]] = ()
+    _plain: ClassVar[bool] = True
+    _types: ClassVar[dict[Any, Type] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        own = declared_fields(cls)
+        for name in own.keys() & vars(Op).keys():
+            raise TypeError(f"{cls.__name__}.{name}: every op has a `{name}`; rename the field")
+        inherited = {f.name: f for base in cls.__mro__[:0:-1] for f in getattr(base, "fields", ())}
+        fields = tuple((inherited | own).values())
+        if own or fields != cls.fields:
+            cls.fields = fields
+            cls.__match_args__ = tuple(field.name for field in fields)  # type: ignore[attr-defined]
+            cls.__init__ = _initializer(cls.__name__, fields)  # type: ignore[method-assign]
+        members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
+        cls.relations = tuple(x for x in members.values() if hasattr(x, "relation"))
+        cls.has_writes = any(field.writes for field in fields) or cls.effects is not Op.effects
+        cls._plain = all(field.kind == "operand" for field in fields)
+        cls._types = {} if cls._plain and cls.verify is Op.verify else None
+        registry.register(cls)
+
+    # ---- What a subclass may define ----
+
+    def infer(self) -> Type | None:
+        """The result type, from the operands' types and the parameters alone."""
+        return None
+
+    def verify(self) -> None:
+        """Raise `VerificationError` for what the declared constraints cannot express."""
+
+    evaluate: ClassVar[Callable[..., Any]]
+    """Compute the result from a value for each operand field and a function for each block."""
+
+    def lower(self) -> Any:
+        """Emit other ops that do the same, and return their result."""
+        return NotImplemented
+
+    def simplify(self) -> Any:
+        """Emit something simpler that does exactly the same and return it, or return None."""
+        return None
+
+    def flows(self) -> Sequence[Flow] | None:
+        """How values pass through the blocks. None means that anything may go anywhere."""
+        return None
+
+    def controls(self) -> Sequence[Sym]:
+        """The operands and block results that decide how often the blocks run."""
+        return [*self.inputs, *(sym for block in self.blocks for sym in block.results)]
+
+    def always_runs(self) -> bool:
+        """Whether every block is certain to run at least once."""
+        return False
+
+    def may_fail(self) -> bool:
+        """Whether running it, blocks aside, can raise, so that it cannot be run just in case."""
+        return True
+
+    def effects(self) -> Effects:
+        reads: list[Sym] = []
+        writes: list[Sym] = []
+        aliases: list[Sym] = []
+        for field in self.fields:
+            for sym in field.symbols(getattr(self, field.name)):
+                if sym.type.mutable:
+                    reads += (sym,) * field.reads
+                    writes += (sym,) * field.writes
+                    aliases += (sym,) * field.aliased
+        return Effects(tuple(reads), tuple(writes), tuple(aliases))
+
+    # ---- What follows from the declaration ----
+
+    @property
+    def uses(self) -> tuple[Sym, ...]:
+        """The operands, and what the blocks capture."""
+        if not self.blocks:
+            return self.inputs
+        return self.inputs + tuple(sym for block in self.blocks for sym in block.captured)
+
+    def repeats(self, block: Block) -> bool:
+        """Whether one of this op's blocks may run more than once."""
+        return any(f.repeats for f in self.fields if getattr(self, f.name) is block)
+
+    def arguments(self, value_of: Callable[[Any], Any]) -> list[Any]:
+        """What `evaluate` takes: `value_of` each operand and block, in the shape of the fields."""
+        if self._plain:
+            return [value_of(sym) for sym in self.inputs]
+        return [
+            value_of(value) if field.kind == "block" else field.map(value_of, value)
+            for field in self.fields
+            for value in [getattr(self, field.name)]
+            if field.kind != "param"
+        ]
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**{f.name: getattr(self, f.name) for f in self.fields} | changes)
+
+    def map_inputs(self, function: Callable[[Sym], Any]) -> Self:
+        """The same op with `function` applied to each operand, in order."""
+        if not self.inputs:
+            return self
+        if self._plain:
+            return type(self)(*map(function, self.inputs))
+        return type(self)(*[f.map(function, getattr(self, f.name)) for f in self.fields])
+
+    def with_inputs(self, inputs: Iterable[Any]) -> Self:
+        remaining = iter(inputs)
+        return self.map_inputs(lambda _: next(remaining))
+
+    def without_inputs(self, positions: Container[int | None]) -> Self:
+        """The same op without the variadic operands at these positions of `inputs`."""
+        numbered = self.with_inputs(range(len(self.inputs)))
+        return self.replace(
+            **{
+                f.name: [self.inputs[at] for at in getattr(numbered, f.name) if at not in positions]
+                for f in self.fields
+                if f.kind == "variadic"
+            }
+        )
+
+    def with_blocks(self, blocks: Iterable[Block]) -> Self:
+        return self.replace(**dict(zip((f.name for f in self.fields if f.kind == "block"), blocks)))
+
+    def key(self) -> tuple[Any, ...]:
+        """Equal for ops of one class on the same symbols, with parameters of the same bits."""
+        if self._plain:
+            return (type(self), self.inputs)
+        return (type(self), *[exact_key(getattr(self, field.name)) for field in self.fields])
+
+    def __eq__(self, other: object) -> bool:
+        # Equal hashes first, so that `==` never meets two different symbols.
+        return isinstance(other, Op) and hash(self) == hash(other) and self.key() == other.key()
+
+    def __hash__(self) -> int:
+        return hash(self.key())
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"ops are immutable; use op.replace({name}=...)")
+
+    def __repr__(self) -> str:
+        values = ", ".join(repr(getattr(self, field.name)) for field in self.fields)
+        return f"{type(self).__name__}({values})"
+
+
+class Input(Op):
+    """The definition of a block's input, which is not a statement."""
+
+
+INPUT = Input()
+
+_GATHER = {
+    "operand": "{name}",
+    "optional": "*(() if {name} is None else ({name},))",
+    "variadic": "*{name}",
+    "mixed": "*_fields[{position}].symbols({name})",
+}
+
+
+def _initializer(owner: str, fields: tuple[Field, ...]) -> Any:
+    """Generate `__init__`, as dataclasses do: building ops is on every hot path."""
+    parameters, lines, inputs, blocks = ["self"], [], [], []
+    for position, field in enumerate(fields):
+        name = field.name
+        if field.default is REQUIRED and "=" in parameters[-1]:
+            raise TypeError(f"{owner}.{name} needs a default, as the field before it has one")
+        default = "" if field.default is REQUIRED else f"=_fields[{position}].default"
+        parameters.append(name + default)
+        if field.kind == "variadic":
+            lines.append(f"{name} = (*{name},)")
+        lines.append(f"_set(self, {name!r}, {name})")
+        if field.holds_symbols:
+            inputs.append(_GATHER[field.kind].format(name=name, position=position))
+        elif field.kind == "block":
+            blocks.append(name)
+    for name, items in ("inputs", inputs), ("blocks", blocks):
+        if items:
+            lines.append(f"_set(self, {name!r}, ({', '.join(items)},))")
+    namespace: dict[str, Any] = {"_fields": fields, "_set": object.__setattr__}
+    exec(_compiled(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}"), namespace)
+    namespace["__init__"].__qualname__ = owner
+    return namespace["__init__"]
+
+
+@functools.cache
+def _compiled(source: str) -> Any:
+    return compile(source, "<op>", "exec")

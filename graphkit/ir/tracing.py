@@ -1,0 +1,291 @@
+"""Making programs and blocks by calling Python functions on symbols, and copying them."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from graphkit.ir import inference
+from graphkit.ir.blocks import Block
+from graphkit.ir.builder import Builder, as_sym, current_builder, emit, emit_failure
+from graphkit.ir.calling import may_overlap
+from graphkit.ir.core import ShapeCast, Undefined
+from graphkit.ir.errors import VerificationError
+from graphkit.ir.inference import infer
+from graphkit.ir.op import Op
+from graphkit.ir.program import Program
+from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
+from graphkit.ir.trees import map_tree
+from graphkit.ir.types import Array, Type, join, type_of
+
+_RETYPE_ROUNDS = 8
+
+
+def trace(function: Callable[..., Any], *examples: Any) -> Program:
+    """Call `function` on a symbol for each type or example value, and record what it emits."""
+    with Builder(tracing=True) as builder:
+        inputs = _inputs(builder, function, examples)
+        overlaps = [
+            (a, b)
+            for (a, x), (b, y) in itertools.combinations(zip(inputs, examples), 2)
+            if may_overlap(x, y)
+        ]
+        builder.declare_inputs(inputs, overlaps)
+        results, returns = split_results(function(*inputs))
+        body = builder.finish(inputs, results)
+    name = getattr(function, "__name__", "").strip("<>") or "program"
+    return Program(body, name, returns, overlaps)
+
+
+def split_results(returned: Any) -> tuple[list[Sym], Any]:
+    """The symbols in what a function returns, and its shape with `...` in their place."""
+    results: list[Sym] = []
+
+    def take(leaf: Any) -> Any:
+        if leaf is None or isinstance(leaf, str):
+            return leaf
+        results.append(as_sym(leaf))
+        return ...
+
+    return results, map_tree(take, returned)
+
+
+def trace_block(function: Callable[..., Any], *types: Type) -> Block:
+    """A block for an op: `function` gets its inputs, may use outer symbols, and returns results."""
+    builder = current_builder()
+
+    def build() -> tuple[list[Sym], Any]:
+        inputs = _inputs(builder, function, types)
+        return inputs, function(*inputs)
+
+    return builder.block(build)
+
+
+def _inputs(builder: Builder, function: Callable[..., Any], examples: Sequence[Any]) -> list[Sym]:
+    names: list[str] = []
+    if inspect.isfunction(function):
+        names += function.__code__.co_varnames[: function.__code__.co_argcount]
+    return [
+        builder.input(example if isinstance(example, Type) else type_of(example), name)
+        for example, name in zip(examples, itertools.chain(names, itertools.repeat("")))
+    ]
+
+
+def inline(source: Block | Program, *values: Any) -> Any:
+    """Emit a copy of a block or a program on these inputs.
+
+    A block with one result gives that result, and any other a tuple. A program gives what calling
+    it returns.
+    """
+    if isinstance(source, Program):
+        given = iter(values)
+        if len(values) + len(source.hidden) == len(source.inputs):
+            values = tuple(
+                source.hidden[x] if x in source.hidden else next(given) for x in source.inputs
+            )
+        return source.pack(copy_block(source.body, values, {}))
+    results = copy_block(source, values, {})
+    return results[0] if len(results) == 1 else results
+
+
+def copy_block(block: Block, values: Sequence[Any], copies: dict[Sym, Sym]) -> tuple[Sym, ...]:
+    """Emit a block's statements again. `copies` maps old symbols to new ones, and is added to."""
+    if len(values) != len(block.inputs):
+        raise VerificationError(f"the block takes {len(block.inputs)} inputs, not {len(values)}")
+    copies.update(zip(block.inputs, map(as_sym, values)))
+    copy_statements(block.symbols, copies)
+    return tuple(copies.get(sym, sym) for sym in block.results)
+
+
+def copy_statements(symbols: Iterable[Sym], copies: dict[Sym, Sym]) -> None:
+    for sym in symbols:
+        copies[sym] = mirror(sym, _copy_op(sym.op, copies))
+
+
+def _copy_op(op: Op, copies: dict[Sym, Sym]) -> Op:
+    builder = current_builder()
+    op = op.map_inputs(lambda sym: builder.require_visible(copies.get(sym, sym)))
+    if not op.blocks:
+        return op
+    return op.with_blocks([retyped(block, {}, copies) for block in op.blocks])
+
+
+def mirror_inputs(block: Block, types: Mapping[int, Type]) -> list[Sym]:
+    """New inputs that stand for those of `block`, with other types at some positions."""
+    inputs = []
+    for position, old in enumerate(block.inputs):
+        inputs.append(current_builder().input(types.get(position, old.type)))
+        inputs[-1].inherit(old)
+    return inputs
+
+
+def retyped(block: Block, types: Mapping[int, Type], copies: dict[Sym, Sym]) -> Block:
+    """A copy of `block` with other types for some inputs, and everything inferred again."""
+
+    def build() -> tuple[list[Sym], Any]:
+        inputs = mirror_inputs(block, types)
+        return inputs, copy_block(block, inputs, copies)
+
+    return current_builder().block(build)
+
+
+def mirror(old: Sym, op: Op) -> Sym:
+    """Emit `op` as the new form of the statement `old`, whose relations are already staged.
+
+    If more static operands show that it must fail, it becomes a failure at this point.
+    """
+    builder = current_builder()
+    location, builder.location = builder.location, old.location
+    try:
+        if op.blocks:
+            op = convert_joins(op)
+        sym = builder.append(op, old.type if _same_types(op, old.op) else infer(op))
+    except VerificationError as error:
+        if error.at_run_time is None:
+            raise
+        emit_failure(error.at_run_time)
+        sym = emit(Undefined(old.type))
+    finally:
+        builder.location = location
+    sym.inherit(old)
+    return sym
+
+
+def _same_types(op: Op, old: Op) -> bool:
+    """Whether `op` is certain to have the type of `old`, so that nothing need be inferred."""
+    if op is old:
+        return not op.blocks
+    if type(op) is not type(old) or op.blocks or len(op.inputs) != len(old.inputs):
+        return False
+    for new, previous in zip(op.inputs, old.inputs):
+        if new.type is not previous.type:
+            return False
+    return op._plain or op.with_inputs(old.inputs) == old
+
+
+def convert(value: Any, type: Type) -> Sym:
+    """`value` as a `type`: a cast of its elements, of its shape, or between 0-d and scalar."""
+    sym = as_sym(value)
+    if sym.type is type:
+        return sym
+    if isinstance(sym.op, Undefined):
+        return emit(Undefined(type))
+    if isinstance(type, Array) and isinstance(sym.type, Array) and sym.dtype == type.dtype:
+        return emit(ShapeCast(sym, type))
+    return IMPLEMENTATIONS[convert](sym, type)  # type: ignore[no-any-return]
+
+
+def convert_joins(op: Op) -> Op:
+    """Convert the sources of each of `op`'s flows to one type: that of the inputs that it feeds."""
+    operands, blocks = list(op.inputs), list(op.blocks)
+    wanted: dict[int, dict[int, Type]] = {}
+    for flow in op.flows() or ():
+        targets, sources = flow.targets(op), flow.sources(op)
+        type = targets[0].type if targets else _common_type(sources)
+        if flow.operand is not None:
+            operands[flow.operand] = convert(operands[flow.operand], type)
+        for block, position in flow.results:
+            if blocks[block].results[position].type is not type:
+                wanted.setdefault(block, {})[position] = type
+    for block, types in wanted.items():
+        blocks[block] = _convert_results(blocks[block], types)
+    op = op.with_inputs(operands)
+    return op.with_blocks(blocks) if wanted else op
+
+
+def settle_flows(op: Op, choose: Callable[[Type, Type | None, Sequence[Type]], Type]) -> Op:
+    """Retype what `op` carries until `choose(carried, operand, results)` is content with each.
+
+    The blocks are copied and inferred again for each try. If that fails, `op` is returned as it is.
+    """
+    trial = op
+    for _ in range(_RETYPE_ROUNDS):
+        types: list[dict[int, Type]] = [{} for _ in op.blocks]
+        for flow in trial.flows() or ():
+            operand = None if flow.operand is None else trial.inputs[flow.operand].type
+            results = [trial.blocks[b].results[position].type for b, position in flow.results]
+            for b, position in flow.inputs:
+                carried = trial.blocks[b].inputs[position].type
+                if (wanted := choose(carried, operand, results)) is not carried:
+                    types[b][position] = wanted
+        if not any(types):
+            return trial
+        try:
+            pairs = zip(trial.blocks, types)
+            trial = op.with_blocks([retyped(b, new, {}) if new else b for b, new in pairs])
+        except VerificationError:
+            break
+    return op
+
+
+def _common_type(sources: Sequence[Sym]) -> Type:
+    types = [sym.type for sym in sources if not isinstance(sym.op, Undefined)] or [sources[0].type]
+    common = types[0]
+    for type in types[1:]:
+        if isinstance(type, Array) and isinstance(common, Array) and type.dtype != common.dtype:
+            element = join(type.element, common.element)
+            type, common = (element[t.shape] for t in (type, common))  # type: ignore[index]
+        joined = join(common, type)
+        if joined is None:
+            raise VerificationError(f"a value is {common} on one path and {type} on another")
+        common = joined
+    return common
+
+
+def _convert_results(block: Block, types: Mapping[int, Type]) -> Block:
+    def append_conversions() -> tuple[Sequence[Sym], Any]:
+        inputs = mirror_inputs(block, {})
+        results = enumerate(copy_block(block, inputs, {}))
+        return inputs, [convert(sym, types.get(position, sym.type)) for position, sym in results]
+
+    return current_builder().block(append_conversions)
+
+
+def extract(
+    symbols: Sequence[Sym], results: Sequence[Sym], name: str = "extracted"
+) -> tuple[Program, tuple[Sym, ...]]:
+    """Some statements as a program of their own, and the symbols that its inputs stand for.
+
+    Its mutable inputs are all taken to overlap.
+    """
+    inside = set(symbols)
+    used = itertools.chain(*(sym.op.uses for sym in symbols), results)
+    outside = tuple(dict.fromkeys(sym for sym in used if sym not in inside))
+
+    def copy(copies: dict[Sym, Sym]) -> list[Sym]:
+        copy_statements(symbols, copies)
+        return [copies[sym] for sym in results]
+
+    return _isolate(outside, copy, name), outside
+
+
+def _isolate(outside: Sequence[Sym], build: Callable[[dict[Sym, Sym]], Any], name: str) -> Program:
+    with Builder() as builder:
+        copies = {sym: builder.input(sym.type, sym.name) for sym in outside}
+        inputs = list(copies.values())
+        overlaps = list(itertools.combinations([sym for sym in inputs if sym.type.mutable], 2))
+        builder.declare_inputs(inputs, overlaps)
+        return Program(builder.finish(inputs, build(copies)), name, None, overlaps)
+
+
+def lowering(op: Op) -> Program | None:
+    """What `op.lower()` emits, as a program of one result that takes the distinct `op.uses`."""
+    if type(op).lower is Op.lower:
+        return None
+
+    def build(copies: dict[Sym, Sym]) -> Any:
+        lowered = _copy_op(op, copies).lower()
+        return () if lowered is NotImplemented else as_sym(() if lowered is None else lowered)
+
+    program = _isolate(list(dict.fromkeys(op.uses)), build, type(op).__name__)
+    return program if program.results else None
+
+
+def _type_of_lowering(op: Op) -> Type | None:
+    program = lowering(op)
+    return None if program is None else program.results[0].type
+
+
+inference.type_of_lowering.append(_type_of_lowering)

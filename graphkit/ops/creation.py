@@ -1,0 +1,240 @@
+"""Ops that make new arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import (
+    Array,
+    ArrayOf,
+    DType,
+    Indices,
+    NDArray,
+    Op,
+    Operand,
+    OptionalOperand,
+    Scalar,
+    Sym,
+    Type,
+    VerificationError,
+    as_sym,
+    emit,
+    implements,
+    index,
+    mixed,
+    operand,
+    type_of,
+)
+from graphkit.ir.constraints import NUMERIC
+from graphkit.ir.core import Copy, Sized, static_shape
+from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.elementwise import sample
+from graphkit.ops.static import as_sizes, fold_constants
+from graphkit.ops.views import transpose
+
+
+class Creation(Sized):
+    """A new array of a given shape and dtype: in C order, or in the memory order of `like`."""
+
+    shape: Indices = mixed()
+    dtype: DType
+
+    def infer(self) -> Type:
+        shape = static_shape(self.shape)
+        if any(size is not None and size < 0 for size in shape):
+            raise VerificationError.of(ValueError("negative dimensions are not allowed"))
+        return Array(self.dtype, shape)
+
+    def may_fail(self) -> bool:
+        return any(isinstance(size, Sym) for size in self.shape)
+
+    def size_of(self, axis: int) -> int | Sym | None:
+        size = self.shape[axis]
+        return size if isinstance(size, int) or size.type is index else None
+
+    def simplify(self) -> Sym | None:
+        return fold_constants(self, "shape")
+
+
+class Empty(Creation):
+    """`np.empty` or `np.empty_like`."""
+
+    like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
+
+    def evaluate(self, shape: tuple[int, ...], like: NDArray | None) -> NDArray:
+        if like is None:
+            return np.empty(shape, self.dtype)
+        return np.empty_like(like, self.dtype, shape=shape)
+
+
+class Zeros(Creation):
+    """`np.zeros` or `np.zeros_like`."""
+
+    like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
+
+    def evaluate(self, shape: tuple[int, ...], like: NDArray | None) -> NDArray:
+        if like is None or like.flags.c_contiguous:
+            return np.zeros(shape, self.dtype)
+        return np.zeros_like(like, self.dtype, shape=shape)
+
+
+class Full(Creation):
+    """`np.full` or `np.full_like`."""
+
+    value: Operand = operand(NUMERIC)
+    like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
+
+    def may_fail(self) -> bool:
+        return self.value.ndim > 0 or self.value.dtype != self.dtype or super().may_fail()
+
+    def evaluate(self, shape: tuple[int, ...], value: Any, like: NDArray | None) -> NDArray:
+        if like is None:
+            return np.full(shape, value, self.dtype)
+        return np.full_like(like, value, self.dtype, shape=shape)
+
+
+class Arange(Op):
+    """`np.arange(*bounds)`, for a start, a stop and a step."""
+
+    bounds: tuple[Any, Any, Any] = mixed(Scalar)
+    dtype: DType
+
+    def infer(self) -> Type:
+        if self.inputs:
+            return Array(self.dtype, (None,))
+        start, stop, step = self.bounds
+        if not step:
+            raise VerificationError.of(ZeroDivisionError("division by zero"))
+        if all(type(bound) is int for bound in self.bounds):
+            return Array(self.dtype, (len(range(start, stop, step)),))
+        return type_of(self.evaluate(self.bounds))
+
+    def may_fail(self) -> bool:
+        return isinstance(self.bounds[2], Sym) or self.dtype != np.int64
+
+    def evaluate(self, bounds: tuple[Any, ...]) -> NDArray:
+        return np.arange(*bounds, dtype=self.dtype)
+
+    def simplify(self) -> Sym | None:
+        return fold_constants(self, "bounds")
+
+
+class FromItems(Op):
+    """`np.array` of nested tuples of scalars."""
+
+    items: tuple[Any, ...] = mixed(Scalar)
+    dtype: DType
+
+    def infer(self) -> Type:
+        try:
+            return Array(self.dtype, np.shape(map_tree(lambda _: 0, self.items)))
+        except ValueError as error:
+            raise VerificationError.of(error) from None
+
+    def evaluate(self, items: tuple[Any, ...]) -> NDArray:
+        return np.array(items, self.dtype)
+
+
+def _create(op: type[Creation], shape: Any, dtype: Any, order: str, *rest: Any) -> Sym:
+    dtype = dtype.dtype if isinstance(dtype, Scalar) else np.dtype(dtype)
+    if order == "F":
+        return transpose(emit(op(as_sizes(shape)[::-1], dtype, *rest)))
+    return emit(op(as_sizes(shape), dtype, *rest))
+
+
+@implements(np.empty)
+def empty(shape: Any, dtype: Any = float, order: str = "C") -> Sym:
+    return _create(Empty, shape, dtype, order)
+
+
+@implements(np.zeros)
+def zeros(shape: Any, dtype: Any = float, order: str = "C") -> Sym:
+    return _create(Zeros, shape, dtype, order)
+
+
+@implements(np.ones)
+def ones(shape: Any, dtype: Any = float, order: str = "C") -> Sym:
+    return _create(Full, shape, dtype, order, 1)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Sym:
+    value = array(fill_value) if isinstance(fill_value, list | tuple) else as_sym(fill_value)
+    if order == "F" and value.ndim:
+        return emit(Copy(full(shape, value, dtype), "F"))
+    return _create(Full, shape, value.dtype if dtype is None else dtype, order, value)
+
+
+def _like(op: type[Creation], model: Any, dtype: Any, shape: Any, *rest: Any) -> Sym:
+    model = array(model, copy=None)
+    shape = model.shape if shape is None else shape
+    like = model if model.ndim > 1 else None
+    return _create(op, shape, model.dtype if dtype is None else dtype, "C", *rest, like)
+
+
+@implements(np.empty_like)
+def empty_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
+    return _like(Empty, a, dtype, shape)
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
+    return _like(Zeros, a, dtype, shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
+    return _like(Full, a, dtype, shape, 1)
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
+    return _like(Full, a, dtype, shape, fill_value)
+
+
+def _samples(tree: Any) -> Any:
+    return map_tree(lambda leaf: sample(leaf.type) if isinstance(leaf, Sym) else leaf, tree)
+
+
+@implements(np.arange)
+def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Sym:
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    bounds = tuple(x[()] if isinstance(x, Sym) and isinstance(x.type, Array) else x for x in bounds)  # type: ignore[assignment]
+    if dtype is None:
+        dtype = np.arange(*(type(bound)(1) for bound in _samples(bounds))).dtype
+    return emit(Arange(bounds, np.dtype(dtype)))
+
+
+def _tuples(items: Any) -> Any:
+    return tuple(map(_tuples, items)) if isinstance(items, list | tuple | range) else items
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> Sym:
+    """`np.array` of a symbol, or of nested lists of numbers and symbols."""
+    if isinstance(object, Sym):
+        if not isinstance(object.type, Array):
+            return emit(FromItems((object,), np.dtype(dtype or object.dtype))).reshape(())  # type: ignore[no-any-return]
+        if dtype is not None and np.dtype(dtype) != object.dtype:
+            return object.astype(dtype)  # type: ignore[no-any-return]
+        return emit(Copy(object)) if copy else object
+    items = _tuples(object)
+    symbols = [leaf for leaf in leaves(items) if isinstance(leaf, Sym)]
+    if not symbols:
+        return as_sym(np.array(object, dtype))
+    if any(isinstance(sym.type, Array) for sym in symbols):
+        rows = [array(item, dtype, copy=None) for item in items]
+        return emit(Copy(np.stack(rows), "C"))
+    return emit(FromItems(items, np.array(_samples(items), dtype).dtype))
+
+
+@implements(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None) -> Sym:
+    return array(a, dtype, copy=None)
+
+
+@implements(np.copy)
+def copy(a: Any, order: Any = "K") -> Sym:
+    return emit(Copy(array(a, copy=None), order))

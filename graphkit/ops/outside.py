@@ -1,0 +1,148 @@
+"""Ops that reach outside the program: text, printing, random numbers and opaque functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import (
+    ArrayOf,
+    Op,
+    Operand,
+    OptionalOperand,
+    Sym,
+    TupleType,
+    Type,
+    UnsupportedError,
+    VerificationError,
+    emit,
+    mixed,
+    operand,
+    unit,
+    unpack,
+)
+from graphkit.ir.symbol import active_builder
+from graphkit.ir.types import GeneratorType, Text
+from graphkit.ops.calls import Invocation, as_arguments, invoke
+
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
+
+
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a function that emits ops: staging calls it on symbols and does not read its source."""
+    function.is_graphkit_primitive = True  # type: ignore[attr-defined]
+    return function
+
+
+class Format(Op):
+    """An f-string. Each part is a string, or a value, a conversion letter and a format spec."""
+
+    parts: tuple[Any, ...] = mixed()
+    result = Text()
+
+    def evaluate(self, parts: tuple[Any, ...]) -> str:
+        return "".join(
+            part if isinstance(part, str) else format(_CONVERSIONS[part[1]](part[0]), part[2])
+            for part in parts
+        )
+
+
+class Print(Op):
+    """`print`, to standard output."""
+
+    values: tuple[Any, ...] = mixed()
+    sep: str | None = " "
+    end: str | None = "\n"
+    flush: bool = False
+    result = unit
+    observable = True
+
+    def evaluate(self, values: tuple[Any, ...]) -> None:
+        print(*values, sep=self.sep, end=self.end, flush=self.flush)
+
+
+class Draw(Invocation):
+    """A method of a `np.random.Generator`. `shuffled` is the array that `shuffle` changes."""
+
+    generator: Operand = operand(GeneratorType(), writes=True)
+    method: str
+    args: tuple[Any, ...] = mixed()
+    kwargs: dict[str, Any] = mixed()
+    type: Type
+    shuffled: OptionalOperand = operand(ArrayOf(), default=None, writes=True)
+
+    def verify(self) -> None:
+        known = callable(getattr(np.random.Generator, self.method, None))
+        if not known or self.method.startswith("_") or self.method in ("spawn", "bytes"):
+            raise VerificationError(f"a Generator's {self.method} cannot be compiled")
+
+    def evaluate(self, generator: Any, args: Any, kwargs: Any, shuffled: Any) -> Any:
+        first = () if shuffled is None else (shuffled,)
+        return self.checked(self.method, getattr(generator, self.method)(*first, *args, **kwargs))
+
+
+def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Emit a call of a method of a `np.random.Generator`."""
+    args, kwargs = as_arguments((args, kwargs))
+    if method == "shuffle":
+        emit(Draw(generator, method, args[1:], kwargs, unit, args[0]))
+        return None
+    if "out" in kwargs:
+        raise UnsupportedError(f"{method} cannot be compiled with out=", "Assign its result.")
+
+    def on_samples(*values: Any, **options: Any) -> Any:
+        if np.ndim(weights := options.get("p", 0)):
+            options["p"] = np.full(np.shape(weights), 1 / np.size(weights))
+        if method == "integers" and len(values) > 1:  # Samples need not be in order.
+            values = (np.zeros_like(values[0]), np.ones_like(values[1]), *values[2:])
+        return getattr(np.random.default_rng(0), method)(*values, **options)
+
+    make = functools.partial(Draw, generator, method, args, kwargs)
+    return invoke(method, on_samples, args, kwargs, make)
+
+
+class Opaque(Invocation):
+    """Any Python function. It may write to its arguments, and runs in program order."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = mixed(writes=True, aliased=True)
+    kwargs: dict[str, Any] = mixed(writes=True, aliased=True)
+    type: Type
+    observable = True
+
+    def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = getattr(self.function, "__name__", "the function")
+        return self.checked(name, self.function(*args, **kwargs))
+
+
+class _OpaqueFunction:
+    is_graphkit_primitive = True
+
+    def __init__(self, function: Callable[..., Any], result: Any) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.result = function, result
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if active_builder.get() is None:
+            return self.function(*args, **kwargs)
+        result = self.result
+        if callable(result):
+            result = result(*(arg.type if isinstance(arg, Sym) else arg for arg in args))
+        if isinstance(result, tuple):
+            return unpack(emit(Opaque(self.function, args, kwargs, TupleType(result))))
+        sym = emit(Opaque(self.function, args, kwargs, unit if result is None else result))
+        return None if result is None else sym
+
+
+def opaque(function: Any = None, result: Any = None) -> Any:
+    """Let a kernel call a Python function that cannot be compiled.
+
+    `result` is the type that it returns: a type, a tuple of types, None for nothing, or a function
+    of the arguments' types. Use it as `opaque(f, gk.f64)` or as `@opaque(result=gk.f64)`.
+    """
+    if function is None or isinstance(function, Type | tuple):
+        return lambda decorated: _OpaqueFunction(decorated, result or function)
+    return _OpaqueFunction(function, result)

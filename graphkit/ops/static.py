@@ -1,0 +1,56 @@
+"""Helpers for the fields that mix static values with symbols."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import Array, Op, Sym, VerificationError, as_sym, constant, emit
+from graphkit.ir.trees import leaves, map_tree
+
+
+def as_integer(value: Any) -> int | Sym:
+    """An int, or a scalar symbol."""
+    if not isinstance(value, Sym):
+        return operator.index(value)
+    return value[()] if isinstance(value.type, Array) and not value.ndim else as_sym(value)
+
+
+def as_sizes(shape: Any) -> tuple[int | Sym, ...]:
+    """A shape argument, which is one size or a sequence of them, as a tuple."""
+    many = isinstance(shape, tuple | list) or (isinstance(shape, Sym | np.ndarray) and shape.ndim)
+    return tuple(map(as_integer, shape if many else [shape]))
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    """A static axis, counted from the front."""
+    axis = operator.index(axis)
+    if not -rank <= axis < rank:
+        raise VerificationError.of(np.exceptions.AxisError(axis, rank))
+    return axis % rank  # type: ignore[no-any-return]
+
+
+def as_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """One axis or several as a tuple, and None as all of them."""
+    if axis is None:
+        return tuple(range(rank))
+    axes = tuple(as_axis(a, rank) for a in (axis if isinstance(axis, tuple | list) else [axis]))
+    if len(set(axes)) < len(axes):
+        raise VerificationError.of(ValueError("repeated axis"))
+    return axes
+
+
+def fold_constants(op: Op, field: str) -> Sym | None:
+    """Emit `op` with the constant integers of a mixed field made static, if it has any."""
+
+    def foldable(leaf: Any) -> bool:
+        return isinstance(leaf, Sym) and constant(leaf) is not None and leaf.numeric.kind in "iu"
+
+    tree = getattr(op, field)
+    if not any(map(foldable, leaves(tree))):
+        return None
+    return emit(
+        op.replace(**{field: map_tree(lambda x: int(constant(x)) if foldable(x) else x, tree)})
+    )

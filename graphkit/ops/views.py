@@ -1,0 +1,218 @@
+"""Ops whose result is, or may be, another view of an array's memory."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from graphkit.ir import (
+    Array,
+    ArrayOf,
+    Indices,
+    NDArray,
+    Op,
+    Operand,
+    Sym,
+    Type,
+    VerificationError,
+    as_sym,
+    dim,
+    emit,
+    implements,
+    mixed,
+    operand,
+)
+from graphkit.ir.core import Sized, static_shape
+from graphkit.ir.types import static_size
+from graphkit.ops.elementwise import broadcast
+from graphkit.ops.static import as_axes, as_axis, as_sizes, fold_constants
+
+
+class View(Sized):
+    """The result is always a view of `array`, whose elements are not read."""
+
+    array: Operand = operand(ArrayOf(), reads=False, aliased=True)
+
+
+class Transpose(View):
+    """`np.transpose`."""
+
+    axes: tuple[int, ...]
+
+    def infer(self) -> Type:
+        if sorted(self.axes) != list(range(self.array.ndim)):
+            raise VerificationError.of(ValueError("axes don't match array"))
+        return Array(self.array.dtype, tuple(self.array.numeric.shape[a] for a in self.axes))
+
+    def may_fail(self) -> bool:
+        return False
+
+    def size_of(self, axis: int) -> int | Sym:
+        return dim(self.array, self.axes[axis])
+
+    def evaluate(self, array: NDArray) -> NDArray:
+        return array.transpose(self.axes)
+
+    def simplify(self) -> Sym | None:
+        if isinstance(inner := self.array.op, Transpose):
+            return emit(Transpose(inner.array, tuple(inner.axes[axis] for axis in self.axes)))
+        return self.array if list(self.axes) == sorted(self.axes) else None
+
+
+class BroadcastTo(View):
+    """`np.broadcast_to`, a read-only view."""
+
+    shape: Indices = mixed()
+
+    def infer(self) -> Type:
+        shape, own = static_shape(self.shape), self.array.numeric.shape
+        common = broadcast([shape, own])
+        if len(own) > len(shape) or any(n not in (None, m) and m for n, m in zip(shape, common)):
+            raise VerificationError.of(ValueError(f"cannot broadcast {own} to {shape}"))
+        return Array(self.array.dtype, shape)
+
+    def evaluate(self, array: NDArray, shape: tuple[int, ...]) -> NDArray:
+        return np.broadcast_to(array, shape)
+
+    def simplify(self) -> Sym | None:
+        return fold_constants(self, "shape")
+
+
+class Reshape(Op):
+    """`np.reshape`: a view where the strides allow, and otherwise a copy. One size may be -1."""
+
+    array: Operand = operand(ArrayOf(), aliased=True)
+    shape: Indices = mixed()
+
+    def infer(self) -> Type:
+        shape, size = list(static_shape(self.shape)), static_size(self.array.numeric.shape)
+        unknown = [axis for axis, n in enumerate(shape) if n is not None and n < 0]
+        if len(unknown) > 1:
+            raise VerificationError.of(ValueError("can only specify one unknown dimension"))
+        known = size is not None and None not in shape
+        rest = math.prod(n for n in shape if n is not None and n >= 0)
+        if known and size is not None and ((not rest or size % rest) if unknown else size != rest):
+            problem = f"cannot reshape array of size {size} into shape {self.shape}"
+            raise VerificationError.of(ValueError(problem))
+        for axis in unknown:
+            shape[axis] = size // rest if known and size is not None else None
+        return Array(self.array.dtype, tuple(shape))
+
+    def may_fail(self) -> bool:
+        return len(self.inputs) > 1 or None in self.array.numeric.shape
+
+    def evaluate(self, array: NDArray, shape: tuple[int, ...]) -> NDArray:
+        return array.reshape(shape)
+
+    def simplify(self) -> Sym | None:
+        return fold_constants(self, "shape")
+
+
+class Ravel(Op):
+    """`np.ravel`: a view of a C-contiguous array, and otherwise a copy."""
+
+    array: Operand = operand(ArrayOf(), aliased=True)
+
+    def infer(self) -> Type:
+        return Array(self.array.dtype, (static_size(self.array.numeric.shape),))
+
+    def may_fail(self) -> bool:
+        return False
+
+    def evaluate(self, array: NDArray) -> NDArray:
+        return array.ravel()
+
+
+class Part(Op):
+    """The `.real` or `.imag` of a number or an array."""
+
+    x: Operand = operand(aliased=True)
+    part: Literal["real", "imag"]
+
+    def infer(self) -> Type:
+        whole = self.x.numeric
+        if whole.kind != "c":
+            return whole
+        dtype = np.empty(0, whole.dtype).real.dtype
+        return type(whole)(dtype, *whole.parameters[1:])
+
+    def may_fail(self) -> bool:
+        return False
+
+    def evaluate(self, x: Any) -> Any:
+        return x.__class__(getattr(x, self.part)) if type(x) is bool else getattr(x, self.part)
+
+
+@implements(np.transpose)
+def transpose(a: Sym, axes: Any = None) -> Sym:
+    if not isinstance(a.type, Array):
+        return a
+    return emit(Transpose(a, as_axes(axes, a.ndim)[:: -1 if axes is None else 1]))
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Sym, axis1: Any, axis2: Any) -> Sym:
+    axes = list(range(a.ndim))
+    i, j = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
+    axes[i], axes[j] = j, i
+    return transpose(a, axes)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Sym, source: Any, destination: Any) -> Sym:
+    moved = dict(zip(as_axes(destination, a.ndim), as_axes(source, a.ndim), strict=True))
+    rest = (axis for axis in range(a.ndim) if axis not in moved.values())
+    return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(a.ndim)])
+
+
+def _array(value: Any) -> Sym:
+    sym = as_sym(value)
+    return sym if isinstance(sym.type, Array) else np.full_like(sym, sym)  # type: ignore[return-value]
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Sym:
+    return emit(BroadcastTo(_array(array), as_sizes(shape)))
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any) -> Sym:
+    return emit(Reshape(_array(a), as_sizes(shape)))
+
+
+@implements(np.ravel)
+def ravel(a: Any) -> Sym:
+    return emit(Ravel(_array(a)))
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Sym:
+    rank = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    new = as_axes(axis, rank)
+    return _array(a)[tuple(None if at in new else slice(None) for at in range(rank))]
+
+
+@implements(np.squeeze)
+def squeeze(a: Sym, axis: Any = None) -> Sym:
+    ones = [at for at in as_axes(axis, a.ndim) if int(dim(a, at)) == 1]
+    if axis is not None and len(ones) < len(as_axes(axis, a.ndim)):
+        raise VerificationError.of(ValueError("cannot squeeze out an axis whose size is not one"))
+    return a[(*(0 if at in ones else slice(None) for at in range(a.ndim)), ...)]
+
+
+@implements(np.flip)
+def flip(m: Sym, axis: Any = None) -> Sym:
+    axes = as_axes(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if at in axes else None) for at in range(m.ndim))]
+
+
+@implements(np.real)
+def real(val: Sym) -> Sym:
+    return emit(Part(val, "real")) if val.numeric.kind == "c" else val
+
+
+@implements(np.imag)
+def imag(val: Sym) -> Sym:
+    return emit(Part(val, "imag"))

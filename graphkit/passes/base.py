@@ -1,0 +1,115 @@
+"""What every pass has: a name, hooks around its run, analyses, remarks, and error reports."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from graphkit.ir import GraphkitError, Location, PassError, Program, Sym
+from graphkit.ir.printer import window
+from graphkit.ir.symbol import viewpoint
+
+
+class Remark(NamedTuple):
+    """Something that a pass has to say, usually about one statement."""
+
+    pass_name: str
+    message: str
+    location: Location | None = None
+    sym_id: int | None = None
+
+
+class Pass:
+    """The base of all passes. A subclass needs no `__init__`, and need not call this class's."""
+
+    changes_behaviour: ClassVar[bool] = False
+    """Set it on a pass that changes results on purpose, so that `Pipeline.check` lets it be."""
+
+    program: Program
+    """The program that the pass is running on."""
+    current: Sym | None
+    """The statement that is being visited."""
+    remarks: list[Remark]
+    hits: Counter[str]
+    """How often each rule or rewrite applied, for reports."""
+
+    _RUN_STATE: ClassVar[tuple[str, ...]] = ("program", "current", "remarks", "hits")
+
+    @property
+    def name(self) -> str:
+        return self.__dict__.get("name") or type(self).__name__
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.__dict__["name"] = name
+
+    def preprocess(self, program: Program) -> Any:
+        """Set up for a run. A transformer may return another program to transform instead."""
+
+    def process(self, program: Program) -> Any:
+        """The run itself, which the base classes define."""
+        return program
+
+    def postprocess(self, program: Program) -> Any:
+        """Finish a run. What it returns, if not None, is the result of `run`."""
+
+    def run(self, program: Program) -> Any:
+        if not isinstance(program, Program):
+            raise TypeError(
+                f"{self.name} runs on a Program, not {type(program).__name__}; "
+                "make one with gk.stage or gk.trace"
+            )
+        self.program, self.current = program, None
+        self.remarks, self.hits = [], Counter()
+        token = viewpoint.set(self)
+        try:
+            prepared = self.preprocess(program)
+            if isinstance(prepared, Program):
+                self.program = prepared
+            result = self.process(self.program)
+            self.current = None
+            final = self.postprocess(result if isinstance(result, Program) else self.program)
+            return result if final is None else final
+        except GraphkitError as error:
+            error.add_context(self._context())
+            raise
+        except Exception as error:
+            raise PassError(f"{type(error).__name__}: {error}\n{self._context()}") from error
+        finally:
+            viewpoint.reset(token)
+
+    def _context(self) -> str:
+        if self.current is None:
+            return f"in pass {self.name}"
+        return f"in pass {self.name}, at {self.current}:\n{window(self.program, self.current)}"
+
+    def is_current(self, sym: Sym) -> bool:
+        """Whether `sym` still holds what its op would compute at the current statement."""
+        here = self.current
+        if here is None:
+            return True
+        # The operands of an op with blocks are read before the blocks run.
+        now = min(block.scope.time for block in here.op.blocks) if here.op.blocks else here.time
+        return self.program.history.is_current(sym, now)
+
+    def analysis(self, analyzer: Callable[..., Any]) -> Any:
+        """What a pass class, or a function of a program, finds in this one. It is computed once."""
+        return analyze(self.program, analyzer)
+
+    def remark(self, message: str, sym: Sym | None = None) -> None:
+        """Say something in the report about `sym`, by default the current statement."""
+        about = self.current if sym is None else sym
+        place = (None, None) if about is None else (about.location, about.id)
+        self.remarks.append(Remark(self.name, message, *place))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in self._RUN_STATE}
+
+
+def analyze(program: Program, analyzer: Callable[..., Any]) -> Any:
+    """The result of a pass class or of a function on `program`, which keeps it for later."""
+    if analyzer not in program.analyses:
+        is_pass = isinstance(analyzer, type) and issubclass(analyzer, Pass)
+        program.analyses[analyzer] = analyzer().run(program) if is_pass else analyzer(program)
+    return program.analyses[analyzer]

@@ -1,0 +1,267 @@
+"""Passes that build a new program from an old one, statement by statement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from graphkit.ir import (
+    Array,
+    Block,
+    Op,
+    PassError,
+    Program,
+    Sym,
+    TupleType,
+    Type,
+    as_sym,
+    emit,
+    unit,
+)
+from graphkit.ir.aliases import ANYWHERE
+from graphkit.ir.builder import Builder
+from graphkit.ir.core import Copy, Project
+from graphkit.ir.tracing import copy_block, inline, mirror, mirror_inputs, settle_flows
+from graphkit.ir.types import refines
+from graphkit.passes.base import Pass
+from graphkit.passes.traversal import DELETE
+
+
+class _Substitution(dict[Sym, Sym]):
+    """Old symbols to new. A tuple replaced item by item is made only where it is used whole."""
+
+    def __init__(self) -> None:
+        self.tuples: dict[Sym, tuple[Any, ...]] = {}
+
+    def __missing__(self, old: Sym) -> Sym:
+        if old in self.tuples:
+            return as_sym(self.tuples[old])
+        raise PassError(f"{old} is used, but it was deleted or has not been transformed yet")
+
+
+class Transformer(Pass):
+    """Rebuilds a program in order, and lets `transform` keep, replace or delete each statement.
+
+    Whatever a hook emits goes where the current statement stood, and takes its source location.
+    """
+
+    retypes: ClassVar[bool] = False
+    """Whether replacements may have any type. Carried values then follow, with casts at joins."""
+
+    enclosing: list[Sym]
+    """The old statements whose blocks hold the current one, outermost first."""
+
+    _RUN_STATE: ClassVar[tuple[str, ...]] = (
+        *Pass._RUN_STATE,
+        *("enclosing", "_new", "_origins", "_builder", "_inputs", "_extra_results"),
+    )
+
+    # ---- Hooks ----
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        """`sym` is the old symbol, and `op` has the new operands and the transformed blocks.
+
+        Return None to keep the statement, a value (or for a tuple, a tuple of them) to replace it,
+        or `gk.DELETE`.
+        """
+
+    def before_blocks(self, sym: Sym, op: Op) -> Any:
+        """Called first for an op with blocks: `op` has the new operands and the old blocks.
+
+        Return None to go on, or what `transform` would return, and the blocks are left out.
+        """
+
+    def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
+        """Emit the new form of an old block on the new `inputs`, and return its results."""
+        return self.inline(block, *inputs)
+
+    def input_type(self, sym: Sym) -> Type:
+        """The type that one of the program's inputs is to have."""
+        return sym.type
+
+    # ---- Tools for hooks ----
+
+    def __getitem__(self, old: Sym) -> Sym:
+        """The new symbol for an old one."""
+        return self._new[old]
+
+    def substitute(self, old: Sym, new: Any) -> None:
+        """Make `new` stand for `old` from here on, with no checks and no copy."""
+        if isinstance(new, tuple):
+            self._new.pop(old, None)
+            self._new.tuples[old] = new
+        else:
+            self._new[old] = new = as_sym(new)
+            self._origins[new] = old
+
+    def origin(self, new: Sym) -> Sym | None:
+        """The old symbol that `new` mirrors, replaces, or was emitted for. It outlasts the run."""
+        return self._origins.get(new)
+
+    def mirror(self, sym: Sym, op: Op | None = None) -> Sym:
+        """Emit the old statement `sym` again, or `op` in its name, and return the new symbol."""
+        if op is None:
+            op = self.transform_blocks(sym, sym.op.map_inputs(self._new.__getitem__))
+        new = self._new[sym] = mirror(sym, op)
+        self._origins[new] = sym
+        return new
+
+    def inline(self, source: Block | Program, *inputs: Any) -> Any:
+        """Emit a block on these inputs, and return the tuple of its results.
+
+        An old block goes through the hooks, and a new one is copied. Another program is copied too,
+        and gives what calling it returns.
+        """
+        if isinstance(source, Program):
+            return inline(source, *inputs)
+        if source.scope.owner is self._builder.token:
+            return copy_block(source, inputs, {})
+        if len(inputs) != len(source.inputs):
+            raise PassError(f"the block takes {len(source.inputs)} inputs, not {len(inputs)}")
+        self._new.update(zip(source.inputs, map(as_sym, inputs)))
+        self.transform_statements(source.symbols)
+        return tuple([self._new[sym] for sym in source.results])
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        """Put old statements through the hooks, here and in the order given."""
+        builder, new, origins = self._builder, self._new, self._origins
+        lookup, outer = new.__getitem__, (self.current, builder.location)
+        for sym in symbols:
+            self.current, builder.location = sym, sym.location
+            op = sym.op
+            if type(op) is Project and op.source not in new and op.source in new.tuples:
+                if (item := new.tuples[op.source][op.position]) is not DELETE:
+                    self._replace(sym, item, op.source.time)
+                continue
+            op, start, emitted = op.map_inputs(lookup), builder.now(), len(builder.symbols)
+            result = self.before_blocks(sym, op) if op.blocks else None
+            if result is None:
+                if op.blocks:
+                    op = self.transform_blocks(sym, op)
+                result = self.transform(sym, op)
+            if result is None:
+                result = new[sym] = mirror(sym, op)
+            else:
+                self._replace(sym, result, start)
+            for made in builder.symbols[emitted:]:
+                origins.setdefault(made, sym)
+        self.current, builder.location = outer
+
+    def transform_blocks(self, sym: Sym, op: Op) -> Op:
+        """`op`, which has the old blocks of `sym`, with each one transformed."""
+        if not op.blocks:
+            return op
+        types: list[dict[int, Type]] = [{} for _ in op.blocks]
+        for flow in (op.flows() or ()) if self.retypes else ():
+            if flow.operand is not None:
+                given = op.inputs[flow.operand].type
+                for block, position in flow.inputs:
+                    if not refines(given, op.blocks[block].inputs[position].type):
+                        types[block][position] = given
+        op = op.with_blocks([self.new_block(sym, *pair) for pair in zip(op.blocks, types)])
+        return settle_flows(op, _follow_results) if self.retypes else op
+
+    def new_block(
+        self,
+        owner: Sym,
+        block: Block,
+        types: Mapping[int, Type] | None = None,
+        build: Callable[[Sequence[Sym]], tuple[Sequence[Sym], Any]] | None = None,
+    ) -> Block:
+        """Transform one block of the old statement `owner`, with other `types` for some inputs.
+
+        `build` takes the place of `transform_block`: it gets the new inputs, and returns those to
+        keep and the results.
+        """
+        builder = self._builder
+
+        def fill() -> tuple[Sequence[Sym], Any]:
+            if owner.op.repeats(block):  # The next iteration sees what this one writes.
+                written = self.program.aliases.footprint(owner).writes
+                earlier = [self._new.get(root) for root in written if root.time < block.scope.time]
+                roots = builder.history.aliases.all_roots(x for x in earlier if x is not None)
+                builder.history.record(roots, builder.scope.time)
+            inputs = mirror_inputs(block, types or {})
+            self._origins.update(zip(inputs, block.inputs))
+            return build(inputs) if build else (inputs, self.transform_block(block, inputs))
+
+        self.enclosing.append(owner)
+        transformed = builder.block(fill, unknown_writes=False)
+        self.enclosing.pop()
+        return transformed
+
+    def add_input(self, type: Type, name: str = "") -> Sym:
+        """A new last input of the program, which overlaps no other."""
+        sym = self._builder.program_input(type, name)
+        self._inputs.append(sym)
+        return sym
+
+    def add_result(self, value: Any) -> None:
+        """Have the program return one more value, after the others."""
+        self._extra_results.append(as_sym(value))
+
+    def can_share(self, old: Sym, existing: Sym) -> bool:
+        """Whether nobody could tell if the new value of `old` were `existing` and not a copy."""
+        if not old.type.mutable:
+            return True
+        aliases, history = self.program.aliases, self.program.history
+        own = aliases.roots(old)
+        if history.written(own) or not own.isdisjoint(self.program.escaping):
+            return False
+        for root in self._builder.history.aliases.roots(existing):
+            if root is ANYWHERE:  # A carried array: ask about the one that it mirrors.
+                root = existing
+            origin = self._origins.get(root)
+            if origin is None or history.written(aliases.roots(origin), after=old.time):
+                return False
+        return True
+
+    # ---- The machinery ----
+
+    def run(self, program: Program) -> Program:
+        return super().run(program)  # type: ignore[no-any-return]
+
+    def process(self, program: Program) -> Program:
+        self.enclosing = []
+        self._new = _Substitution()
+        self._extra_results: list[Sym] = []
+        with Builder() as self._builder:
+            types = dict(enumerate(map(self.input_type, program.inputs)))
+            inputs = mirror_inputs(program.body, types)
+            self._inputs = list(inputs)
+            self._origins = dict(zip(inputs, program.inputs))
+            self._new.update(renamed := dict(zip(program.inputs, inputs)))
+            overlaps = [(renamed[a], renamed[b]) for a, b in program.overlaps]
+            self._builder.declare_inputs(inputs, overlaps)
+            body = self._builder.finish((), self.transform_block(program.body, inputs))
+            body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
+        return program.with_body(body, renamed)
+
+    def _replace(self, old: Sym, value: Any, start: int) -> None:
+        """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""
+        if value is DELETE:
+            self._new.pop(old, None)
+            return
+        if isinstance(value, tuple | list) and isinstance(old.type, TupleType):
+            if len(value) != len(old.type.items):
+                raise PassError(f"{old} is {old.type}, but was replaced by {len(value)} values")
+            self.substitute(old, tuple(x if x is DELETE else as_sym(x) for x in value))
+            return
+        new = self._builder.require_visible(as_sym(value))
+        if not self.retypes and old.type is not unit and not refines(new.type, old.type):
+            raise PassError(
+                f"{old} is {old.type}, but was replaced by a value of type {new.type}; "
+                "cast it, or set retypes = True"
+            )
+        if isinstance(new.type, Array) and self.program.aliases.roots(old) == {old}:
+            roots = self._builder.history.aliases.roots(new)
+            exists = any(root is ANYWHERE or root.time < start for root in roots)
+            if exists and not self.can_share(old, new):
+                new = emit(Copy(new))
+        if new.id == new.time and new.scope is self._builder.scope and new not in self._origins:
+            new.inherit(old)
+        self._new[old] = new
+
+
+def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:
+    return next((type for type in results if not refines(type, carried)), carried)

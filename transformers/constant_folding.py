@@ -1,0 +1,26 @@
+"""Work out at compile time what depends only on constants."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphkit.ir import Op, Sym, VerificationError
+from graphkit.ir.builder import fold
+from graphkit.passes import Transformer
+
+
+class ConstantFolding(Transformer):
+    """Evaluate scalar ops on constants, and let each op `simplify` itself."""
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        value = fold(op, sym.type)
+        if value is None:
+            try:
+                value = op.simplify()
+            except VerificationError as error:
+                if error.at_run_time is None:
+                    raise
+                return None  # It is certain to fail, and does so if the program gets here.
+        if value is not None:
+            self.hits["folded"] += 1
+        return value

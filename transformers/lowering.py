@@ -1,0 +1,31 @@
+"""Replace ops by their lowerings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphkit.ir import Op, PassError, Program, Sym
+from graphkit.passes import Transformer
+
+_MAX_DEPTH = 32
+
+
+class Lower(Transformer):
+    """Call `lower` on each op that defines it, and again on what that emits."""
+
+    def process(self, program: Program) -> Program:
+        for _ in range(_MAX_DEPTH):
+            before = self.hits.total()
+            if any(type(op).lower is not Op.lower for _, op in program.walk()):
+                self.program = program
+                program = super().process(program)
+            if self.hits.total() == before:
+                return program
+        raise PassError(f"these ops keep lowering to themselves: {', '.join(self.hits)}")
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        lowered = op.lower()
+        if lowered is NotImplemented:
+            return None
+        self.hits[type(op).__name__] += 1
+        return () if lowered is None else lowered
