@@ -1,11 +1,14 @@
-"""The text of a program, which is also what `graphkit.text` parses."""
+"""The text of a program, which is also what `graphkit.text` parses.
+
+With `brief`, long array constants are cut short: such text is for people, and does not parse.
+"""
 
 from __future__ import annotations
 
 import enum
-import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,66 +18,133 @@ from graphkit.ir.blocks import Block
 from graphkit.ir.fields import REQUIRED
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
-from graphkit.ir.types import Numeric, TupleType, Type, dtype_name, type_of
+from graphkit.ir.types import Array, GeneratorType, NDArray, Scalar, TupleType, Type, dtype_name
 
 if TYPE_CHECKING:
     from graphkit.ir.program import Program
 
-_PLAIN_NAME = re.compile(r"\w+")
+_WORD = re.compile(r"\w+")
+_DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_DECIMAL_BITS = 2048  # Python may refuse to convert a longer int to or from decimal.
+_BRIEF_ELEMENTS = 16
+
+
+def quote(text: str) -> str:
+    """A string literal, in which only what cannot be seen is escaped."""
+    escaped = (_ESCAPES.get(c) or (c if c.isprintable() else ascii(c)[1:-1]) for c in text)
+    return f'"{"".join(escaped)}"'
 
 
 def format_name(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
+    return name if _WORD.fullmatch(name) else quote(name)
 
 
-def format_value(value: Any) -> str:
+def _dotted(name: str) -> str:
+    return name if _DOTTED.fullmatch(name) else quote(name)
+
+
+def format_type(type: Type) -> str:
+    """A type where nothing else could stand, so that a tuple needs no keyword."""
+    if isinstance(type, TupleType):
+        return f"({', '.join(map(format_type, type.items))}{',' * (len(type.items) == 1)})"
+    return format_value(type)
+
+
+def format_value(value: Any, brief: bool = False) -> str:
     """A symbol, a type, or the value of a parameter."""
     if isinstance(value, Sym):
         return f"%{format_name(value.name or str(value.id))}"
-    if isinstance(value, TupleType):
-        return format_value(value.items)
-    if isinstance(value, Type):
-        if isinstance(value, Numeric):
-            return repr(value)
-        return f"{registry.name_of(type(value))}({_listed(value.parameters)})"
-    if isinstance(value, np.ndarray):
-        return f"array({type_of(value)}, [{', '.join(map(_element, value.flat))}])"
-    if isinstance(value, np.generic):
-        return f"{dtype_name(value.dtype)}({_element(value)})"
-    if isinstance(value, np.dtype):
-        return f"dtype({dtype_name(value)})"
-    if isinstance(value, enum.Enum):
-        return f"@{type(value).__name__}.{value.name}"
-    if isinstance(value, str):
-        return json.dumps(value)
-    if isinstance(value, complex):
-        return f"complex({value.real!r}, {value.imag!r})"
-    if isinstance(value, tuple):
-        return f"({_listed(value)}{',' * (len(value) == 1)})"
-    if isinstance(value, list):
-        return f"[{_listed(value)}]"
-    if isinstance(value, dict):
-        pairs = (f"{format_value(key)}: {format_value(item)}" for key, item in value.items())
+    kind = type(value)
+    if kind is Scalar or kind is Array:
+        return repr(value)
+    if kind in (bool, int, float, complex):
+        return _number(value)
+    if kind is str:
+        return quote(value)
+    if kind is bytes:
+        return f"bytes({quote(value.decode('latin-1'))})"
+    if value is None or value is ...:
+        return "None" if value is None else "..."
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        if isinstance(value, np.ndarray):
+            return _array(value, brief)
+        return f"{dtype_name(value.dtype)}({_number(value)})"
+    if isinstance(value, np.dtype) and value.kind != "V":
+        return f"dtype({dtype_name(value) if value.kind in 'biufc' else quote(value.str)})"
+    return _compound(value, brief) or _reference(value)
+
+
+def _listed(values: Iterable[Any], brief: bool = False) -> str:
+    return ", ".join([format_value(value, brief) for value in values])
+
+
+def _compound(value: Any, brief: bool) -> str | None:
+    kind = type(value)
+    if kind is tuple:
+        return f"({_listed(value, brief)}{',' * (len(value) == 1)})"
+    if kind is list:
+        return f"[{_listed(value, brief)}]"
+    if kind is dict:
+        pairs = (f"{format_value(k)}: {format_value(x, brief)}" for k, x in value.items())
         return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, slice):
-        return f"slice({_listed((value.start, value.stop, value.step))})"
-    if callable(value) and hasattr(value, "__name__"):
-        module = getattr(value, "__module__", None) or "numpy"
-        return f"@{value.__name__}" if module == "builtins" else f"@{module}.{value.__name__}"
-    return "..." if value is ... else repr(value)
+    if kind is slice or kind is range:
+        return f"{kind.__name__}({_listed((value.start, value.stop, value.step))})"
+    if kind is set or kind is frozenset:
+        return f"{kind.__name__}({', '.join(sorted(map(format_value, value)))})"
+    if kind is TupleType:
+        return f"tuple({', '.join(map(format_type, value.items))})"
+    if isinstance(value, Type):
+        return f"{_dotted(registry.name_of(kind))}({_listed(value.parameters, brief)})"
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return f"{_reference(kind)}({_listed(value, brief)})"
+    if kind.__module__.startswith("numpy.random") and GeneratorType().accepts(value):
+        return f"generator({format_value(value.bit_generator.state, brief)})"
+    return None
 
 
-def _listed(values: Any) -> str:
-    return ", ".join(map(format_value, values))
+def _reference(value: Any) -> str:
+    """The name of something that is defined in Python, or failing that a description."""
+    if isinstance(value, enum.Enum):
+        name = f"{registry.qualified(type(value))}.{value.name}"
+    elif isinstance(value, np.ufunc):
+        name = registry.ufunc_name(value)
+    elif callable(value) and hasattr(value, "__qualname__"):
+        name = registry.qualified(value)
+    else:
+        return f"object({quote(repr(value))})"
+    return f"@{_dotted(name.removeprefix('builtins.'))}"
 
 
-def _element(value: Any) -> str:
-    if value.dtype.kind == "c":
-        return f"complex({value.real!s}, {value.imag!s})"
-    return str(value)
+def _number(value: Any) -> str:
+    """The shortest digits that read back as the same value, whatever NumPy's print options."""
+    if isinstance(value, complex | np.complexfloating):
+        return f"complex({_number(value.real)}, {_number(value.imag)})"
+    if not isinstance(value, float | np.floating):
+        return hex(value) if int(value).bit_length() > _DECIMAL_BITS else str(value)
+    if value != value:
+        return "-nan" if math.copysign(1, value) < 0 else "nan"
+    if isinstance(value, float):
+        return float.__repr__(value)
+    digits = np.format_float_scientific(value, trim="-")
+    if value.itemsize > 8:
+        return digits
+    # The digits are read as a double first, and rounding twice can land on a neighbour.
+    return repr(float(digits if type(value)(float(digits)) == value else value))
 
 
-def format_statement(sym: Sym) -> str:
+def _array(array: NDArray, brief: bool) -> str:
+    """The elements in C order, and the axes from slowest to fastest if memory is not in that."""
+    cut = brief and array.size > _BRIEF_ELEMENTS
+    elements = ", ".join(map(_number, array.flat[:_BRIEF_ELEMENTS] if cut else array.flat))
+    parts = [repr(Array(array.dtype, array.shape)), f"[{elements}{', ...' * cut}]"]
+    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    if not array.flags.c_contiguous and order != sorted(order):
+        parts.append(format_value(tuple(order)))
+    return f"array({', '.join(parts)})"
+
+
+def format_statement(sym: Sym, brief: bool = False) -> str:
     """One line: the statement without its blocks."""
     op = sym.op
     parts = []
@@ -83,43 +153,43 @@ def format_statement(sym: Sym) -> str:
         if field.kind == "block":
             continue
         if field.default is REQUIRED:
-            parts.append(format_value(value))
+            parts.append(format_value(value, brief))
         elif exact_key(value) != exact_key(field.default):
-            parts.append(f"{field.name}={format_value(value)}")
-    call = f"{registry.name_of(type(op))}({', '.join(parts)})"
-    return f"{format_value(sym)} = {call} : {format_value(sym.type)}"
+            parts.append(f"{field.name}={format_value(value, brief)}")
+    call = f"{_dotted(registry.name_of(type(op)))}({', '.join(parts)})"
+    return f"{format_value(sym)} = {call} : {format_type(sym.type)}"
 
 
 def _declare(sym: Sym) -> str:
-    return f"{format_value(sym)}: {format_value(sym.type)}"
+    return f"{format_value(sym)}: {format_type(sym.type)}"
 
 
-def block_lines(block: Block, indent: str, exit: str = "yield") -> Iterator[tuple[Sym | None, str]]:
+def block_lines(
+    block: Block, indent: str, exit: str = "yield", brief: bool = False
+) -> Iterator[tuple[Sym | None, str]]:
     """Each line of a block's text, with the symbol that it defines."""
     for sym, op in block:
-        yield sym, indent + format_statement(sym)
+        yield sym, indent + format_statement(sym, brief)
         for field in op.fields if op.blocks else ():
             if field.kind == "block":
                 inner = getattr(op, field.name)
                 yield None, f"{indent}  {field.name}({', '.join(map(_declare, inner.inputs))}) {{"
-                yield from block_lines(inner, indent + "    ")
+                yield from block_lines(inner, indent + "    ", brief=brief)
                 yield None, f"{indent}  }}"
     if block.results:
         yield None, f"{indent}{exit} {_listed(block.results)}"
 
 
-def program_lines(program: Program) -> Iterator[tuple[Sym | None, str]]:
-    inputs = (
-        _declare(sym) + (f" = {format_value(program.hidden[sym])}" if sym in program.hidden else "")
-        for sym in program.inputs
-    )
-    header = f"program {format_name(program.name)}({', '.join(inputs)})"
+def program_lines(program: Program, brief: bool = False) -> Iterator[tuple[Sym | None, str]]:
+    hidden = {sym: f" = {format_value(value, brief)}" for sym, value in program.hidden.items()}
+    inputs = (_declare(sym) + hidden.get(sym, "") for sym in program.inputs)
+    header = f"program {_dotted(program.name)}({', '.join(inputs)})"
     if program.overlaps:
         header += f" overlaps {format_value(list(program.overlaps))}"
     if program.returns is not None:
         header += f" returns {format_value(program.returns)}"
     yield None, header + " {"
-    yield from block_lines(program.body, "  ", "return")
+    yield from block_lines(program.body, "  ", "return", brief)
     yield None, "}"
 
 
@@ -129,7 +199,7 @@ def format_program(program: Program) -> str:
 
 def window(program: Program, sym: Sym, radius: int = 3) -> str:
     """The lines around one statement, with an arrow at it and its source line."""
-    lines = list(program_lines(program))
+    lines = list(program_lines(program, brief=True))
     at = next((number for number, (defined, _) in enumerate(lines) if defined is sym), 0)
     shown = [
         f"{'>' if number == at else ' '} {lines[number][1][:200]}"

@@ -1,17 +1,30 @@
-"""The names under which op and type classes are printed and parsed."""
+"""The names under which op and type classes, and other things defined in Python, are printed."""
 
 from __future__ import annotations
 
+import functools
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
 _CLASSES: dict[str, dict[str, type]] = {}
+# The text format's own words are in lower case, but for these.
+_KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
 
 
-def _qualified(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}".replace("<locals>.", "")
+def qualified(definition: Any) -> str:
+    module = getattr(definition, "__module__", None) or "builtins"
+    return f"{module}.{definition.__qualname__}".replace("<locals>.", "")
 
 
 def register(cls: type) -> None:
     """Defining a class again, as a notebook does, replaces the earlier definition."""
-    _CLASSES.setdefault(cls.__name__, {})[_qualified(cls)] = cls
+    _CLASSES.setdefault(cls.__name__, {})[qualified(cls)] = cls
+
+
+def names() -> list[str]:
+    return list(_CLASSES)
 
 
 def candidates(name: str) -> list[type]:
@@ -25,4 +38,27 @@ def candidates(name: str) -> list[type]:
 
 def name_of(cls: type) -> str:
     """The short name where it means only this class, and otherwise the qualified one."""
-    return cls.__name__ if candidates(cls.__name__) == [cls] else _qualified(cls)
+    short = cls.__name__
+    return short if candidates(short) == [cls] and not _KEYWORD.fullmatch(short) else qualified(cls)
+
+
+def loaded(module: str) -> dict[str, Any]:
+    """The globals of a module that is imported already. A lazy module is not woken."""
+    found = sys.modules.get(module)
+    if not issubclass(type(found), ModuleType):
+        return {}
+    return object.__getattribute__(found, "__dict__")  # type: ignore[no-any-return]
+
+
+@functools.cache
+def ufunc_name(ufunc: Any) -> str:
+    """A ufunc need not know its module, so look for the most public one that holds it."""
+    name = ufunc.__name__
+    homes = [module for module in list(sys.modules) if loaded(module).get(name) is ufunc]
+    top = {module.partition(".")[0] for module in homes if "._" in module}
+
+    def obscurity(module: str) -> tuple[Any, ...]:
+        # The package that defines it, in a private module, comes before one that imports it.
+        return module != "numpy", module.partition(".")[0] not in top, "._" in module, len(module)
+
+    return f"{min(homes, key=obscurity)}.{name}" if homes else name
