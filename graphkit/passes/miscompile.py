@@ -1,0 +1,122 @@
+"""Telling whether one run of a pass was right, and if not, showing it on a small program."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from graphkit.ir import GraphkitError, Program, Sym, VerificationError, verify
+from graphkit.ir.core import Project
+from graphkit.passes.base import Pass
+from graphkit.passes.compare import difference
+from graphkit.passes.metered import MeteredRun, StepLimitError
+from graphkit.passes.reducer import reduce_program
+
+
+class MiscompileError(GraphkitError, AssertionError):
+    """A pass or a kernel changed what a program does. `program` shows it, and is reduced."""
+
+    def __init__(self, message: str, program: Program | None = None, pass_name: str = "") -> None:
+        super().__init__(message)
+        self.program = program
+        self.pass_name = pass_name
+
+
+class Fault(NamedTuple):
+    """What a pass did wrong: the `kind` stays the same while the program is reduced."""
+
+    kind: str
+    detail: str
+    after: Program | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A pass, and the arguments on which it must keep behaviour. With None, it need only verify."""
+
+    subject: Pass
+    args: Sequence[Any] | None
+    tolerances: Mapping[str, Any] = field(default_factory=dict)
+
+    def fault(self, before: Program) -> Fault | None:
+        try:
+            after = self.subject.run(before)
+        except GraphkitError as error:
+            return self.crash(error)
+        return self.compare(before, after) if isinstance(after, Program) else None
+
+    def crash(self, error: GraphkitError) -> Fault:
+        return Fault(f"raised {type(error.__cause__ or error).__name__}", str(error))
+
+    def compare(self, before: Program, after: Program) -> Fault | None:
+        try:
+            verify(after)
+        except VerificationError as error:
+            return Fault("made an invalid program", str(error), after)
+        if self.args is None or after is before:
+            return None
+        expected = MeteredRun(before, self.args)
+        try:
+            actual = MeteredRun(after, self.args, limit=10_000 + 100 * expected.work)
+        except (TypeError, GraphkitError) as error:
+            return Fault("changed the program's inputs", str(error), after)
+        problem = difference(expected.outcome, actual.outcome, promotion=False, **self.tolerances)
+        if problem is None or _may_fail_otherwise(before, expected, actual):
+            return None
+        return Fault("changed what the program does", problem, after)
+
+    def error(self, before: Program, fault: Fault, *, reduce: bool = True) -> MiscompileError:
+        def persists(candidate: Program) -> bool:
+            found = self.fault(candidate)
+            return found is not None and found.kind == fault.kind
+
+        # A pass that keeps state between runs may not go wrong twice.
+        if reduce and persists(before):
+            before = reduce_program(before, persists, self.args)
+            fault = self.fault(before) or fault
+        name = self.subject.name
+        sections = {
+            f"before {name}": before,
+            f"after {name}": fault.after,
+            "arguments": "\n".join(map(repr, self.args or ())),
+        }
+        lines = [f"{name} {fault.kind}: {fault.detail}"]
+        lines += [
+            f"{title}:\n{textwrap.indent(str(x), '  ')}" for title, x in sections.items() if x
+        ]
+        return MiscompileError("\n\n".join(lines), before, name)
+
+
+def _may_fail_otherwise(before: Program, expected: MeteredRun, actual: MeteredRun) -> bool:
+    """An unused statement may go with its error, and of several errors any may be raised."""
+    if expected.failed is None or isinstance(
+        actual.outcome.error, VerificationError | StepLimitError
+    ):
+        return False
+    if actual.outcome.error is not None and actual.failed is not None:
+        others = (sym for sym, op in before.walk() if sym is not expected.failed and op.may_fail())
+        if any(sym.id == actual.failed.id for sym in others):
+            return True
+    return expected.failed not in _certainly_needed(before)
+
+
+def _certainly_needed(program: Program) -> set[Sym]:
+    """What results, observable ops and writes to arguments are computed from, memory aside."""
+    visible = program.aliases.all_roots(program.inputs)
+    pending = list(program.results)
+    for sym, op in program.walk():
+        footprint = program.aliases.footprint(sym)
+        if footprint.observable or footprint.writes & visible:
+            pending += op.controls() if op.blocks else [sym]
+    needed: set[Sym] = set()
+    while pending:
+        if (sym := pending.pop()) not in needed:
+            needed.add(sym)
+            op = sym.op
+            pending += op.controls() if op.blocks else op.inputs
+            if isinstance(op, Project):
+                flows = [f for f in op.source.op.flows() or () if f.output == op.position]
+                pending += [x for flow in flows for x in flow.sources(op.source.op)]
+    return needed
