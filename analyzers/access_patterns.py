@@ -319,7 +319,12 @@ class AccessPatternAnalyzer(Traversal):
         gap = self.found.affine(op.inputs[0]) - self.found.affine(op.inputs[1])
         if isinstance(op, ops.Equal | ops.NotEqual):
             return (gap, -gap) if holds == isinstance(op, ops.Equal) else ()
-        claims = {ops.Greater: gap - 1, ops.GreaterEqual: gap, ops.Less: -gap - 1, ops.LessEqual: -gap}
+        claims = {
+            ops.Greater: gap - 1,
+            ops.GreaterEqual: gap,
+            ops.Less: -gap - 1,
+            ops.LessEqual: -gap,
+        }
         return tuple(x if holds else -x - 1 for kind, x in claims.items() if isinstance(op, kind))
 
 

@@ -118,7 +118,9 @@ class Dependences:
             steps = (way if n is None else str(n) for way, n in zip(d.directions, d.distances))
             return d.kind, d.source, d.sink, ", ".join(map(loop_name, d.loops)), ", ".join(steps)
 
-        return text_table("Dependences", ("kind", "from", "to", "loops", "distance"), map(row, self))
+        return text_table(
+            "Dependences", ("kind", "from", "to", "loops", "distance"), map(row, self)
+        )
 
 
 def loop_name(loop: Sym) -> str:
@@ -201,10 +203,12 @@ class _Meeting:
 
     def strides(self) -> list[Affine]:
         """An iterator is a whole number of steps from its start."""
-        found = []
+        found: list[Affine] = []
         for loop in self.loops:
             if isinstance(loop.op, ops.For):
-                at, start, step = map(self.patterns.affine, (loop.op.iterator, *loop.op.inputs[:3:2]))
+                at, start, step = map(
+                    self.patterns.affine, (loop.op.iterator, *loop.op.inputs[:3:2])
+                )
                 if abs(step.constant or 0) > 1:
                     equation = at - start - step * Affine.of(loop.op.iterator, "trips")
                     found += equation, self.primed(equation)
@@ -212,7 +216,7 @@ class _Meeting:
 
     def refine(self, chosen: str, facts: list[Affine], equations: list[Affine]) -> Iterator[str]:
         depth, level_so_far = len(chosen), not chosen.strip("=")
-        if chosen[:self.remade].strip("=") and self.remade > 0:
+        if chosen[: self.remade].strip("=") and self.remade > 0:
             if not self.is_private:
                 yield chosen.ljust(len(self.loops), "*")
             return
@@ -242,7 +246,9 @@ class _Meeting:
 
     def unmoved(self, still: int) -> list[Affine]:
         """What changes only with the first `still` loops is the same in one iteration of them."""
-        products = {p for value in self.equations + self.facts for p in value.terms} if still else ()
+        products = (
+            {p for value in self.equations + self.facts for p in value.terms} if still else ()
+        )
         same = [
             Affine({p: 1})
             for p in sorted(products)

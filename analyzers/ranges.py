@@ -45,7 +45,9 @@ class Interval(NamedTuple):
 
 def _hull(*values: float) -> Interval:
     low, high = min(values), max(values)
-    return Interval(-math.inf if abs(low) > _LARGEST else low, math.inf if abs(high) > _LARGEST else high)
+    return Interval(
+        -math.inf if abs(low) > _LARGEST else low, math.inf if abs(high) > _LARGEST else high
+    )
 
 
 class Ranges(dict[Sym, Interval]):

@@ -13,7 +13,9 @@ from graphkit.analyzers.dependence import DependenceAnalyzer
 SIZE = 23
 small = st.integers(-2, 2)
 # A start, its coefficient of the outer iterator, a stop and a step.
-bounds = st.tuples(st.integers(0, 4), st.integers(0, 1), st.integers(-1, 5), st.sampled_from([1, 1, 2, -1, -2]))
+bounds = st.tuples(
+    st.integers(0, 4), st.integers(0, 1), st.integers(-1, 5), st.sampled_from([1, 1, 2, -1, -2])
+)
 # Coefficients of i, j, n * i and n, and an offset.
 index = st.tuples(small, small, st.integers(0, 1), st.integers(0, 1), st.integers(-2, 6))
 access = st.tuples(st.booleans(), index, index)
@@ -43,7 +45,9 @@ def nest(outer, inner, to_n, accesses):
 
 
 def covers(dependence, steps, before, after):
-    for way, distance, step, x, y in zip(dependence.directions, dependence.distances, steps, before, after):
+    for way, distance, step, x, y in zip(
+        dependence.directions, dependence.distances, steps, before, after
+    ):
         actual = "=" if x == y else "<" if (y - x) * step > 0 else ">"
         if way not in ("*", actual) or (distance is not None and distance * step != y - x):
             return False
@@ -77,14 +81,21 @@ def test_every_real_dependence_is_reported(outer, inner, to_n, accesses):
 
 def summary(body, inner=lambda i, n: (1, n, 1), rank=2):
     def function(a, n):
-        ops.for_loop(1, n, 1, [], lambda i: ops.for_loop(*inner(i, n), [], lambda j: body(a, i, j, n)))
+        ops.for_loop(
+            1, n, 1, [], lambda i: ops.for_loop(*inner(i, n), [], lambda j: body(a, i, j, n))
+        )
 
     program = gk.trace(function, gk.f64[(None,) * rank], gk.index)
-    return {(d.kind, d.directions, d.distances) for d in DependenceAnalyzer().run(program) if d.carrier}
+    return {
+        (d.kind, d.directions, d.distances) for d in DependenceAnalyzer().run(program) if d.carrier
+    }
 
 
 def copy(target, source):
-    return lambda a, *at: ops.store(a, target(*at), ops.load(a, source(*at)))
+    def body(a, *at):
+        a[target(*at)] = a[source(*at)]
+
+    return body
 
 
 @pytest.mark.parametrize(
@@ -113,4 +124,6 @@ def test_flattened_indices():
 
 
 def test_even_and_odd_columns_are_apart():
-    assert not summary(copy(lambda i, j, n: (i, j), lambda i, j, n: (i, j - 1)), lambda i, n: (1, n, 2))
+    assert not summary(
+        copy(lambda i, j, n: (i, j), lambda i, j, n: (i, j - 1)), lambda i, n: (1, n, 2)
+    )
