@@ -16,7 +16,7 @@ from graphkit.ir.aliases import Aliases, History
 from graphkit.ir.blocks import Block
 from graphkit.ir.constraints import Dimension
 from graphkit.ir.core import ArrayConst, Check, Const, Dim, MakeTuple, Project, Raise, constant
-from graphkit.ir.errors import ConstraintError, GraphkitError, Location, VerificationError
+from graphkit.ir.errors import ConstraintError, GraphkitError, Location, UnsupportedError, VerificationError
 from graphkit.ir.inference import Equations, infer
 from graphkit.ir.op import INPUT, Op
 from graphkit.ir.symbol import (
@@ -111,15 +111,28 @@ class Builder:
         With `unknown_writes`, the block may repeat and write anything.
         """
         if len(self.outer) >= MAX_NESTING:
-            raise VerificationError(f"blocks are nested more than {MAX_NESTING} deep")
+            raise UnsupportedError(
+                f"loops and branches are nested more than {MAX_NESTING} deep",
+                "Move some of them into a kernel of their own, or use a table.",
+            )
         if self.comparisons:
             self._stage_comparisons()
+        return self._fill(Scope(self, unknown_writes), [], build)
+
+    def extend(self, block: Block, results: Callable[[], Any]) -> Block:
+        """Give a block that no op holds yet other results, which may take more statements."""
+        block.scope.builder = self
+        return self._fill(block.scope, list(block.symbols), lambda: (block.inputs, results()))
+
+    def _fill(
+        self, scope: Scope, symbols: list[Sym], build: Callable[[], tuple[Sequence[Sym], Any]]
+    ) -> Block:
         self.outer.append((self.scope, self.symbols))
-        self.scope, self.symbols = Scope(self, unknown_writes), []
+        self.scope, self.symbols = scope, symbols
         try:
             return self.finish(*build())
         finally:
-            self.scope.builder = None
+            scope.builder = None
             self.scope, self.symbols = self.outer.pop()
 
     def finish(self, inputs: Sequence[Sym], results: Any) -> Block:

@@ -85,7 +85,7 @@ class Op:
         fields = tuple((inherited | own).values())
         if own or fields != cls.fields:
             cls.fields = fields
-            cls.__match_args__ = tuple(field.name for field in fields)  # type: ignore[attr-defined]
+            cls.__match_args__ = tuple(field.name for field in fields)  # type: ignore[attr-defined,misc]
             cls.__init__ = _initializer(cls.__name__, fields)  # type: ignore[method-assign]
         members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
         cls.relations = tuple(x for x in members.values() if hasattr(x, "relation"))

@@ -235,12 +235,10 @@ def _common_type(sources: Sequence[Sym]) -> Type:
 
 
 def _convert_results(block: Block, types: Mapping[int, Type]) -> Block:
-    def append_conversions() -> tuple[Sequence[Sym], Any]:
-        inputs = mirror_inputs(block, {})
-        results = enumerate(copy_block(block, inputs, {}))
-        return inputs, [convert(sym, types.get(position, sym.type)) for position, sym in results]
-
-    return current_builder().block(append_conversions)
+    results = list(enumerate(block.results))
+    return current_builder().extend(
+        block, lambda: [convert(sym, types.get(position, sym.type)) for position, sym in results]
+    )
 
 
 def extract(

@@ -29,7 +29,7 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def exact_key(value: Any) -> Any:
+def exact_key(value: Any) -> object:
     """A key under which values are equal by type and bits: 0.0, -0.0, 0 and False all differ."""
     kind = type(value)
     if kind is int or kind is str or value is None:

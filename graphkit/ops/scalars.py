@@ -21,6 +21,7 @@ from graphkit.ir import (
     operand,
     operands,
     pybool,
+    pycomplex,
     pyfloat,
 )
 from graphkit.ir.core import Total
@@ -104,6 +105,16 @@ class Not(Total):
 
     def evaluate(self, x: Any) -> bool:
         return not x
+
+
+class MakeComplex(Total):
+    """`complex(real, imag)`."""
+
+    real: Operand = operand(Scalar)
+    imag: Operand = operand(Scalar)
+    result = pycomplex
+
+    evaluate = staticmethod(complex)
 
 
 class Round(Op):

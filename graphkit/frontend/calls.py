@@ -1,0 +1,168 @@
+"""Staging calls: Python functions are inlined, and the rest go to whoever knows them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import types
+from dataclasses import dataclass
+from typing import Any
+
+from graphkit.frontend import library
+from graphkit.frontend.branches import unless
+from graphkit.frontend.frame import RESULT, RETURNED, Frame, handles, python
+from graphkit.frontend.joins import UNUSED
+from graphkit.frontend.liveness import liveness_of
+from graphkit.frontend.operators import Direct, Partial, get_attribute
+from graphkit.frontend.outside import External
+from graphkit.frontend.source import FunctionNode, syntax_of
+from graphkit.frontend.statements import run
+from graphkit.ir import UnsupportedError
+
+MAX_CALL_DEPTH = 32
+_Parameter = inspect.Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that the staged code defines. graphkit's builders can call it too."""
+
+    node: FunctionNode
+    frame: Frame
+    defaults: dict[str, Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        frame = self.frame
+        return _inline(frame, self.node, frame.function, frame, self.defaults.get, args, kwargs)
+
+
+def define(frame: Frame, node: FunctionNode) -> Closure:
+    defaults = {name: frame.stage(default) for name, default in _defaults(node.args).items()}
+    return Closure(node, frame, defaults)
+
+
+@handles(ast.FunctionDef)
+def _definition(frame: Frame, node: ast.FunctionDef) -> None:
+    function: Any = define(frame, node)
+    for decorator in reversed(node.decorator_list):
+        function = call(frame, frame.stage(decorator), (function,), {})
+    frame.bind(node.name, function)
+
+
+def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Partial):
+        return call(frame, function.function, function.args + args, function.kwargs | kwargs)
+    if isinstance(function, Closure):
+        return function(*args, **kwargs)
+    if isinstance(function, Direct):
+        return library.directly(frame, function.function, args, kwargs)
+    if not isinstance(function, External):
+        return library.call(frame, function, args, kwargs)
+    value = function.value
+    if isinstance(value, types.FunctionType):
+        return inline(frame, function, args, kwargs)
+
+    def part(name: str) -> Any:
+        return frame.context.outside.attribute(function, name, getattr(value, name))
+
+    if isinstance(value, types.MethodType):
+        return call(frame, part("__func__"), (part("__self__"), *args), kwargs)
+    if isinstance(value, functools.partial):
+        return call(frame, part("func"), part("args") + args, part("keywords") | kwargs)
+    if hasattr(value, "is_graphkit_jit"):
+        return call(frame, part("__wrapped__"), args, kwargs)
+    if isinstance(inspect.getattr_static(value, "__call__", None), types.FunctionType):
+        return call(frame, get_attribute(frame, function, "__call__"), args, kwargs)
+    return library.call(frame, value, args, kwargs)
+
+
+def inline(caller: Frame, function: External, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Stage the body of a Python function in place."""
+    value, outside = function.value, caller.context.outside
+    node = syntax_of(value.__code__)
+    positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
+
+    def default(name: str) -> Any:
+        if name in positional:
+            at = positional.index(name) - len(positional)
+            source, found = f"__defaults__[{at}]", value.__defaults__[at]
+        else:
+            source, found = f"__kwdefaults__[{name!r}]", value.__kwdefaults__[name]
+        return outside.read(f"{function.variable}.{source}", (*function.path, name), found, name)
+
+    return _inline(caller, node, function, None, default, args, kwargs)
+
+
+def _inline(
+    caller: Frame,
+    node: FunctionNode,
+    function: External,
+    parent: Frame | None,
+    default: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    context = caller.context
+    recursive = node in context.calls
+    if len(context.calls) >= MAX_CALL_DEPTH or (recursive and len(context.builder.outer) > 16):
+        raise _too_deep(recursive)
+    signature = _signature(node)
+    given = python(signature.bind, *args, **kwargs).arguments
+    body, liveness = liveness_of(node)
+    names = liveness.locals.union(signature.parameters)
+    locate = function.value.__module__ != library.prelude.__name__
+    frame = Frame(context, function, liveness, names, parent, locate)
+    frame.begin()
+    for name, parameter in signature.parameters.items():
+        empty: Any = {_Parameter.VAR_POSITIONAL: (), _Parameter.VAR_KEYWORD: {}}.get(parameter.kind)
+        value = given[name] if name in given else default(name) if empty is None else empty
+        frame.bind(name, context.own(value) if empty is not None else value)
+    location = context.builder.location
+    context.calls.append(node)
+    try:
+        run(frame, body)
+        unless(frame, RETURNED, lambda: frame.variables.update({RESULT: None}), ())
+    except UnsupportedError as error:
+        error.location = error.location or context.builder.location
+        raise
+    finally:
+        context.calls.pop()
+    context.builder.location = location
+    result = frame.variables[RESULT]
+    return None if result is UNUSED else result
+
+
+def _too_deep(recursive: bool) -> UnsupportedError:
+    if recursive:
+        return UnsupportedError(
+            f"recursion that depends on data, or goes over {MAX_CALL_DEPTH} deep, cannot be compiled",
+            "Write it as a loop.",
+        )
+    return UnsupportedError(f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers.")
+
+
+def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
+    positional = (arguments.posonlyargs + arguments.args)[::-1]
+    pairs = [*zip(positional, arguments.defaults[::-1])][::-1]
+    pairs += [(arg, x) for arg, x in zip(arguments.kwonlyargs, arguments.kw_defaults) if x]
+    return {arg.arg: default for arg, default in pairs}
+
+
+@functools.lru_cache(1024)
+def _signature(node: FunctionNode) -> inspect.Signature:
+    arguments, defaults = node.args, _defaults(node.args)
+    groups = (
+        (arguments.posonlyargs, _Parameter.POSITIONAL_ONLY),
+        (arguments.args, _Parameter.POSITIONAL_OR_KEYWORD),
+        ([arguments.vararg] if arguments.vararg else [], _Parameter.VAR_POSITIONAL),
+        (arguments.kwonlyargs, _Parameter.KEYWORD_ONLY),
+        ([arguments.kwarg] if arguments.kwarg else [], _Parameter.VAR_KEYWORD),
+    )
+    return inspect.Signature(
+        [
+            _Parameter(arg.arg, kind, default=defaults.get(arg.arg, _Parameter.empty))
+            for args, kind in groups
+            for arg in args
+        ]
+    )

@@ -1,0 +1,182 @@
+"""The state of staging: what the whole run shares, and the variables of one call."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphkit.frontend.joins import UNBOUND, UNUSED, Maybe
+from graphkit.frontend.liveness import Liveness
+from graphkit.frontend.outside import External, Outside
+from graphkit.ir import (
+    GraphkitError,
+    Location,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    as_sym,
+    emit,
+)
+from graphkit.ir.builder import Builder, Scope
+from graphkit.ir.core import Check
+from graphkit.ir.trees import map_tree
+
+F = TypeVar("F", bound=Callable[..., Any])
+MAX_STEPS = 250_000
+
+# Control flow is data: each of these variables is a bool or a boolean symbol.
+SKIP = "$skip"  # The rest of this iteration, or of the function, does not run.
+STOP = "$stop"  # The innermost loop ends.
+RETURNED = "$returned"
+RESULT = "$result"
+FLAGS = (SKIP, STOP, RETURNED)
+
+_HANDLERS: dict[type, Callable[..., Any]] = {}
+_ADVICE: dict[type, tuple[str, str]] = {
+    ast.Try: ("`try`", "Test for the condition with `if`, or catch the error outside."),
+    ast.Yield: ("`yield`", "Fill an array and return it."),
+    ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+    ast.ClassDef: ("a class definition", "Define the class outside the function."),
+    ast.Nonlocal: ("`nonlocal`", "Return the new value instead."),
+}
+
+
+def handles(*node_types: type) -> Callable[[F], F]:
+    """Register how one kind of statement or expression is staged."""
+
+    def register(function: F) -> F:
+        _HANDLERS.update(dict.fromkeys(node_types, function))
+        return function
+
+    return register
+
+
+class DeadEndError(Exception):
+    """The path being staged has raised for certain, so nothing follows on it."""
+
+
+@dataclass
+class Context:
+    builder: Builder
+    outside: Outside
+    calls: list[ast.AST] = field(default_factory=list)
+    containers: dict[int, tuple[Any, Scope]] = field(default_factory=dict)
+    loop_forms: dict[Any, Any] = field(default_factory=dict)
+    steps: int = 0
+
+    def count(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise UnsupportedError(
+                f"the function unfolds to more than {MAX_STEPS:,} statements",
+                "Loop over a range or an array, which is not unrolled.",
+            )
+
+    def own(self, container: Any) -> Any:
+        """Note that the function made this list or dict here, so that it may change it here."""
+        if type(container) in (list, dict):
+            self.containers[id(container)] = container, self.builder.scope
+        return container
+
+    def require_own(self, container: Any) -> None:
+        kind = type(container).__name__
+        if id(container) not in self.containers:
+            raise UnsupportedError(
+                f"this {kind} was not made here, so it cannot be changed", "Use an array."
+            )
+        if self.containers[id(container)][1] is not self.builder.scope:
+            raise UnsupportedError(
+                f"a {kind} cannot grow or change inside a compiled loop or branch",
+                "Allocate an array before the loop and assign to its elements.",
+            )
+
+
+def python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run plain Python on known values. What it raises is what the program would raise."""
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*args, **kwargs)
+    except (GraphkitError, DeadEndError, RecursionError):
+        raise
+    except Exception as error:
+        raise VerificationError.of(error) from None
+    return as_sym(result) if isinstance(result, np.ndarray) else result
+
+
+@dataclass(eq=False)
+class Frame:
+    context: Context
+    function: External
+    """The Python function whose globals and closure this code sees."""
+    liveness: Liveness
+    names: frozenset[str]
+    """The local variables, bound or not."""
+    parent: Frame | None = None
+    locate: bool = True
+    variables: dict[str, Any] = field(default_factory=dict)
+
+    def stage(self, node: ast.AST) -> Any:
+        """Stage one statement, or evaluate one expression."""
+        handler = _HANDLERS.get(type(node))
+        if handler is None:
+            what, hint = _ADVICE.get(type(node), ("this construct", "Do it outside the kernel."))
+            raise UnsupportedError(f"{what} cannot be compiled", hint)
+        return handler(self, node)
+
+    def at(self, node: ast.stmt | ast.expr) -> None:
+        if self.locate:
+            file = self.function.value.__code__.co_filename
+            self.context.builder.location = Location(file, node.lineno)
+
+    def begin(self) -> None:
+        self.variables |= dict.fromkeys(FLAGS, False) | {RESULT: UNUSED}
+
+    def bind(self, name: str, value: Any) -> None:
+        self.variables[name] = value
+        name_symbols(value, name)
+
+    def lookup(self, name: str) -> Any:
+        if name not in self.names:
+            return self.parent.lookup(name) if self.parent else self._outer(name)
+        value = self.variables.get(name, UNBOUND)
+        problem = f"cannot access local variable {name!r} where it is not associated with a value"
+        if isinstance(value, Maybe):
+            emit(Check(value.bound, problem, UnboundLocalError))
+            value = value.value
+        if value is UNBOUND or value is UNUSED:
+            raise VerificationError.of(UnboundLocalError(problem))
+        return value
+
+    def _outer(self, name: str) -> Any:
+        outside, function = self.context.outside, self.function.value
+        if name in function.__code__.co_freevars:
+            position = function.__code__.co_freevars.index(name)
+            source = f"{self.function.variable}.__closure__[{position}].cell_contents"
+            value = python(lambda: [function.__closure__[position].cell_contents])[0]
+            return outside.read(source, (*self.function.path, name), value, name)
+        namespace = outside.constant(function.__globals__)
+        if name in function.__globals__:
+            path = (id(function.__globals__), name)
+            return outside.read(f"{namespace}[{name!r}]", path, function.__globals__[name], name)
+        outside.require(f"{name!r} not in {namespace}")
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+        raise VerificationError.of(NameError(f"name {name!r} is not defined"))
+
+    def concrete(self, tree: Any) -> Any:
+        """`tree` with each outside object as itself, to hand to code that is not staged."""
+        pin = self.context.outside.pin
+        return map_tree(lambda leaf: pin(leaf) if isinstance(leaf, External) else leaf, tree)
+
+
+def name_symbols(value: Any, name: str) -> None:
+    if isinstance(value, Maybe):
+        value = value.value
+    if isinstance(value, Sym) and not value.name:
+        value.name = name.lstrip("$")

@@ -1,0 +1,221 @@
+"""What a `for` can run over: ranges, arrays, and what `zip`, `enumerate` and the like make."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from graphkit import ops
+from graphkit.frontend.frame import MAX_STEPS, python
+from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.outside import External
+from graphkit.ir import (
+    Array,
+    Scalar,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    constant,
+    dim,
+    emit,
+    index,
+)
+
+
+class Nested(NamedTuple):
+    """An item that stands for all the items of another iterable."""
+
+    iterable: Any
+
+
+class Filtered(NamedTuple):
+    """An item that is there only if a condition holds."""
+
+    condition: Any
+    item: Callable[[], Any]
+
+
+@dataclass(eq=False)
+class Steps:
+    """`item(i)` for `i` in a range whose bounds may be symbols."""
+
+    start: Any
+    stop: Any
+    step: Any = 1
+    item: Callable[[Any], Any] = lambda i: i  # noqa: E731
+    flat: bool = True
+    """Whether no item is `Nested` or `Filtered`."""
+    unrolled: bool = False
+    """Whether `item` needs a known `i`."""
+    uses_left: float = float("inf")
+
+    def count(self) -> Any:
+        start, stop, step = self.start, self.stop, self.step
+        if not any(isinstance(bound, Sym) for bound in (start, stop, step)):
+            return len(range(start, stop, step))
+        if is_known(start, 0) and is_known(step, 1) and isinstance(stop.op, ops.Dim):
+            return stop
+        return ops.scalar_max(stop - start if is_known(step, 1) else -((start - stop) // step), 0)
+
+    def at(self, position: Any) -> Any:
+        offset = position if is_known(self.step, 1) else position * self.step
+        return self.item(offset if is_known(self.start, 0) else self.start + offset)
+
+    def known(self) -> range:
+        """The values of `i`, specialising the program on the bounds if it has to."""
+        steps = python(range, self.start, self.stop, self.step)
+        if steps[MAX_STEPS:]:
+            raise UnsupportedError(
+                "this is too long to be unrolled", "Write it as a loop that fills an array."
+            )
+        return steps  # type: ignore[no-any-return]
+
+
+def is_known(value: Any, number: int) -> bool:
+    return not isinstance(value, Sym) and value == number
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index(value)`."""
+    if not isinstance(value, Sym):
+        return python(lambda: range(value).stop)
+    if value.ndim or value.numeric.kind not in "iu" and not ops.elementwise.is_weak(value):
+        raise VerificationError.of(TypeError(f"{value.type} cannot be interpreted as an integer"))
+    if value.numeric.kind in "fc":
+        raise VerificationError.of(TypeError("a float cannot be interpreted as an integer"))
+    known = constant(value)
+    return ops.cast(ops.as_scalar(value), index) if known is None else int(known)
+
+
+def steps_of(iterable: Any) -> Steps:
+    if isinstance(iterable, Steps):
+        if iterable.uses_left < 1:
+            raise UnsupportedError("an iterator cannot be used twice", "Make it where it is used.")
+        iterable.uses_left -= 1
+        return iterable
+    if isinstance(iterable, range):
+        return Steps(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Flat):
+        return product(
+            [range_of(0, size) for size in iterable.array.shape], iterable.array.__getitem__
+        )
+    if isinstance(iterable, Sym) and isinstance(iterable.type, Scalar | Array):
+        if not iterable.ndim:
+            raise VerificationError.of(TypeError(f"{iterable.type} is not iterable"))
+        return Steps(0, dim(iterable, 0), 1, iterable.__getitem__)
+    if isinstance(iterable, External):
+        raise UnsupportedError(
+            f"a {type(iterable.value).__name__} cannot be iterated over", "Use an array or a tuple."
+        )
+    # A list is read as the loop goes, since its body may assign to the later items.
+    items = iterable if isinstance(iterable, list) else python(list, iterable)
+    count = len(items)
+
+    def item(position: int) -> Any:
+        if len(items) != count:
+            raise UnsupportedError("a list changes length while it is iterated over", "Copy it.")
+        return items[position]
+
+    return Steps(0, count, 1, item, unrolled=True)
+
+
+def items_of(iterable: Any) -> list[Any]:
+    """All the items now, which takes a known length."""
+    if isinstance(iterable, tuple | list):
+        return list(iterable)
+    steps = steps_of(iterable)
+    items = []
+    for i in steps.known():
+        item = steps.item(i)
+        while isinstance(item, Filtered):
+            item = item.item() if item.condition else Nested(())
+        items += items_of(item.iterable) if isinstance(item, Nested) else [item]
+    return items
+
+
+def flat_steps(iterable: Any) -> Steps:
+    if isinstance(iterable, Flat):
+        return Steps(0, iterable.array.size, 1, lambda k: iterable.array[iterable.unravel(k)])
+    steps = steps_of(iterable)
+    if steps.flat:
+        return steps
+    steps.uses_left += 1
+    return steps_of(items_of(steps))
+
+
+def range_of(*bounds: Any) -> range | Steps:
+    bounds = tuple(map(as_index, bounds))
+    if not any(isinstance(bound, Sym) for bound in bounds):
+        return python(range, *bounds)  # type: ignore[no-any-return]
+    python(range, *(1 if isinstance(bound, Sym) else bound for bound in bounds))
+    return Steps(0, *bounds) if len(bounds) == 1 else Steps(*bounds)
+
+
+def _counted(count: Any, item: Callable[[Any], Any], *sources: Steps) -> Steps:
+    return Steps(0, count, 1, item, unrolled=any(x.unrolled for x in sources), uses_left=1)
+
+
+def zipped(*iterables: Any, strict: bool = False) -> Steps:
+    parts = [flat_steps(iterable) for iterable in iterables]
+    counts = [part.count() for part in parts]
+    for count in counts[1:] if strict else ():
+        emit(ops.Check(count == counts[0], "zip() arguments differ in length", ValueError))
+    known = not any(isinstance(count, Sym) for count in counts)
+    shortest = min(counts, default=0) if known else functools.reduce(ops.scalar_min, counts)
+    return _counted(shortest, lambda k: tuple(part.at(k) for part in parts), *parts)
+
+
+def enumerated(iterable: Any, start: Any = 0) -> Steps:
+    steps, first = flat_steps(iterable), as_index(start)
+    return _counted(
+        steps.count(), lambda k: (k if is_known(first, 0) else k + first, steps.at(k)), steps
+    )
+
+
+def backward(iterable: Any) -> Steps:
+    steps = flat_steps(iterable)
+    if isinstance(steps.step, Sym) or abs(steps.step) != 1:
+        last = steps.start + (steps.count() - 1) * steps.step
+    else:
+        last = steps.stop - steps.step
+    stop = steps.start - steps.step
+    return Steps(last, stop, -steps.step, steps.item, unrolled=steps.unrolled, uses_left=1)
+
+
+def product(iterables: list[Any], finish: Callable[[tuple[Any, ...]], Any] = tuple) -> Steps:
+    """Nested loops, whose items are `finish` of the tuple of theirs."""
+    levels = [flat_steps(iterable) for iterable in iterables]
+
+    def level(chosen: tuple[Any, ...]) -> Steps:
+        steps = levels[len(chosen)]
+        last = len(chosen) + 1 == len(levels)
+
+        def item(i: Any) -> Any:
+            extended = (*chosen, steps.item(i))
+            return finish(extended) if last else Nested(level(extended))
+
+        return Steps(steps.start, steps.stop, steps.step, item, last, steps.unrolled, 1)
+
+    return level(()) if levels else Steps(0, 1, 1, lambda _: finish(()), unrolled=True)
+
+
+@dataclass(frozen=True)
+class Flat:
+    """`array.flat`."""
+
+    array: Sym
+
+    def unravel(self, position: Any) -> tuple[Any, ...]:
+        """The index of an element. A position out of range puts the first entry out of range."""
+        if isinstance(position, slice | tuple | list):
+            raise NeedsValueError(".flat takes only integers here", "Index array.reshape(-1).")
+        if not self.array.ndim:
+            return ()
+        entries = []
+        for size in self.array.shape[:0:-1]:
+            size = ops.scalar_max(size, 1) if isinstance(size, Sym) else max(size, 1)
+            entries.append(position % size)
+            position = position // size
+        return (position, *entries[::-1])

@@ -1,0 +1,148 @@
+"""Joining the Python values that a variable holds on two paths.
+
+The join is a *form*: the same nest of tuples, lists and dicts, with a `Slot` wherever the paths
+differ. The slots become the results of an `If`, or the carried values of a loop.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphkit.ir import Sym, Type, convert, emit, type_of
+from graphkit.ir.core import Undefined
+from graphkit.ir.trees import exact_key
+from graphkit.ir.types import WEAK_TYPES, join
+
+
+class Absent(enum.Enum):
+    UNBOUND = "reading the variable raises"
+    UNUSED = "nothing reads the variable on this path"
+
+
+UNBOUND, UNUSED = Absent.UNBOUND, Absent.UNUSED
+
+
+class Maybe(NamedTuple):
+    """A variable that has been assigned on only some paths."""
+
+    bound: Any
+    value: Any
+
+
+class Slot(NamedTuple):
+    type: Type
+
+
+class MismatchError(Exception):
+    """Two values have no common form."""
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_)
+
+
+def _type(value: Any) -> Type | None:
+    if isinstance(value, Sym | Slot):
+        return value.type
+    return type_of(value) if is_number(value) else None
+
+
+def describe(value: Any) -> str:
+    if (known := _type(value)) is not None:
+        return {"index": "int", "pyfloat": "float", "pybool": "bool"}.get(str(known), str(known))
+    if isinstance(value, tuple | list | dict):
+        return f"a {type(value).__name__} of {len(value)}"
+    return repr(value) if value is None or isinstance(value, str) else "another object"
+
+
+def _parts(value: Any) -> list[Any] | None:
+    if isinstance(value, Slot) or not isinstance(value, tuple | list | dict):
+        return None
+    return list(value.values() if isinstance(value, dict) else value)
+
+
+def _rebuilt(model: Any, parts: list[Any]) -> Any:
+    if all(new is old for new, old in zip(parts, _parts(model) or ())):
+        return model
+    if isinstance(model, dict):
+        return dict(zip(model, parts))
+    return model._make(parts) if hasattr(model, "_make") else type(model)(parts)
+
+
+def _as_maybe(value: Any) -> Maybe:
+    if isinstance(value, Maybe):
+        return value
+    if value is UNUSED:
+        return Maybe(UNUSED, UNUSED)
+    return Maybe(False, UNUSED) if value is UNBOUND else Maybe(True, value)
+
+
+def unify(a: Any, b: Any) -> Any:
+    """The form that holds both. A symbol whose block is closed always takes a slot."""
+    if a is UNUSED or b is UNUSED:
+        a = b = b if a is UNUSED else a
+    if isinstance(a, Sym) and a is b and a.scope.builder is not None:
+        return a
+    if a is not b and any(x is UNBOUND or isinstance(x, Maybe) for x in (a, b)):
+        a, b = _as_maybe(a), _as_maybe(b)
+    if is_number(a) and exact_key(a) == exact_key(b):
+        return a
+    types, parts = (_type(a), _type(b)), (_parts(a), _parts(b))
+    if types[0] is not None and types[1] is not None:
+        if (common := join(types[0], types[1])) is not None:
+            return Slot(common)
+    elif parts[0] is not None and parts[1] is not None:
+        if type(a) is type(b) and len(a) == len(b) and (type(a) is not dict or [*a] == [*b]):
+            joined = _rebuilt(a, list(map(unify, parts[0], parts[1])))
+            # Neither of two different lists stands for the other, even if they are equal now.
+            return joined if a is b or isinstance(a, tuple) else type(a)(joined)
+    elif a is b or (isinstance(a, str | np.dtype | range) and type(a) is type(b) and a == b):
+        return a
+    raise MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
+
+
+def loosened(value: Any) -> Any:
+    """The form of a value that is expected to change."""
+    if (known := _type(value)) is not None:
+        return Slot(known)
+    parts = _parts(value)
+    return (
+        _rebuilt(value, list(map(loosened, parts))) if parts and isinstance(value, tuple) else value
+    )
+
+
+def signature(form: Any) -> Any:
+    """Equal for forms with the same slots in the same places."""
+    parts = _parts(form)
+    if parts is not None:
+        return type(form), tuple(map(signature, parts))
+    return form if isinstance(form, Slot | Absent) else None
+
+
+def take(form: Any, value: Any) -> list[Sym]:
+    """A symbol of the right type from `value` for each slot of `form`."""
+    if isinstance(form, Slot):
+        return [emit(Undefined(form.type)) if value is UNUSED else convert(value, form.type)]
+    parts = _parts(form)
+    if parts is None:
+        return []
+    if isinstance(form, Maybe):
+        value = _as_maybe(value)
+    given = [UNUSED] * len(parts) if value is UNUSED else _parts(value)
+    return [sym for pair in zip(parts, given or ()) for sym in take(*pair)]
+
+
+def fill(form: Any, make: Any) -> Any:
+    """`form` with `make(type)` in each slot."""
+    if isinstance(form, Slot):
+        return make(form.type)
+    parts = _parts(form)
+    return form if parts is None else _rebuilt(form, [fill(part, make) for part in parts])
+
+
+def fill_from(form: Any, symbols: Iterator[Sym]) -> Any:
+    return fill(form, lambda _: next(symbols))

@@ -1,0 +1,223 @@
+"""Staging `for` and `while` as loop ops.
+
+The body is staged with a guess at the form of each variable that it assigns, and again with wider
+forms until they hold what it gives. Where they never would, as when an accumulator starts as 0 and
+becomes an array, first iterations are peeled off. A loop over a known range whose body needs the
+counter's value is unrolled.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from graphkit import ops
+from graphkit.frontend.branches import (
+    attempt,
+    branch,
+    negation,
+    truth,
+    unify_variable,
+    unless,
+    value_in,
+)
+from graphkit.frontend.frame import RESULT, RETURNED, SKIP, STOP, Frame, name_symbols
+from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
+from graphkit.frontend.joins import (
+    UNBOUND,
+    Maybe,
+    MismatchError,
+    fill,
+    fill_from,
+    loosened,
+    signature,
+    take,
+)
+from graphkit.frontend.liveness import assigned
+from graphkit.ir import Block, Op, Sym, as_sym, emit, index, unpack
+
+MAX_UNROLL = 256
+_MAX_PEELS = 2
+_MAX_ROUNDS = 12
+
+
+class Loop:
+    """One `for` or `while` statement. `iterate(item)` stages its body once."""
+
+    def __init__(
+        self, frame: Frame, node: ast.For | ast.While, iterate: Callable[[Any], None]
+    ) -> None:
+        self.frame, self.node, self.iterate = frame, node, iterate
+        self.builder = frame.context.builder
+        self.live = frame.liveness.around[node]
+        header = node.target if isinstance(node, ast.For) else node.test
+        self.names = [*sorted(assigned([header, *node.body]) & self.live), STOP, RETURNED, RESULT]
+
+    def run_for(self, steps: Steps, peels: int = 0) -> None:
+        if steps.unrolled:
+            return self._unroll(steps)
+        frame, symbols = self.frame, self.builder.symbols
+        before, emitted = dict(frame.variables), len(symbols)
+        try:
+            return self._emit_for(steps)
+        except (MismatchError, NeedsValueError) as error:
+            frame.variables = before
+            del symbols[emitted:]
+            if isinstance(error, MismatchError) and peels < _MAX_PEELS:
+                return self._peel(steps, peels)
+            failure = self._explained(error)
+        try:
+            short = not steps.known()[MAX_UNROLL:]
+        except Exception:
+            short = False
+        if not short:
+            raise failure
+        return self._unroll(steps)
+
+    def _explained(self, error: Exception) -> Exception:
+        if not isinstance(error, MismatchError):
+            return error
+        self.frame.at(self.node)
+        hint = "Give it the same dtype, rank and structure in every iteration."
+        return NeedsValueError(str(error), hint, self.builder.location)
+
+    def _peel(self, steps: Steps, peels: int) -> None:
+        rest = dataclasses.replace(steps, start=steps.start + steps.step)
+
+        def first() -> None:
+            self._body(steps.item(steps.start))
+            self._unless_stopped(lambda: self.run_for(rest, peels + 1))
+
+        branch(self.frame, steps.count() > 0, first, live=self.live)
+
+    def _unroll(self, steps: Steps) -> None:
+        for i in steps.known():
+            if self.frame.variables[STOP] is True:
+                break
+            self._unless_stopped(lambda: self._body(steps.item(i)))  # noqa: B023
+
+    def _unless_stopped(self, action: Callable[[], None]) -> None:
+        unless(self.frame, STOP, action, self.live)
+
+    def _body(self, item: Any) -> None:
+        if isinstance(item, Nested):
+            self.run_for(steps_of(item.iterable))
+        elif isinstance(item, Filtered):
+            branch(self.frame, item.condition, lambda: self._body(item.item()), live=self.live)
+        else:
+            self.iterate(item)
+        self.frame.variables[SKIP] = False
+
+    def _emit_for(self, steps: Steps) -> None:
+        def iteration(counter: list[Sym]) -> Any:
+            self._body(steps.item(counter[0]))
+            counter[0].name = counter[0].name or "i"
+            stopped = self.frame.variables[STOP]
+            return None if stopped is False else negation(stopped)
+
+        bounds = [as_sym(bound) for bound in (steps.start, steps.stop, steps.step)]
+        self._emit(iteration, True, lambda *rest: ops.For(*bounds, *rest))
+
+    def run_while(self, test: Callable[[], Any], peels: int = 0) -> None:
+        """The condition is staged before the loop, and again at the end of its body."""
+        frame, symbols = self.frame, self.builder.symbols
+        condition = truth(test())
+        if condition is False:
+            return
+
+        def iteration(_: list[Sym]) -> Any:
+            self._body(None)
+            return branch(frame, frame.variables[STOP], lambda: False, lambda: truth(test()))
+
+        def first() -> None:
+            self._body(None)
+            self._unless_stopped(lambda: self.run_while(test, peels + 1))
+
+        before, emitted = dict(frame.variables), len(symbols)
+        try:
+            self._emit(iteration, False, lambda *rest: ops.While(condition, *rest))
+        except MismatchError as error:
+            if peels == _MAX_PEELS:
+                raise self._explained(error) from None
+            frame.variables = before
+            del symbols[emitted:]
+            branch(frame, condition, first, live=self.live)
+        if isinstance(getattr(self.node, "test", None), ast.Constant):
+            frame.variables[STOP] = True  # Only `break` or `return` ends `while True`.
+            if not any(isinstance(part, ast.Break) for part in ast.walk(self.node)):
+                frame.variables[RETURNED] = True
+
+    def _emit(
+        self, iteration: Callable[[list[Sym]], Any], counted: bool, make: Callable[..., Op]
+    ) -> None:
+        frame, builder = self.frame, self.builder
+        before, location = frame.variables, builder.location
+        starts = {name: before.get(name, UNBOUND) for name in self.names}
+        forms = {name: x if name[0] == "$" else loosened(x) for name, x in starts.items()}
+        # An inner loop is staged again with its outer one: start from what it settled on.
+        key, memory = (self.node, signature(forms)), frame.context.loop_forms
+        forms = _widened(forms, memory[key]) if key in memory else forms
+        for _ in range(_MAX_ROUNDS):
+            body, ends, going = self._stage_body(before, forms, iteration, counted)
+            ends = {name: value_in(ends, name) for name in forms}
+            wider = {name: unify_variable(name, forms[name], ends[name]) for name in forms}
+            if signature(wider) == signature(forms):
+                break
+            forms = wider
+        else:
+            raise MismatchError("a variable has another type after every iteration")
+        memory[key], builder.location = forms, location
+        extra = [] if going is None else [going]
+        body = builder.extend(body, lambda: [*take(wider, ends), *extra])
+        results = iter(unpack(emit(make(take(wider, starts), body))))
+        frame.variables = {
+            name: x for name, x in before.items() if name in self.live or name[0] == "$"
+        }
+        for name, form in wider.items():
+            frame.bind(name, fill_from(form, results))
+
+    def _stage_body(
+        self,
+        before: dict[str, Any],
+        forms: dict[str, Any],
+        iteration: Callable[[list[Sym]], Any],
+        counted: bool,
+    ) -> tuple[Block, Any, Any]:
+        frame, builder = self.frame, self.builder
+        end: list[Any] = [None, None if counted else False]
+
+        def build() -> tuple[list[Sym], None]:
+            inputs = [builder.input(index)] if counted else []
+
+            def carried(type: Any) -> Sym:
+                inputs.append(builder.input(type))
+                return inputs[-1]
+
+            frame.variables = dict(before)
+            for name, form in forms.items():
+                frame.variables[name] = value = fill(form, carried)
+                name_symbols(value, name)
+            # An iteration runs only if the last one did not leave the loop.
+            frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
+
+            def run() -> None:
+                going = iteration(inputs)
+                end[:] = frame.variables, going
+
+            attempt(frame, run)
+            return inputs, None
+
+        return builder.block(build), *end  # type: ignore[return-value]
+
+
+def _widened(forms: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """`forms` with the slot types that they took last time, where a variable is all slots."""
+
+    def all_slots(form: Any) -> bool:
+        parts = form if isinstance(form, Maybe) else [form]
+        return all(signature(part) is part for part in parts)
+
+    return {name: earlier[name] if all_slots(earlier[name]) else forms[name] for name in forms}

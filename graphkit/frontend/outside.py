@@ -1,0 +1,245 @@
+"""What staging reads from outside the function: arguments, globals, closures and attributes.
+
+Each read is recorded as a line of Python that repeats it and a test that it still gives the same
+kind of thing. Arrays, and numbers that vary, become inputs of the program. `jit` turns the record
+into the check that a compiled kernel fits a call.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sysconfig
+import types
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
+from graphkit.ir.builder import Builder
+from graphkit.ir.trees import exact_key
+from graphkit.ir.types import WEAK_TYPES
+
+MAX_ITEMS = 1024
+_LIBRARIES = ("numpy", "scipy", "graphkit", "math", "cmath", "operator", "itertools", "functools")
+_IMMUTABLE = (str, bytes, range, frozenset, np.dtype, slice)
+_OWN = (Type, Op, Constraint, Program, enum.Enum, types.ModuleType, np.finfo, np.iinfo)
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module or function belongs to a library that staging knows or cannot read."""
+    name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
+    if (name or "").partition(".")[0] in _LIBRARIES:
+        return True
+    file = value.__code__.co_filename if isinstance(value, types.FunctionType) else ""
+    return "-packages" not in file and file.startswith((_standard_library(), "<frozen"))
+
+
+@functools.cache
+def _standard_library() -> str:
+    return types.__file__.removesuffix("types.py") or sysconfig.get_path("stdlib")
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    """A function or object from outside. `variable` holds it in the record; `path` names it."""
+
+    value: Any
+    variable: str
+    path: tuple[Hashable, ...]
+    argument: bool = False
+
+
+@dataclass
+class Policy:
+    """What earlier calls have shown to vary. Paths are as in `External`."""
+
+    shapes: dict[Hashable, tuple[int | None, ...]] = field(default_factory=dict)
+    constants: dict[Hashable, object] = field(default_factory=dict)
+    varying: set[Hashable] = field(default_factory=set)
+    widenings: int = 0
+    widened: bool = False
+
+    def start(self) -> None:
+        self.widenings += self.widened
+        self.widened = False
+
+    def shape(self, path: Hashable, shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        """The first size is static. Sizes that change become dynamic; if more do, all do."""
+        key = (path, len(shape))
+        before = self.shapes.get(key, shape)
+        merged = tuple(old if old == new else None for old, new in zip(before, shape))
+        self.widened |= merged != before
+        self.shapes[key] = merged
+        return merged
+
+    def varies(self, path: Hashable, value: object) -> bool:
+        if self.constants.setdefault(path, exact_key(value)) != exact_key(value):
+            self.varying.add(path)
+        return path in self.varying
+
+    def generalise(self) -> bool:
+        """After a second widening, make every size other than 1 dynamic. True if that is news."""
+        if not (self.widened and self.widenings):
+            return False
+        before = self.shapes
+        self.shapes = {
+            key: tuple(size if size == 1 else None for size in shape)
+            for key, shape in before.items()
+        }
+        return self.shapes != before
+
+
+class Outside:
+    def __init__(self, builder: Builder, policy: Policy | None) -> None:
+        self.builder, self.policy = builder, policy
+        self.lines: list[str] = []
+        """Statements that read a value, and `assert`-like tests, which start with "if not"."""
+        self.constants: dict[str, Any] = {}
+        self.inputs: dict[Sym, str] = {}
+        self.examples: dict[Sym, Any] = {}
+        self.hidden: dict[Sym, Any] = {}
+        self._seen: dict[str, Any] = {}
+        self._names: dict[int, str] = {}
+
+    def constant(self, value: Any) -> str:
+        name = self._names.setdefault(id(value), f"c{len(self._names)}")
+        self.constants[name] = value
+        return name
+
+    def require(self, test: str) -> None:
+        line = f"if not ({test}): return MISS"
+        if self._seen.setdefault(line, line) is line:
+            self.lines.append(line)
+
+    def read(
+        self, source: str, path: tuple[Hashable, ...], value: Any, name: str, argument: bool = False
+    ) -> Any:
+        """The staged form of `value`, which the Python expression `source` gives."""
+        if source not in self._seen:
+            variable = f"v{len(self.lines)}"
+            self.lines.append(f"{variable} = {source}")
+            self._seen[source] = self._admit(External(value, variable, path, argument), name)
+        return self._seen[source]
+
+    def attribute(self, owner: External, name: str, value: Any) -> Any:
+        source = f"getattr({owner.variable}, {name!r})"
+        return self.read(source, (*owner.path, name), value, name)
+
+    def pin(self, external: External) -> Any:
+        """The object itself, for code that depends on which one it is."""
+        self.require(f"{external.variable} is {self.constant(external.value)}")
+        return external.value
+
+    def _admit(self, found: External, name: str) -> Any:
+        value, variable = found.value, found.variable
+        kind = type(value)
+        if isinstance(value, Type) and found.argument and self.policy is None:
+            return self._input(found, value, name)
+        if value is None or value is ... or (kind is bool and self.policy is not None):
+            return self.pin(found)
+        if isinstance(value, types.FunctionType) and not _called_directly(value):
+            self.require(f"type({variable}) is {self.constant(kind)}")
+            self.require(f"{variable}.__code__ is {self.constant(value.__code__)}")
+            self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
+            return found
+        self.require(f"type({variable}) is {self.constant(kind)}")
+        if isinstance(value, _IMMUTABLE):
+            self.require(f"{variable} == {self.constant(value)}")
+            return value
+        if kind in WEAK_TYPES or isinstance(value, np.generic):
+            if found.argument or (self.policy and self.policy.varies(found.path, value)):
+                return self._input(found, self._type_of(found, name), name)
+            same, key = self.constant(value), self.constant(exact_key(value))
+            self.require(f"{variable} is {same} or {self.constant(exact_key)}({variable}) == {key}")
+            return value
+        if isinstance(value, tuple) or kind in (list, dict):
+            return self._container(found, name)
+        if isinstance(value, (type, *_OWN)) or _called_directly(value):
+            if isinstance(getattr(value, "__self__", None), np.ufunc):  # It is made on each use.
+                self.require(f"{variable} == {self.constant(value)}")
+                return value
+            return self.pin(found)
+        is_data = hasattr(kind, "__array__") or isinstance(value, int | float | list | set)
+        if is_data or kind.__module__.startswith(("numpy.random._gen", "array", "collections")):
+            return self._array(found, name)
+        return found
+
+    def _type_of(self, found: External, name: str) -> Type:
+        try:
+            return type_of(found.value)
+        except TypeError as error:
+            raise _refusal(found, f"{name}: {error}") from None
+
+    def _array(self, found: External, name: str) -> Sym:
+        value, variable = found.value, found.variable
+        type = self._type_of(found, name)
+        if isinstance(type, Array):
+            shape = self.policy.shape(found.path, value.shape) if self.policy else type.shape
+            tests = [f"{variable}.dtype == {self.constant(value.dtype)}"]
+            if None in shape:
+                tests.append(f"{variable}.ndim == {len(shape)}")
+                static = [(axis, size) for axis, size in enumerate(shape) if size is not None]
+                tests += [f"{variable}.shape[{axis}] == {size}" for axis, size in static]
+            else:
+                tests.append(f"{variable}.shape == {shape}")
+            self.require(" and ".join(tests))
+            if value.__class__ is not np.ndarray:
+                self.lines.append(f"{variable} = {self.constant(np.asarray)}({variable})")
+            type = Array(type.dtype, shape)
+        return self._input(found, type, name)
+
+    def _input(self, found: External, type: Type, name: str) -> Sym:
+        sym = self.builder.program_input(type, name)
+        self.inputs[sym] = found.variable
+        if not isinstance(found.value, Type):
+            self.examples[sym] = found.value
+        if not found.argument:
+            self.hidden[sym] = found.value
+        return sym
+
+    def _container(self, found: External, name: str) -> Any:
+        value, variable = found.value, found.variable
+        numbers = type(value) is list and _holds_numbers(value)
+        if len(value) > MAX_ITEMS or (found.argument and numbers) or len(found.path) > 32:
+            raise _refusal(found, f"{name} is a {type(value).__name__}; pass np.asarray({name})")
+        keys: Any = range(len(value))
+        if isinstance(value, dict):
+            keys = list(value)
+            self.require(f"list({variable}) == {self.constant(keys)}")
+        else:
+            self.require(f"len({variable}) == {len(value)}")
+        items = [
+            self.read(
+                f"{variable}[{key if type(key) is int else self.constant(key)}]",
+                (*found.path, key),
+                value[key],
+                f"{name}_{label}",
+                found.argument,
+            )
+            for key, label in zip(keys, getattr(value, "_fields", keys))
+        ]
+        if isinstance(value, dict):
+            return dict(zip(keys, items))
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+
+
+def _holds_numbers(items: list[Any]) -> bool:
+    while items and type(items[0]) is list:
+        items = items[0]
+    return not items or isinstance(items[0], int | float | complex | np.generic)
+
+
+def _refusal(found: External, problem: str) -> Exception:
+    return TypeError(problem) if found.argument else UnsupportedError(problem)
+
+
+def _called_directly(value: Any) -> bool:
+    """Whether staging treats a callable as one thing, and does not look inside it."""
+    if isinstance(value, types.FunctionType):
+        return is_library(value) or hasattr(value, "is_graphkit_primitive")
+    if isinstance(value, np.ufunc | types.BuiltinFunctionType) or type(value) is type(np.sum):
+        return True
+    return hasattr(type(value), "is_graphkit_primitive")

@@ -1,0 +1,109 @@
+"""Finding the syntax tree of a Python function, and making sure that it is still the right one."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import opcode
+from types import CodeType
+from typing import TypeAlias
+
+from graphkit.ir import UnsupportedError
+
+FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
+_OPERATORS = {opcode.opmap["BINARY_OP"], opcode.opmap["COMPARE_OP"]}
+
+# Sources that came with a pickled function, for files that this process may not have.
+shipped: dict[str, list[str]] = {}
+
+
+def lines_of(code: CodeType) -> list[str]:
+    linecache.checkcache(code.co_filename)
+    return linecache.getlines(code.co_filename) or shipped.get(code.co_filename, [])
+
+
+def syntax_of(code: CodeType) -> FunctionNode:
+    """The definition that `code` was compiled from."""
+    return _syntax_of(code, code.co_filename)  # Code objects compare without their file.
+
+
+@functools.lru_cache(1024)
+def _syntax_of(code: CodeType, file: str) -> FunctionNode:
+    versions = [lines for lines in (lines_of(code), shipped.get(file)) if lines]
+    if not versions:
+        raise UnsupportedError(
+            f"the source of {code.co_name} cannot be read",
+            "Define it in a file or a notebook cell, or build the program with gk.trace.",
+        )
+    for lines in versions:
+        for whole_file in False, True:
+            node = _find(code, lines, whole_file)
+            if node is not None and _matches(node, code):
+                return node
+    raise UnsupportedError(
+        f"the source of {code.co_name} in {file} is not what Python loaded",
+        "If the file has changed, reload the module or start again.",
+    )
+
+
+def _find(code: CodeType, lines: list[str], whole_file: bool) -> FunctionNode | None:
+    spans = [
+        ((line, column), (end_line, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if line and end_line and column is not None and end_column
+    ]
+    first = code.co_firstlineno
+    if not whole_file and spans:  # Parsing just these lines is much faster, where it works.
+        own = lines[first - 1 : max(end[0] for _, end in spans)]
+        indented = bool(own) and own[0][:1].isspace()
+        lines = ["\n" * (first - 1 - indented), "if 1:\n" * indented, *own]
+    try:
+        tree = ast.parse("".join(lines))
+    except SyntaxError:
+        return None
+    candidates = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == first
+    ]
+    if len(candidates) > 1:  # Several lambdas on one line: the innermost that holds the code.
+        candidates = [
+            node
+            for node in candidates
+            if isinstance(body := node.body, ast.expr)
+            and spans
+            and (body.lineno, body.col_offset) <= max(spans)[0]
+            and max(spans)[1] <= (body.end_lineno, body.end_col_offset)
+        ]
+    if candidates and isinstance(candidates[-1], ast.AsyncFunctionDef):
+        raise UnsupportedError(f"{code.co_name} is async", "Compile a plain function.")
+    return candidates[-1] if candidates else None  # type: ignore[return-value]
+
+
+def _matches(node: FunctionNode, code: CodeType) -> bool:
+    """Whether `node` compiles to the same names, numbers and operators as `code`."""
+    if any(name.startswith("@py") for name in code.co_varnames + code.co_names):
+        return True  # pytest has rewritten its assertions.
+    holder = ast.parse(f"def holder({', '.join(code.co_freevars)}): pass")
+    statement = node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)
+    holder.body[0].body = [statement]  # type: ignore[attr-defined]
+    try:
+        compiled = compile(holder, "", "exec", dont_inherit=True)
+    except SyntaxError:
+        return False
+    for _ in range(2):
+        compiled = [const for const in compiled.co_consts if isinstance(const, CodeType)][-1]
+    return _fingerprint(compiled) == _fingerprint(code)
+
+
+def _fingerprint(code: CodeType) -> object:
+    pairs = zip(code.co_code[::2], code.co_code[1::2])
+    return (
+        # A method's private names have its class in front.
+        {name.rpartition("__")[2] for name in code.co_varnames + code.co_cellvars},
+        {repr(const) for const in code.co_consts if isinstance(const, int | float | complex)},
+        {pair for pair in pairs if pair[0] in _OPERATORS},
+    )

@@ -1,0 +1,125 @@
+"""From a Python function and example arguments to a program.
+
+The function's syntax tree is walked with real Python values for what is known and symbols for the
+rest. Operations on known values just happen, and operations on symbols emit ops.
+"""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphkit.frontend import expressions  # noqa: F401  It registers how expressions are staged.
+from graphkit.frontend.calls import call
+from graphkit.frontend.frame import Context, DeadEndError, Frame
+from graphkit.frontend.guards import Guards
+from graphkit.frontend.joins import is_number
+from graphkit.frontend.liveness import Liveness
+from graphkit.frontend.outside import External, Outside, Policy
+from graphkit.ir import Program, Sym, UnsupportedError, VerificationError, as_sym
+from graphkit.ir.builder import Builder, emit_failure
+from graphkit.ir.calling import may_overlap
+from graphkit.ir.trees import map_tree
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A program, and the record of what it was staged for. That reads `args` and `kwargs`."""
+
+    program: Program
+    outside: Outside
+
+
+def stage(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """The program of a Python function, for arguments given as types or as example values.
+
+    Numbers and arrays become inputs, also inside tuples. None, strings and functions are built in.
+    """
+    return stage_call(function, args, kwargs).program
+
+
+def stage_call(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    policy: Policy | None = None,
+) -> Staged:
+    """Stage one call. With a policy it is for `jit`, and every failure waits for the run."""
+    if not callable(function):
+        raise TypeError(f"expected a function, not {type(function).__name__}")
+    with Builder(tracing=True) as builder:
+        outside = Outside(builder, policy)
+        guards = Guards(builder, outside.examples)
+        builder.specialise = guards.specialise
+        context = Context(builder, outside)
+        nowhere = External(None, "", ())
+        frame = Frame(context, nowhere, Liveness([]), frozenset(), locate=False)
+        callee = outside.read(outside.constant(function), (), function, "function")
+        values, named = _arguments(outside, function, args, kwargs)
+        results: list[Sym] = []
+        returns = None
+        try:
+            returns = map_tree(lambda x: _result(x, results), call(frame, callee, values, named))
+        except DeadEndError:
+            pass
+        except VerificationError as error:
+            if error.at_run_time is None or policy is None:
+                if builder.location is not None:
+                    error.add_context(f"  {builder.location}    {builder.location.text}")
+                raise
+            emit_failure(error.at_run_time)
+        except RecursionError:
+            problem = "the function is nested too deeply to be compiled"
+            raise UnsupportedError(problem, "Split it up.", builder.location) from None
+        builder.symbols[:0] = guards.prologue
+        body = builder.finish(list(outside.inputs), results)
+    overlaps = [
+        (a, b)
+        for (a, x), (b, y) in itertools.combinations(_mutable(outside.examples), 2)
+        if may_overlap(x, y)
+    ]
+    name = getattr(function, "__name__", "").strip("<>") or "program"
+    return Staged(Program(body, name, returns, overlaps, outside.hidden), outside)
+
+
+def _mutable(examples: dict[Sym, Any]) -> list[tuple[Sym, Any]]:
+    return [(sym, value) for sym, value in examples.items() if sym.type.mutable]
+
+
+def _arguments(
+    outside: Outside, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    names: list[str] = []
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-ins have none.
+        pass
+    else:
+        signature.bind(*args, **kwargs)
+        names += [name for name, p in signature.parameters.items() if p.kind <= p.VAR_POSITIONAL]
+    names += [names[-1] if names else "arg"] * len(args)
+    outside.require(f"len(args) == {len(args)}")
+    outside.require(f"list(kwargs) == {list(kwargs)!r}" if kwargs else "not kwargs")
+
+    def read(source: str, name: str, value: Any) -> Any:
+        return outside.read(source, (source,), value, name, argument=True)
+
+    values = tuple(read(f"args[{at}]", names[at], value) for at, value in enumerate(args))
+    return values, {name: read(f"kwargs[{name!r}]", name, x) for name, x in kwargs.items()}
+
+
+def _result(leaf: Any, results: list[Sym]) -> Any:
+    if isinstance(leaf, Sym) or is_number(leaf):
+        results.append(as_sym(leaf))
+        return ...
+    if leaf is None or isinstance(leaf, str | np.dtype | range | type):
+        return leaf
+    raise UnsupportedError(
+        "the function returns something other than numbers and arrays",
+        "Return numbers and arrays, alone or in tuples, lists and dicts.",
+    )

@@ -1,0 +1,300 @@
+"""Staging Python's statements."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.frontend import operators
+from graphkit.frontend.branches import branch, truth, unless
+from graphkit.frontend.frame import (
+    RESULT,
+    RETURNED,
+    SKIP,
+    STOP,
+    DeadEndError,
+    Frame,
+    handles,
+    python,
+)
+from graphkit.frontend.iteration import items_of, steps_of
+from graphkit.frontend.joins import UNBOUND
+from graphkit.frontend.loops import Loop
+from graphkit.frontend.outside import is_library
+from graphkit.ir import Sym, UnsupportedError, VerificationError, dim, emit
+
+# How many times in a row `if ...: return` may take the statements after it as its `else`.
+_MAX_FOLDS = 8
+
+
+def run(frame: Frame, body: Sequence[ast.stmt], folds: int = 0) -> None:
+    """Stage statements. Those after one that may leave run only if it did not."""
+    live = frame.liveness.after
+    position = 0
+
+    def until_an_exit() -> None:
+        nonlocal position
+        while position < len(body) and frame.variables[SKIP] is False:
+            node = body[position]
+            position += 1
+            frame.context.count()
+            frame.at(node)
+            if isinstance(node, ast.If) and _leaves(node.body) and folds < _MAX_FOLDS:
+                rest, position = body[position:], len(body)
+                branch(
+                    frame,
+                    condition(frame, node.test),
+                    lambda: run(frame, node.body, folds + 1),  # noqa: B023
+                    lambda: run(frame, [*node.orelse, *rest], folds + 1),  # noqa: B023
+                    live[body[-1]],
+                )
+            else:
+                frame.stage(node)
+
+    until_an_exit()
+    while position < len(body) and frame.variables[SKIP] is not True:
+        start = position
+
+        def resume(start: int = start) -> None:
+            nonlocal position
+            position = start
+            try:
+                until_an_exit()
+            except (DeadEndError, VerificationError):
+                position = len(body)
+                raise
+
+        unless(frame, SKIP, resume, _LiveAt(lambda: live[body[position - 1]]))
+
+
+class _LiveAt:
+    """The live variables at a point that is known only once the statements have been staged."""
+
+    def __init__(self, names: Any) -> None:
+        self.names = names
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names()
+
+
+def _leaves(body: Sequence[ast.stmt]) -> bool:
+    return isinstance(body[-1], ast.Return | ast.Break | ast.Continue)
+
+
+def condition(frame: Frame, node: ast.expr) -> Any:
+    """The truth of an expression, where its value does not matter."""
+    if not isinstance(node, ast.BoolOp):
+        return truth(frame.stage(node))
+    result = condition(frame, node.values[0])
+    for operand in node.values[1:]:
+        sides = [lambda: condition(frame, operand), lambda: isinstance(node.op, ast.Or)]  # noqa: B023
+        result = branch(frame, result, *(sides if isinstance(node.op, ast.And) else sides[::-1]))  # type: ignore[arg-type]
+    return result
+
+
+def assign(frame: Frame, target: ast.expr, value: Any) -> None:
+    match target:
+        case ast.Name(name):
+            if name not in frame.names and frame.parent is not None:  # `:=` in a comprehension.
+                raise UnsupportedError("`:=` cannot be compiled here", "Write it as a loop.")
+            frame.bind(name, value)
+        case ast.Subscript(owner, index):
+            operators.set_item(frame, frame.stage(owner), frame.stage(index), value)
+        case ast.Tuple(targets) | ast.List(targets):
+            _unpack(frame, targets, value)
+        case ast.Attribute(owner, "real" | "imag" as part) if isinstance(
+            whole := frame.stage(owner), Sym
+        ):
+            getattr(whole, part)[...] = value
+        case _:
+            raise UnsupportedError(
+                "an attribute cannot be assigned to", "Return the value, or write into an array."
+            )
+
+
+def _unpack(frame: Frame, targets: list[ast.expr], value: Any) -> None:
+    stars = [at for at, target in enumerate(targets) if isinstance(target, ast.Starred)]
+    problem = f"expected {len(targets) - len(stars)} values to unpack"
+    if not stars and isinstance(value, Sym) and value.numeric.shape[:1] == (None,):
+        emit(ops.Check(dim(value, 0) == len(targets), problem, ValueError))
+        value = [value[position] for position in range(len(targets))]
+    items = items_of(value)
+    if len(items) < len(targets) - len(stars) or (not stars and len(items) > len(targets)):
+        raise VerificationError.of(ValueError(f"{problem}, got {len(items)}"))
+    for at in stars:
+        middle = slice(at, len(items) - (len(targets) - at - 1))
+        items[middle] = [frame.context.own(items[middle])]
+    for target, item in zip(targets, items):
+        assign(frame, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+@handles(ast.Assign)
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    value = frame.stage(node.value)
+    for target in node.targets:
+        assign(frame, target, value)
+
+
+@handles(ast.AnnAssign)
+def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if node.value is not None:
+        assign(frame, node.target, frame.stage(node.value))
+
+
+@handles(ast.AugAssign)
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    def updated(old: Any) -> Any:
+        return operators.binary(frame, node.op, old, frame.stage(node.value), in_place=True)
+
+    match node.target:
+        case ast.Name(name):
+            frame.bind(name, updated(frame.lookup(name)))
+        case ast.Subscript(owner, index):
+            container, key = frame.stage(owner), frame.stage(index)
+            old = operators.get_item(frame, container, key)
+            operators.set_item(frame, container, key, updated(old))
+        case ast.Attribute(owner, name):
+            old = operators.get_attribute(frame, frame.stage(owner), name)
+            if updated(old) is not old:  # An array is updated in place, and stays what it is.
+                assign(frame, node.target, None)
+
+
+@handles(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    frame.stage(node.value)
+
+
+@handles(ast.Pass)
+def _pass(frame: Frame, node: ast.Pass) -> None:
+    pass
+
+
+@handles(ast.Global)
+def _global(frame: Frame, node: ast.Global) -> None:
+    if frame.names.intersection(node.names):
+        raise UnsupportedError(
+            "a global variable cannot be assigned to", "Return the value, or write into an array."
+        )
+
+
+@handles(ast.Delete)
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Name):
+            raise UnsupportedError("only variables can be deleted", "Build a new container.")
+        frame.lookup(target.id)
+        frame.variables[target.id] = UNBOUND
+
+
+@handles(ast.Import, ast.ImportFrom)
+def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        name = node.module or "" if isinstance(node, ast.ImportFrom) else alias.name
+        module = None if getattr(node, "level", 0) else python(importlib.import_module, name)
+        if module is None or not is_library(module):
+            raise UnsupportedError("this import cannot be compiled", "Move it out of the function.")
+        if isinstance(node, ast.ImportFrom):
+            frame.bind(alias.asname or alias.name, python(getattr, module, alias.name))
+        else:
+            top = name.partition(".")[0]
+            frame.bind(
+                alias.asname or top, module if alias.asname else importlib.import_module(top)
+            )
+
+
+@handles(ast.If)
+def _if(frame: Frame, node: ast.If) -> None:
+    branch(
+        frame,
+        condition(frame, node.test),
+        lambda: run(frame, node.body),
+        lambda: run(frame, node.orelse),
+        frame.liveness.after[node],
+    )
+
+
+@handles(ast.For, ast.While)
+def _loop(frame: Frame, node: ast.For | ast.While) -> None:
+    def iterate(item: Any) -> None:
+        if isinstance(node, ast.For):
+            assign(frame, node.target, item)
+        run(frame, node.body)
+        frame.at(node)
+
+    loop = Loop(frame, node, iterate)
+    if isinstance(node, ast.For):
+        loop.run_for(steps_of(frame.stage(node.iter)))
+    else:
+        loop.run_while(lambda: condition(frame, node.test))
+    # From here on the flags speak of the enclosing loop, which only `return` has left.
+    stopped = frame.variables[STOP]
+    frame.variables[SKIP] = frame.variables[STOP] = frame.variables[RETURNED]
+    if node.orelse:
+
+        def otherwise() -> None:
+            frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
+            run(frame, node.orelse)
+
+        branch(frame, stopped, lambda: None, otherwise, frame.liveness.after[node])
+
+
+@handles(ast.Continue)
+def _continue(frame: Frame, node: ast.Continue) -> None:
+    frame.variables[SKIP] = True
+
+
+@handles(ast.Break)
+def _break(frame: Frame, node: ast.Break) -> None:
+    frame.variables |= {SKIP: True, STOP: True}
+
+
+@handles(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> None:
+    value = None if node.value is None else frame.stage(node.value)
+    frame.variables |= {SKIP: True, STOP: True, RETURNED: True, RESULT: value}
+
+
+@handles(ast.Raise)
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    error = None if node.exc is None else frame.stage(node.exc)
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = operators.Thrown(error, ())
+    if not isinstance(error, operators.Thrown):
+        raise UnsupportedError("only a new exception can be raised", 'Write raise Error("why").')
+    emit(ops.Raise(error.error, error.values))
+    raise DeadEndError
+
+
+@handles(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    def fail() -> None:
+        values = () if node.msg is None else (frame.concrete(frame.stage(node.msg)),)
+        emit(ops.Raise(AssertionError, values))
+        raise DeadEndError
+
+    if not __debug__:
+        return
+    test = condition(frame, node.test)
+    message = getattr(node.msg, "value", None) if node.msg else ""
+    if isinstance(test, Sym) and isinstance(message, str):
+        emit(ops.Check(test, message, AssertionError))
+    else:
+        branch(frame, test, lambda: None, fail)
+
+
+@handles(ast.With)
+def _with(frame: Frame, node: ast.With) -> None:
+    for item in node.items:
+        call = item.context_expr
+        is_errstate = isinstance(call, ast.Call) and frame.stage(call.func) is np.errstate
+        if not is_errstate or item.optional_vars is not None:
+            raise UnsupportedError(
+                "`with` can be compiled only for np.errstate",
+                "Do this outside the kernel, and pass in what it gives.",
+            )
+    run(frame, node.body)
