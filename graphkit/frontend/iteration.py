@@ -44,7 +44,7 @@ class Steps:
     start: Any
     stop: Any
     step: Any = 1
-    item: Callable[[Any], Any] = lambda i: i  # noqa: E731
+    item: Callable[[Any], Any] = lambda i: i
     flat: bool = True
     """Whether no item is `Nested` or `Filtered`."""
     unrolled: bool = False
@@ -81,7 +81,7 @@ def as_index(value: Any) -> Any:
     """`operator.index(value)`."""
     if not isinstance(value, Sym):
         return python(lambda: range(value).stop)
-    if value.ndim or value.numeric.kind not in "iu" and not ops.elementwise.is_weak(value):
+    if value.ndim or (value.numeric.kind not in "iu" and not ops.elementwise.is_weak(value)):
         raise VerificationError.of(TypeError(f"{value.type} cannot be interpreted as an integer"))
     if value.numeric.kind in "fc":
         raise VerificationError.of(TypeError("a float cannot be interpreted as an integer"))

@@ -28,6 +28,7 @@ from graphkit.frontend.guards import NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
 from graphkit.frontend.joins import (
     UNBOUND,
+    Absent,
     Maybe,
     MismatchError,
     fill,
@@ -172,12 +173,15 @@ class Loop:
         memory[key], builder.location = forms, location
         extra = [] if going is None else [going]
         body = builder.extend(body, lambda: [*take(wider, ends), *extra])
-        results = iter(unpack(emit(make(take(wider, starts), body))))
+        loop = emit(make(take(wider, starts), body))
+        results = iter(unpack(loop))
         frame.variables = {
             name: x for name, x in before.items() if name in self.live or name[0] == "$"
         }
         for name, form in wider.items():
-            frame.bind(name, fill_from(form, results))
+            value = fill_from(form, results)
+            assigns = not isinstance(ends[name], Maybe | Absent) and loop.op.always_runs()
+            frame.bind(name, value.value if assigns and isinstance(value, Maybe) else value)
 
     def _stage_body(
         self,

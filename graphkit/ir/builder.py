@@ -16,7 +16,13 @@ from graphkit.ir.aliases import Aliases, History
 from graphkit.ir.blocks import Block
 from graphkit.ir.constraints import Dimension
 from graphkit.ir.core import ArrayConst, Check, Const, Dim, MakeTuple, Project, Raise, constant
-from graphkit.ir.errors import ConstraintError, GraphkitError, Location, UnsupportedError, VerificationError
+from graphkit.ir.errors import (
+    ConstraintError,
+    GraphkitError,
+    Location,
+    UnsupportedError,
+    VerificationError,
+)
 from graphkit.ir.inference import Equations, infer
 from graphkit.ir.op import INPUT, Op
 from graphkit.ir.symbol import (
@@ -55,6 +61,8 @@ class Builder:
         """Whether the running code is a user's traced function, and not a pass."""
         self.specialise: Callable[[Sym], Any] | None = None
         """Gives the value of a symbol, and guards the program on it."""
+        self.sketch: Callable[[Op], Sym] | None = None
+        """While a pattern is being read, it takes each op on the pattern's variables, unchecked."""
         self.folding = False
         self.location: Location | None = None
         self.comparisons: weakref.WeakValueDictionary[int, Comparison]
@@ -180,6 +188,8 @@ def emit(op: Op) -> Sym:
     builder = active_builder.get() or current_builder()
     for operand in op.inputs:
         if type(operand) is not Sym or operand.scope.builder is not builder:
+            if builder.sketch is not None:
+                return builder.sketch(op)
             op = op.map_inputs(lambda value: builder.require_visible(as_sym(value)))
             break
     memo = op._types

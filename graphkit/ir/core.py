@@ -10,11 +10,12 @@ from graphkit.ir.constraints import BOOLEAN, INTEGER, ArrayOf
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.fields import Operand, Operands, mixed, operand, operands
 from graphkit.ir.op import Op
-from graphkit.ir.symbol import Sym
+from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
 from graphkit.ir.types import (
     Array,
     NDArray,
     Scalar,
+    Shape,
     TupleType,
     Type,
     index,
@@ -29,6 +30,18 @@ class Total(Op):
 
     def may_fail(self) -> bool:
         return False
+
+
+class Sized(Op):
+    """The family of ops that can tell a dynamic dimension of their result without running."""
+
+    def size_of(self, axis: int) -> int | Sym | None:
+        """The size of `axis` as a Python int, emitting what that takes, or None."""
+        return None
+
+    def narrowed(self, shape: Shape) -> Sym | None:
+        """Emit the same view with these static dimensions, checking them, or return None."""
+        return None
 
 
 class Const(Total):
@@ -117,7 +130,7 @@ class Project(Total):
         return made.items[self.position] if isinstance(made, MakeTuple) else None
 
 
-class Copy(Total):
+class Copy(Total, Sized):
     """A new array with the same contents, in NumPy's memory `order`."""
 
     array: Operand = operand(ArrayOf())
@@ -125,6 +138,9 @@ class Copy(Total):
 
     def infer(self) -> Type:
         return self.array.type
+
+    def size_of(self, axis: int) -> Any:
+        return IMPLEMENTATIONS[len](self.array, axis)
 
     def evaluate(self, array: NDArray) -> NDArray:
         return array.copy(self.order)
@@ -151,15 +167,7 @@ class Dim(Total):
         return size
 
 
-class Sized(Op):
-    """The family of ops that can tell a dynamic dimension of their result without running."""
-
-    def size_of(self, axis: int) -> int | Sym | None:
-        """The size of `axis` as a Python int, emitting what that takes, or None."""
-        return None
-
-
-class ShapeCast(Op):
+class ShapeCast(Sized):
     """The same array with more or fewer of its dimensions static. It checks the new ones."""
 
     array: Operand = operand(ArrayOf(), reads=False, aliased=True)
@@ -176,13 +184,26 @@ class ShapeCast(Op):
     def may_fail(self) -> bool:
         return not refines(self.array.type, self.type)
 
+    def size_of(self, axis: int) -> Any:
+        return IMPLEMENTATIONS[len](self.array, axis)
+
     def evaluate(self, array: NDArray) -> NDArray:
         if not self.type.accepts(array):
             raise ConstraintError(f"expected {self.type}, got {type_of(array)}")
         return array
 
     def simplify(self) -> Sym | None:
-        return None if self.may_fail() else self.array
+        if not self.may_fail():
+            return self.array
+        made = self.array.op
+        self.infer()  # Its operand may have become more static, and no longer fit.
+        return made.narrowed(self.type.shape) if isinstance(made, Sized) else None
+
+    def narrowed(self, shape: Shape) -> Sym | None:
+        from graphkit.ir.builder import emit
+
+        sizes = tuple(old if new is None else new for old, new in zip(self.type.shape, shape))
+        return emit(ShapeCast(self.array, Array(self.type.dtype, sizes)))
 
 
 class Check(Op):
@@ -216,6 +237,8 @@ class Raise(Op):
 
 def static_shape(sizes: tuple[int | Sym, ...]) -> tuple[int | None, ...]:
     """The shape that `sizes` gives: an int is static, and a symbol is dynamic."""
+    if len(sizes) > 64 or any(type(size) is int and abs(size) >= 2**63 for size in sizes):
+        raise VerificationError.of(ValueError("NumPy has no arrays of such a shape"))
     for size in sizes:
         if isinstance(size, Sym):
             valid = isinstance(size.type, Scalar) and size.type.kind in INTEGER.kinds

@@ -41,7 +41,10 @@ def structure(program: Program) -> Hashable:
     numbers: dict[Sym, _Reference] = {}
     body = _encode(program.body, numbers, lambda sym: sym.type, exact_key)
     overlaps = frozenset(frozenset((numbers[a], numbers[b])) for a, b in program.overlaps)
-    hidden = frozenset((numbers[sym], exact_key(x)) for sym, x in program.hidden.items())
+    hidden = frozenset(
+        (numbers[sym], exact_key(x.bit_generator.state if hasattr(x, "bit_generator") else x))
+        for sym, x in program.hidden.items()
+    )
     returned = program.pack([...] * len(program.results))
     return body, exact_key(returned), overlaps, hidden
 

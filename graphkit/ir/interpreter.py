@@ -21,10 +21,10 @@ def interpret(program: Program, /, *args: Any, **kwargs: Any) -> Any:
     """Run `program` one statement at a time. Floating-point warnings are off, as in kernels."""
     values = Signature(program).bind(args, kwargs)
     with np.errstate(all="ignore"):
-        return program.pack(_Interpreter().run(program.body, *values))
+        return program.pack(Interpreter().run(program.body, *values))
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self) -> None:
         self.values: dict[Sym, Any] = {}
         self.lowerings: dict[Sym, Program | None] = {}
@@ -37,7 +37,7 @@ class _Interpreter:
             if sym.type is unit:
                 value = ()
             elif not sym.type.accepts(value):
-                raise VerificationError(f"{format_statement(sym)} gave {value!r}")
+                raise VerificationError(f"{format_statement(sym, brief=True)} gave {value!r}")
             values[sym] = value
         return tuple(values[sym] for sym in block.results)
 
@@ -66,7 +66,7 @@ class _Interpreter:
         shares = isinstance(result, np.ndarray) and result.base is not None and not exposed
         if shares and any(np.may_share_memory(result, array) for array in guarded):
             raise VerificationError(
-                f"{format_statement(sym)} gave a view of an operand; "
+                f"{format_statement(sym, brief=True)} gave a view of an operand; "
                 "copy it, or declare operand(aliased=True)"
             )
         return result

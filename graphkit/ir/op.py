@@ -66,6 +66,8 @@ class Op:
     """For an observable op: a repeat with the same operands adds nothing."""
     commutative: ClassVar[bool] = False
     """Whether its two operands can be swapped."""
+    exclusive: ClassVar[bool] = False
+    """Whether at most one of its blocks runs."""
     variadic_flows: ClassVar[bool] = False
     """Whether it stays valid when all the positions of one of its `flows` are removed."""
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeAlias, dataclass_transform
 import numpy as np
 
 from graphkit.ir import registry
+from graphkit.ir.errors import VerificationError
 from graphkit.ir.trees import exact_key
 
 DType: TypeAlias = np.dtype[Any]
@@ -131,6 +132,8 @@ class Array(Numeric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if len(self.shape) > 64 or any(isinstance(n, int) and n >= 2**63 for n in self.shape):
+            raise VerificationError.of(ValueError("NumPy has no arrays of such a shape"))
         for size in self.shape:
             if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
                 raise TypeError(f"a dimension is an int of at least 0 or None, not {size!r}")

@@ -43,6 +43,11 @@ _LARGEST_SAMPLE = 4_000_000
 class Invocation(Op):
     """The family of ops that call a Python function, and check that it gives the `type`."""
 
+    def verify(self) -> None:
+        args, kwargs = self.args, self.kwargs  # type: ignore[attr-defined]
+        if not isinstance(args, tuple) or not isinstance(kwargs, dict) or "out" in kwargs:
+            raise VerificationError("args must be a tuple, and kwargs a dict without `out`")
+
     def checked(self, name: str, result: Any) -> Any:
         expected: Type = self.type  # type: ignore[attr-defined]
         if expected is unit:
@@ -79,10 +84,9 @@ class Call(Invocation):
     type: Type
 
     def verify(self) -> None:
-        if self.function not in functions.PURE or functions.function_named(self.function) is None:
+        if self.function not in functions.PURE:
             raise VerificationError(f"np.{self.function} is not in the table of pure functions")
-        if not isinstance(self.kwargs, dict) or not isinstance(self.args, tuple):
-            raise VerificationError("args must be a tuple, and kwargs a dict")
+        super().verify()
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = functions.function_named(self.function)

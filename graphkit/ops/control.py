@@ -153,7 +153,7 @@ class If(Op):
     condition: Operand = operand(BOOLEAN)
     then: Block = block(inputs=(), repeats=False)
     otherwise: Block = block(inputs=(), repeats=False)
-    variadic_flows = True
+    exclusive = variadic_flows = True
 
     def infer(self) -> Type:
         if len(self.then.results) != len(self.otherwise.results):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ from graphkit.ir import (
     index,
     mixed,
     operand,
-    type_of,
 )
 from graphkit.ir.constraints import NUMERIC
 from graphkit.ir.core import Copy, Sized, static_shape
@@ -109,7 +109,9 @@ class Arange(Op):
             raise VerificationError.of(ZeroDivisionError("division by zero"))
         if all(type(bound) is int for bound in self.bounds):
             return Array(self.dtype, (len(range(start, stop, step)),))
-        return type_of(self.evaluate(self.bounds))
+        length = (stop - start) / step
+        finite = isinstance(length, float) and abs(length) < 2**62
+        return Array(self.dtype, (max(math.ceil(length), 0) if finite else None,))
 
     def may_fail(self) -> bool:
         return isinstance(self.bounds[2], Sym) or self.dtype != np.int64

@@ -173,6 +173,11 @@ class ApplyUfunc(Elementwise):
     ufunc: np.ufunc
     values: Operands = operands()
 
+    def verify(self) -> None:
+        ufunc = self.ufunc
+        if ufunc.nout != 1 or ufunc.signature is not None or len(self.values) != ufunc.nin:
+            raise VerificationError(f"it takes an elementwise ufunc and its {ufunc.nin} operands")
+
     def evaluate(self, values: tuple[Any, ...]) -> Any:
         return self.ufunc(*values)
 

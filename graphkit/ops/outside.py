@@ -29,6 +29,13 @@ from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.calls import Invocation, as_arguments, invoke
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
+_DRAWS = """
+    beta binomial chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric
+    integers laplace logistic lognormal logseries multinomial multivariate_hypergeometric
+    multivariate_normal negative_binomial noncentral_chisquare noncentral_f normal pareto
+    permutation permuted poisson power random rayleigh shuffle standard_cauchy standard_exponential
+    standard_gamma standard_normal standard_t triangular uniform vonmises wald weibull zipf
+"""
 
 
 def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,8 +82,8 @@ class Draw(Invocation):
     shuffled: OptionalOperand = operand(ArrayOf(), default=None, writes=True)
 
     def verify(self) -> None:
-        known = callable(getattr(np.random.Generator, self.method, None))
-        if not known or self.method.startswith("_") or self.method in ("spawn", "bytes"):
+        super().verify()
+        if self.method not in _DRAWS.split():
             raise VerificationError(f"a Generator's {self.method} cannot be compiled")
 
     def evaluate(self, generator: Any, args: Any, kwargs: Any, shuffled: Any) -> Any:
@@ -112,6 +119,9 @@ class Opaque(Invocation):
     kwargs: dict[str, Any] = mixed(writes=True, aliased=True)
     type: Type
     observable = True
+
+    def verify(self) -> None:
+        """Any arguments will do: all of them count as written."""
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(self.function, "__name__", "the function")

@@ -124,7 +124,7 @@ class Round(Op):
     digits: int | None = None
 
     def infer(self) -> Type:
-        return sampled_type(self)
+        return sampled_type(self if self.digits is None else self.replace(digits=0))
 
     def evaluate(self, x: Any) -> Any:
         return round(x, self.digits)

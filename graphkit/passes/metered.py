@@ -8,7 +8,7 @@ from typing import Any
 
 from graphkit.ir import Block, GraphkitError, Program, Sym
 from graphkit.ir.calling import Signature
-from graphkit.ir.interpreter import _Interpreter
+from graphkit.ir.interpreter import Interpreter
 from graphkit.passes.compare import Outcome, observe
 
 
@@ -16,7 +16,7 @@ class StepLimitError(GraphkitError):
     """A program did more work than it was allowed."""
 
 
-class MeteredRun(_Interpreter):
+class MeteredRun(Interpreter):
     """One run of a program on copies of the arguments, within a `limit` on its work.
 
     `work` counts blocks entered and elements computed, `values` has the last value of each symbol,

@@ -17,7 +17,7 @@ import numpy as np
 from graphkit.ir import Array, Block, GraphkitError, Program, Scalar, Sym, Type, as_sym
 from graphkit.ir.builder import Builder
 from graphkit.ir.calling import may_overlap
-from graphkit.ir.interpreter import _Interpreter
+from graphkit.ir.interpreter import Interpreter
 from graphkit.passes.compare import copy_arguments
 from graphkit.testing.choices import Choices
 
@@ -51,7 +51,7 @@ def is_exact(value: Any) -> bool:
     return bool(((abs(finite) <= limit) & (finite * grid % 1 == 0)).all())
 
 
-class _Monitor(_Interpreter):
+class _Monitor(Interpreter):
     """Runs statements as they are emitted, and refuses what a right pass might change."""
 
     def __init__(self, rounded: set[Sym]) -> None:
