@@ -204,6 +204,6 @@ class _Edit(Transformer):
         if value is None and isinstance(sym.type, Array):
             shape = [1 if size is None else size for size in sym.type.shape]
             value = np.broadcast_to(np.ones((), sym.dtype), shape)
-        if not isinstance(sym.type, Scalar | Array) or np.size(value) > _MAX_CONSTANT_SIZE:
+        if not isinstance(sym.type, Scalar | Array) or np.asarray(value).size > _MAX_CONSTANT_SIZE:
             raise GraphkitError(f"nothing can stand in for {sym}")
         return value

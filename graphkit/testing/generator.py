@@ -8,6 +8,7 @@ Results that are rounded anyway are kept apart as `inexact`, and never decide an
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -26,9 +27,8 @@ Step: TypeAlias = Callable[["Generator"], Any]
 _ATTEMPTS = 3
 _MAX_SIZE = 256
 _MAX_BLOCK_RUNS = 300
-_MAX_RESULTS = 6
 # What NumPy and the builder raise for operands that an op does not take.
-_REFUSALS = (GraphkitError, ArithmeticError, LookupError, TypeError, ValueError)
+_REFUSALS = (GraphkitError, ArithmeticError, LookupError, TypeError, ValueError, Warning)
 
 
 class Unfit(GraphkitError):
@@ -80,8 +80,10 @@ class _Monitor(Interpreter):
         saved = [(array, array.copy()) for array in arrays if array.flags.writeable]
         self.runs = 0
         try:
-            # An invalid operation may be a cast of NaN, whose result NumPy leaves open.
-            with np.errstate(all="ignore", invalid="raise", over="raise"):
+            with warnings.catch_warnings(), np.errstate(all="ignore", invalid="warn", over="raise"):
+                warnings.simplefilter("error")
+                # A NaN is welcome, but NumPy leaves open what casting one gives.
+                warnings.filterwarnings("ignore", "invalid value encountered in (?!cast)")
                 self.run(statements)
         except _REFUSALS:
             for array, contents in saved:
@@ -112,7 +114,8 @@ class Generator:
             self._builder.declare_inputs(inputs, overlaps)
             self._monitor.values.update(zip(inputs, copy_arguments(tuple(args))))
             self.exact += inputs
-            self.fill(self.max_steps)
+            for _ in range(self.max_steps):
+                self.choices.grouped(self._step_or_not)
             body = self._builder.finish(inputs, self._results())
         return Program(body, "random", None, overlaps)
 
@@ -126,21 +129,17 @@ class Generator:
             for sym in symbols
             if sym in offered and (sym not in used or history.written(history.aliases.roots(sym)))
         ]
-        results = [sym for sym in unseen[-_MAX_RESULTS:] if not self.choices.one_in(8)]
+        results = [sym for sym in unseen if not self.choices.one_in(8)]
         return [*results, self.pick()] if self.choices.one_in(4) else results
 
     def fill(self, most: int) -> None:
         """Take at least one step and at most `most`."""
+        for _ in range(1 + self.choices.below(most)):
+            self._step()
 
-        def another() -> bool:
-            if wanted := self.choices.below(max(most // 2, 1) + 1) > 0:
-                self._step()
-            return wanted
-
-        self.choices.grouped(self._step)
-        for _ in range(most - 1):
-            if not self.choices.grouped(another):
-                break
+    def _step_or_not(self) -> None:
+        if self.choices.below(8):
+            self._step()
 
     def _step(self) -> None:
         builder = self._builder

@@ -11,8 +11,8 @@ import numpy as np
 from graphkit.ir import Program, Scalar
 from graphkit.testing.arguments import draw_arguments
 from graphkit.testing.choices import Choices
+from graphkit.testing.families import FAMILIES, user_step
 from graphkit.testing.generator import Generator
-from graphkit.testing.steps import FAMILIES, user_step
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -41,7 +41,7 @@ def programs(
     without: Collection[str] = (),
     dtypes: Iterable[Any] | None = None,
     ops: Iterable[Callable[..., Any]] = (),
-    max_steps: int = 12,
+    max_steps: int = 16,
     max_depth: int = 3,
 ) -> SearchStrategy[Case]:
     """A Hypothesis strategy of valid programs with arguments.

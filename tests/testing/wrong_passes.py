@@ -30,19 +30,17 @@ class MergeAcrossWrites(gk.Transformer):
 
 @wrong
 class HoistFromEmptyLoop(gk.Transformer):
-    """A loop that never runs does not write."""
+    """What a loop would do may fail where the loop never runs."""
 
     def before_blocks(self, sym, op):
-        if isinstance(op, For):
-            for inner, made in op.body:
-                local = [x for x in made.inputs if x.scope is op.body.scope]
-                constant = all(isinstance(x.op, Const) for x in local)
-                if isinstance(made, Store | Assign) and constant and self.is_alone(op.body, inner):
-                    gk.emit(made.map_inputs(lambda x: gk.constant(x) if x in local else self[x]))
-
-    def is_alone(self, body, write):
-        touches = self.program.aliases.footprint
-        return not any(touches(x).conflicts(touches(write)) for x, _ in body if x is not write)
+        if not isinstance(op, For):
+            return None
+        aliases, hoisted = self.program.aliases, set()
+        for inner, made in op.body:
+            invariant = all(x in hoisted or x.scope is not op.body.scope for x in made.uses)
+            if invariant and not aliases.footprint(inner).conflicts(aliases.footprint(sym)):
+                hoisted.add(inner)
+                self.mirror(inner)
 
 
 @wrong
