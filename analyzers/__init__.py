@@ -1,1 +1,36 @@
-"""To be filled."""
+"""Passes and functions that learn facts about programs."""
+
+from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
+from graphkit.analyzers.affine import Affine
+from graphkit.analyzers.aliasing import Aliasing
+from graphkit.analyzers.cost import CostEstimate
+from graphkit.analyzers.dependence import Dependence, DependenceAnalyzer, Dependences
+from graphkit.analyzers.graphs import to_networkx
+from graphkit.analyzers.liveness import Liveness
+from graphkit.analyzers.ordering import Ordering, critical_path
+from graphkit.analyzers.paths import backward_slice, between, data_path, forward_slice
+from graphkit.analyzers.ranges import Interval, RangeAnalyzer
+from graphkit.analyzers.uses import Uses
+
+__all__ = [
+    "Access",
+    "AccessPatternAnalyzer",
+    "AccessPatterns",
+    "Affine",
+    "Aliasing",
+    "CostEstimate",
+    "Dependence",
+    "DependenceAnalyzer",
+    "Dependences",
+    "Interval",
+    "Liveness",
+    "Ordering",
+    "RangeAnalyzer",
+    "Uses",
+    "backward_slice",
+    "between",
+    "critical_path",
+    "data_path",
+    "forward_slice",
+    "to_networkx",
+]

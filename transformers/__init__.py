@@ -1,17 +1,23 @@
 """The standard passes that rewrite programs."""
 
+from graphkit.transformers.code_motion import LoopInvariantCodeMotion
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.constant_folding import ConstantFolding
+from graphkit.transformers.copy_elision import CopyElision
 from graphkit.transformers.dead_code import DeadCode
 from graphkit.transformers.lowering import Lower
 from graphkit.transformers.powers import ExpandPowers
 from graphkit.transformers.simplify import Simplify
+from graphkit.transformers.unrolling import Unroll
 
 __all__ = [
     "CommonSubexpressions",
     "ConstantFolding",
+    "CopyElision",
     "DeadCode",
     "ExpandPowers",
+    "LoopInvariantCodeMotion",
     "Lower",
     "Simplify",
+    "Unroll",
 ]

@@ -1,4 +1,4 @@
-"""Compute each value once."""
+"""Compute each value once, and check each condition once."""
 
 from __future__ import annotations
 
@@ -6,40 +6,48 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from graphkit.ir import Array, Block, Op, Program, Sym
+from graphkit.ops import Check
 from graphkit.passes import Transformer
 
 
 class CommonSubexpressions(Transformer):
     """Reuse an earlier statement with the same op, unless a write has come between the two."""
 
-    def preprocess(self, program: Program) -> None:
-        self._available: dict[Hashable, Sym] = {}
-        self._added: list[Hashable] = []
+    _RUN_STATE = (*Transformer._RUN_STATE, "_available")
 
-    def postprocess(self, program: Program) -> None:
-        del self._available, self._added
+    def preprocess(self, program: Program) -> None:
+        self._available: list[dict[Hashable, Sym]] = []  # For each open block, innermost first.
 
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
-        outer = len(self._added)
-        results = self.inline(block, *inputs)
-        for key in self._added[outer:]:
-            self._available.pop(key, None)
-        del self._added[outer:]
-        return results
+        self._available.insert(0, {})
+        try:
+            return self.inline(block, *inputs)
+        finally:
+            del self._available[0]
 
     def transform(self, sym: Sym, op: Op) -> Any:
         if op.blocks or op.has_writes or (op.observable and not op.idempotent):
             return None
-        key = op.key()
-        earlier = self._available.get(key)
-        if earlier is None and op.commutative:
-            earlier = self._available.get(op.with_inputs(op.inputs[::-1]).key())
-        if earlier is not None and self._reusable(sym, op, earlier):
+        key = _key(op)
+        if (earlier := self._find(key, sym, op)) is not None:
             self.hits["merged"] += 1
             return earlier
-        self._added.append(key)
-        new = self._available[key] = self.mirror(sym, op)
+        new = self._available[0][key] = self.mirror(sym, op)
         return new
+
+    def earlier(self, sym: Sym, op: Op) -> Sym | None:
+        """A new symbol that already holds what `op` would give in the place of `sym`."""
+        return self._find(_key(op), sym, op)
+
+    def remember(self, op: Op, value: Sym) -> None:
+        """Reuse `value` for `op` in the rest of this block."""
+        self._available[0][_key(op)] = value
+
+    def _find(self, key: Hashable, sym: Sym, op: Op) -> Sym | None:
+        for table in self._available:
+            if (earlier := table.get(key)) is not None:
+                return earlier if self._reusable(sym, op, earlier) else None
+        return None
 
     def _reusable(self, sym: Sym, op: Op, earlier: Sym) -> bool:
         if earlier.definition is None:
@@ -52,3 +60,13 @@ class CommonSubexpressions(Transformer):
         # The base class copies an array that must stay new, which beats computing it again.
         computed = isinstance(sym.type, Array) and len(reads) > 1 and not aliases
         return computed or self.can_share(sym, earlier)
+
+
+def _key(op: Op) -> tuple[Any, ...]:
+    if op.commutative:
+        a, b = op.inputs
+        if len(op.fields) == 2:
+            return (type(op), a, b) if a.time < b.time else (type(op), b, a)
+        return op.key() if a.time < b.time else op.with_inputs((b, a)).key()
+    # Once one check has passed, another of the same condition will, whatever its message.
+    return (Check, op.condition) if type(op) is Check else op.key()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphkit.ir import Op, Sym, VerificationError
+from graphkit.ir import Op, Sym, Type, VerificationError
 from graphkit.ir.builder import fold
 from graphkit.passes import Transformer
 
@@ -13,14 +13,18 @@ class ConstantFolding(Transformer):
     """Evaluate scalar ops on constants, and let each op `simplify` itself."""
 
     def transform(self, sym: Sym, op: Op) -> Any:
-        value = fold(op, sym.type)
-        if value is None:
-            try:
-                value = op.simplify()
-            except VerificationError as error:
-                if error.at_run_time is None:
-                    raise
-                return None  # It is certain to fail, and does so if the program gets here.
+        value = folded(op, sym.type)
         if value is not None:
             self.hits["folded"] += 1
         return value
+
+
+def folded(op: Op, type: Type) -> Any:
+    """The constant that `op` gives, or else what it simplifies to, or None."""
+    value = fold(op, type)
+    try:
+        return op.simplify() if value is None else value
+    except VerificationError as error:
+        if error.at_run_time is None:
+            raise
+        return None  # It is certain to fail, and does so if the program gets here.

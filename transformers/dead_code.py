@@ -7,8 +7,8 @@ a loop goes too.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit.ir import Block, Flow, Op, Program, Sym, TupleType, unpack
@@ -22,6 +22,7 @@ class _Marker:
         self.parent: dict[Sym, Sym] = {}
         self.writers: defaultdict[Sym, list[Sym]] = defaultdict(list)
         self.flow_into: dict[Any, tuple[Sym, Flow]] = {}  # By block input, or by (op, output).
+        self.owners: list[Sym] = []
         self.live: set[Sym] = set()
         self.live_flows: set[tuple[Sym, Flow]] = set()
         self.pending = [*program.inputs]
@@ -44,6 +45,7 @@ class _Marker:
                 for root in self.aliases.all_roots(op.effects().writes):
                     self.writers[root].append(sym)
             if op.blocks:
+                self.owners.append(sym)
                 for flow in _prunable(op):
                     for key in (*flow.targets(op), (sym, flow.output)):
                         self.flow_into[key] = sym, flow
@@ -94,16 +96,19 @@ def _prunable(op: Op) -> Sequence[Flow]:
 class DeadCode(Transformer):
     """Delete unused statements and carried values, and writes that nothing can read."""
 
-    def preprocess(self, program: Program) -> None:
+    _RUN_STATE = (*Transformer._RUN_STATE, "_marks")
+
+    def process(self, program: Program) -> Program:
         self._marks = _Marker(program)
+        live = self._marks.live
+        deleted = sum(sym not in live for sym, _ in program.walk())
+        pruned = sum(len(self._dead_flows(sym)) for sym in self._marks.owners if sym in live)
+        self.hits += Counter({"deleted": deleted, "dead carried values": pruned})
+        return super().process(program) if deleted or pruned else program
 
-    def postprocess(self, program: Program) -> None:
-        del self._marks
-
-    def transform_statements(self, symbols: Any) -> None:
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
         live = self._marks.live
         kept = [sym for sym in symbols if sym in live]
-        self.hits["deleted"] += len(symbols) - len(kept)
         start = 0
         for position, sym in enumerate(kept):
             if sym.op.blocks and (dead := self._dead_flows(sym)):

@@ -1,21 +1,36 @@
 """The base classes of passes, patterns, pipelines and their reports."""
 
 from graphkit.passes.base import Pass, Remark, analyze
+from graphkit.passes.dataflow import Dataflow, Facts
+from graphkit.passes.flags import Flagged, FlagPropagation
+from graphkit.passes.miscompile import MiscompileError
+from graphkit.passes.patterns import Match, Pattern, Rule, rule
 from graphkit.passes.pipeline import Pipeline
 from graphkit.passes.report import Report, Step
+from graphkit.passes.rewriter import Rewriter
 from graphkit.passes.transformer import Transformer
 from graphkit.passes.traversal import DELETE, SKIP, ReverseTraversal, Traversal
 
 __all__ = [
     "DELETE",
     "SKIP",
+    "Dataflow",
+    "Facts",
+    "FlagPropagation",
+    "Flagged",
+    "Match",
+    "MiscompileError",
     "Pass",
+    "Pattern",
     "Pipeline",
     "Remark",
     "Report",
     "ReverseTraversal",
+    "Rewriter",
+    "Rule",
     "Step",
     "Transformer",
     "Traversal",
     "analyze",
+    "rule",
 ]

@@ -1,0 +1,56 @@
+"""A program as a networkx graph, for the algorithms and the drawing tools that take one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from graphkit.analyzers.uses import Uses
+from graphkit.ir import Program, Sym
+from graphkit.passes import analyze
+from graphkit.passes.flow_graph import FlowGraph, Node
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+def to_networkx(program: Program, *, control: bool = False) -> nx.DiGraph[Sym]:
+    """A node for each symbol, and an edge to each one that depends on it. Loops make cycles.
+
+    Nodes have `label`, `op`, `type`, `location`, `depth` and `parent`, the statement whose block
+    holds them. An edge's `kinds` is a set of "value", "memory" and, if asked for, "control". A
+    memory edge leads from a write to the reads and the writes that may come next.
+    """
+    import networkx as nx
+
+    flow, uses = analyze(program, FlowGraph), analyze(program, Uses)
+    graph: nx.DiGraph[Sym] = nx.DiGraph(name=program.name)
+    for sym in program.body.defined():
+        owners = uses.enclosing(sym)
+        place = {"depth": len(owners), "parent": owners[-1] if owners else None}
+        graph.add_node(
+            sym, label=sym.name, op=sym.op, type=sym.type, location=sym.location, **place
+        )
+    for node, edges in flow.edges.items():
+        target = node if isinstance(node, Sym) else node.writer
+        for origin, kind, _ in edges if target is not None else ():
+            for source in _symbols(flow, origin) if control or kind != "control" else ():
+                if origin is not target or isinstance(node, Sym):
+                    graph.add_edge(source, target)
+                    graph.edges[source, target].setdefault("kinds", set()).add(kind)
+    return graph
+
+
+def _symbols(flow: FlowGraph, start: Node) -> Iterator[Sym]:
+    """The symbols that stand behind a node: itself, its writer, or those of what it merges."""
+    seen, pending = {start}, [start]
+    while pending:
+        node = pending.pop()
+        sym = node if isinstance(node, Sym) else node.writer
+        if sym is not None:
+            yield sym
+            continue
+        for source, _, _ in flow.edges[node]:
+            if source not in seen:
+                seen.add(source)
+                pending.append(source)

@@ -1,0 +1,317 @@
+"""Patterns and rules, written as Python expressions.
+
+A pattern's function is called once, on terms: symbols with no type, whose operators build a tree of
+ops and emit nothing. Matching walks that tree and the IR side by side, and backtracks over the two
+orders of each commutative op. It sees through symbols by `definition`, so never across a write.
+"""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import math
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from graphkit.ir import Op, PassError, Program, Sym, constant
+from graphkit.ir.builder import Builder
+from graphkit.ir.op import INPUT
+from graphkit.ir.trees import exact_key
+from graphkit.ops import ApplyUfunc, Const, MatMul
+from graphkit.ops.elementwise import UFUNC_OPS
+from graphkit.passes.base import analyze
+from graphkit.passes.traversal import Traversal
+
+
+class _Term(Sym):
+    """A variable, if it has a name, or else an op on other terms."""
+
+    __slots__ = ()
+
+    def __init__(self, op: Op, name: str = "") -> None:
+        self.op, self.name = op, name
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise (AttributeError(name) if name.startswith("__") else _untyped())
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Sym:
+        if method != "__call__" or kwargs:
+            raise _untyped()
+        kind: Any = MatMul if ufunc.__name__ == "matmul" else UFUNC_OPS.get(ufunc)
+        return _Term(ApplyUfunc(ufunc, args) if kind is None else kind(*args))
+
+    def __matmul__(self, other: Any) -> Sym:
+        return _Term(MatMul(self, other))
+
+    def __repr__(self) -> str:
+        return self.name or repr(self.op)
+
+
+def _untyped() -> PassError:
+    return PassError(
+        "a pattern's variables have no type or shape, which this expression needs; "
+        "write the op itself, with variables for its parameters, as in ops.Sum(x, axes)"
+    )
+
+
+def _add_operators(kind: Any) -> None:
+    name = kind.operator.__name__.strip("_")
+    setattr(_Term, f"__{name}__", lambda *operands: _Term(kind(*operands)))
+    if hasattr(Sym, f"__r{name}__"):
+        setattr(_Term, f"__r{name}__", lambda right, left: _Term(kind(left, right)))
+
+
+for _kind in UFUNC_OPS.values():
+    if _kind.operator is not None:
+        _add_operators(_kind)
+
+
+class Match(dict[str, Any]):
+    """What each variable stands for, by name."""
+
+    root: Sym
+    """The statement that the whole pattern matched."""
+    inner: tuple[Sym, ...]
+    """The other statements that its ops matched."""
+
+
+class Pattern:
+    """An expression to look for, such as `Pattern(lambda a, b, c: a * b + c)`.
+
+    A number matches any constant of that value. A variable matches any operand or parameter, and
+    the same one each time that it appears. Those named in `constants` match only constants, and
+    stand for their numbers. `when` is a further condition: a function of any of the variables, by
+    name, and of `root`. With `single_use`, the inner ops may have no users outside the match.
+    """
+
+    def __init__(
+        self,
+        expression: Callable[..., Any],
+        *,
+        when: Callable[..., Any] | None = None,
+        constants: Iterable[str] = (),
+        single_use: bool = False,
+    ) -> None:
+        self.variables = tuple(inspect.signature(expression).parameters)
+        with Builder() as builder:
+            builder.sketch = _Term
+            tree = _op_of(expression(*(_Term(INPUT, name) for name in self.variables)))
+        if tree is None or "root" in self.variables:
+            raise PassError("a pattern must be an op on its variables, and none may be named root")
+        self.op: Op = tree
+        self.constants = frozenset([constants] if isinstance(constants, str) else constants)
+        self._require_variables(self.constants, "constants")
+        self.single_use = single_use
+        self._when = None if when is None else self.bind(when)
+
+    def _require_variables(self, names: Iterable[str], where: str) -> None:
+        if unknown := sorted(set(names) - {"root", *self.variables}):
+            raise PassError(
+                f"{where} names {unknown[0]}, but the pattern has only {self.variables}"
+            )
+
+    def bind(self, function: Callable[..., Any]) -> Callable[[Match], Any]:
+        """A function of some variables, by name, and of `root`, as a function of a match."""
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in parameters if p.default is p.empty or p.name in self.variables]
+        self._require_variables(names, getattr(function, "__name__", "a function"))
+        return lambda match: function(**{n: match.root if n == "root" else match[n] for n in names})
+
+    def find(self, program: Program) -> Iterator[Match]:
+        """A match for each statement that has one, in order, at any depth."""
+        yield from _Finder(self).run(program)
+
+    def match(
+        self, sym: Sym, op: Op | None = None, uses: Mapping[Sym, int] | None = None
+    ) -> Match | None:
+        """The first match at `sym`, from inside `visit`, or with its new `op`, from `transform`.
+
+        A `single_use` pattern needs `uses`: how many times each symbol is used.
+        """
+        op = sym.op if op is None else op
+        if not isinstance(op, type(self.op)):
+            return None
+        if self.single_use and uses is None:
+            raise PassError("a single_use pattern needs `uses`; or call find, or use a Rewriter")
+        # Each try holds the pairs still to be compared, the variables so far, and the ops seen.
+        tries: list[Any] = [(goals, Match(), []) for goals in _pair_fields(self.op, op)[::-1]]
+        while tries:
+            goals, found, inner = tries.pop()
+            if self._solve(goals, found, inner, tries):
+                found.root, found.inner = sym, tuple(dict.fromkeys(inner))
+                if self.single_use and uses is not None and not _is_private(op, found.inner, uses):
+                    continue
+                if self._when is None or self._when(found):
+                    return found  # type: ignore[no-any-return]
+        return None
+
+    def _solve(self, goals: list[Any], found: Match, inner: list[Sym], tries: list[Any]) -> bool:
+        while goals:
+            wanted, value = goals.pop()
+            if type(wanted) is _Term and wanted.name:
+                if wanted.name in self.constants and (value := constant(value)) is None:
+                    return False
+                known = found.setdefault(wanted.name, value)
+                if known is not value and _identity(known) != _identity(value):
+                    return False
+            elif (tree := _op_of(wanted)) is not None:
+                op = value.definition if isinstance(value, Sym) else None
+                if not isinstance(op, type(tree)):
+                    return False
+                inner.append(value)
+                first, *others = _pair_fields(tree, op)
+                tries += [(goals + other, Match(found), inner[:]) for other in others]
+                goals += first
+            elif (parts := _parts(wanted)) is not None:
+                given = _parts(value)
+                if given is None or given.keys() != parts.keys():
+                    return False
+                goals += zip(parts.values(), map(given.get, parts))
+            elif not _is_literal(wanted, value):
+                return False
+        return True
+
+    def could_match(self, kinds: tuple[type[Op], ...]) -> bool:
+        """Whether an op of class `kinds[0]`, on operands made by the other classes, might match."""
+        root, *operands = kinds
+        if not issubclass(root, type(self.op)):
+            return False
+        needed = [type(op) for op in map(_op_of, self.op.inputs) if op is not None]
+        needed += [Const for x in self.op.inputs if constant(x) is not None]
+        return all(any(issubclass(kind, wanted) for kind in operands) for wanted in needed)
+
+    def __repr__(self) -> str:
+        return f"Pattern({self.op})"
+
+
+def _op_of(term: Any) -> Op | None:
+    if type(term) is _Term:
+        return None if term.name else term.op
+    return term if isinstance(term, Op) else None
+
+
+def _pair_fields(wanted: Op, op: Op) -> list[list[tuple[Any, Any]]]:
+    """The pairs that must match, for each order of the operands. The first pair comes last."""
+    orders = [op]
+    if op.commutative and op.inputs[0] is not op.inputs[1]:
+        orders.append(op.with_inputs(op.inputs[::-1]))
+    names = [field.name for field in wanted.fields[::-1]]
+    return [[(getattr(wanted, name), getattr(each, name)) for name in names] for each in orders]
+
+
+def _parts(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, slice):
+        return {"start": value.start, "stop": value.stop, "step": value.step}
+    if isinstance(value, tuple | list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else None
+
+
+def _identity(value: Any) -> Any:
+    """Equal for the same symbol, for constants of the same bits, and for equal parameters."""
+    number = constant(value)
+    return exact_key(value if number is None else number)
+
+
+def _is_literal(wanted: Any, value: Any) -> bool:
+    """Numbers are compared by value, but a boolean is not a number, and -0.0 is not 0."""
+    a, b = constant(wanted), constant(value)
+    if a is None or b is None:
+        return not isinstance(value, Sym) and bool(exact_key(wanted) == exact_key(value))
+    if isinstance(b, np.generic):
+        b = b.item()
+    if a != b:
+        return bool(a != a and b != b)
+    if isinstance(a, bool | np.bool_) != isinstance(b, bool):
+        return False
+    return bool(a) or math.copysign(1, a.real) == math.copysign(1, b.real)
+
+
+def _is_private(root: Op, inner: tuple[Sym, ...], uses: Mapping[Sym, int]) -> bool:
+    inside = Counter(x for op in (root, *(sym.op for sym in inner)) for x in op.inputs)
+    return all(uses.get(sym) == inside[sym] for sym in inner)
+
+
+def count_uses(program: Program) -> Counter[Sym]:
+    """How many times each symbol is an operand or a block's result."""
+    counts = Counter(program.results)
+    for _, op in program.walk():
+        counts.update(op.inputs)
+        for block in op.blocks:
+            counts.update(block.results)
+    return counts
+
+
+class _Finder(Traversal):
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern = pattern
+        self.matches: list[Match] = []
+
+    def visit(self, sym: Sym, op: Op) -> None:
+        uses = analyze(self.program, count_uses) if self.pattern.single_use else None
+        if (match := self.pattern.match(sym, op, uses)) is not None:
+            self.matches.append(match)
+
+    def postprocess(self, program: Program) -> list[Match]:
+        return self.matches
+
+
+class Rule:
+    """A pattern, and what to emit in place of a match. Make one with `rule`."""
+
+    def __init__(self, pattern: Pattern, replacement: Callable[..., Any], name: str) -> None:
+        self.pattern, self.name = pattern, name
+        self.replace = pattern.bind(replacement)
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.name}>"
+
+
+def rule(
+    pattern: Pattern | Callable[..., Any],
+    replacement: Callable[..., Any],
+    *,
+    name: str = "",
+    **options: Any,
+) -> Rule:
+    """A rewrite, such as `rule(lambda x: -(-x), lambda x: x)`. `options` are those of `Pattern`.
+
+    `replacement` takes any of the variables, by name, and `root`. It may return None to decline.
+    Without a `name`, the rule goes by the variable that it is assigned to, or by its pattern.
+    """
+    if not isinstance(pattern, Pattern):
+        pattern = Pattern(pattern, **options)
+    elif options:
+        raise TypeError(f"give {', '.join(options)} to the Pattern, not to the rule")
+    return Rule(pattern, replacement, name or _assigned_name() or repr(pattern.op))
+
+
+def _assigned_name() -> str:
+    caller = sys._getframe(2)
+    line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+    assignment = re.match(r"\s*(\w+)\s*=\s*(\w+\.)*rule\(", line)
+    return assignment[1] if assignment else ""
+
+
+class RuleSet:
+    """Rules in order, indexed by the classes of the root op and of its operands' ops."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = tuple(rules)
+        for item in self.rules:
+            if not isinstance(item, Rule):
+                raise TypeError(f"expected a rule from gk.rule, not {item!r}")
+        self._index: dict[tuple[type[Op], ...], list[Rule]] = {}
+
+    def candidates(self, op: Op) -> list[Rule]:
+        """The rules that are worth trying on `op`."""
+        kinds = (type(op), *[type(sym.op) for sym in op.inputs])
+        found = self._index.get(kinds)
+        if found is None:
+            found = self._index[kinds] = [r for r in self.rules if r.pattern.could_match(kinds)]
+        return found

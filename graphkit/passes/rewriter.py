@@ -1,0 +1,132 @@
+"""Applying rules until none applies.
+
+A replacement is drafted in a block of its own, and its statements go through the rules in turn
+before they are emitted, so one sweep is nearly always enough. The next sweep deletes the matched
+statements that have lost their users, which may let a `single_use` rule apply.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import Any
+
+from graphkit.ir import Block, Op, PassError, Program, Sym, trace_block, unit
+from graphkit.ir.tracing import copy_statements
+from graphkit.ir.types import refines
+from graphkit.passes.patterns import Rule, RuleSet, count_uses
+from graphkit.passes.transformer import Transformer
+
+_MAX_SWEEPS = 100
+_SPARE_STEPS = 1000
+
+
+class Rewriter(Transformer):
+    """Applies rules to a fixpoint: statements in order, and for each the first rule that fits.
+
+    Give it the rules, or set `rules` in a subclass. `hits` counts them by name.
+    """
+
+    rules: Iterable[Rule] = ()
+
+    _RUN_STATE = (*Transformer._RUN_STATE, "_index", "_matched", "_unused", "_uses", "_counts")
+
+    def __init__(self, rules: Iterable[Rule] | None = None, *, name: str = "") -> None:
+        self.rules = RuleSet(self.rules if rules is None else rules).rules
+        self.name = name
+
+    def process(self, program: Program) -> Program:
+        self._index = RuleSet(self.rules)
+        self._matched: set[Sym] = set()
+        for _ in range(_MAX_SWEEPS):
+            self.program, before = program, Counter(self.hits)
+            self._counts = count_uses(program)
+            self._unused = self._orphans()
+            self._uses: dict[Sym, int] = {}
+            program = super().process(program)
+            # The base class puts back a copy that is needed, so a hit may change nothing.
+            if self.hits == before or program == self.program:
+                return program
+        raise _cycle(self.hits - before)
+
+    def _orphans(self) -> set[Sym]:
+        """The statements that only the last sweep's matches used. It takes their uses away."""
+        unused = set()
+        for sym, op in reversed(list(self.program.walk())) if self._matched else ():
+            orphaned = sym in self._matched and not self._counts[sym] and not op.blocks
+            if orphaned and self.program.aliases.footprint(sym).pure:
+                unused.add(sym)
+                self._counts.subtract(op.inputs)
+                self._matched.update(op.inputs)
+        self._matched = set()
+        return unused
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        super().transform_statements([sym for sym in symbols if sym not in self._unused])
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        found = self._draft(sym, op)
+        if found is None:
+            new = self.mirror(sym, op)
+            self._uses[new] = self._counts[sym]
+            return new
+        result = self._settle(sym, *found)
+        if result.time > found[1].scope.time:
+            result.inherit(sym)
+        self._uses.pop(result, None)  # It has gained users, which the next sweep will count.
+        return result
+
+    def _draft(self, sym: Sym, op: Op) -> tuple[Rule, Block] | None:
+        """The first rule that applies, and its replacement as a block with one result."""
+        for rule in self._index.candidates(op):
+            try:
+                match = rule.pattern.match(sym, op, self._uses)
+                if match is None:
+                    continue
+                draft = trace_block(lambda: _as_results(rule.replace(match)))  # noqa: B023
+            except Exception as error:
+                raise PassError(f"rule {rule.name}: {type(error).__name__}: {error}") from error
+            if not draft.results:
+                continue
+            given = draft.results[0].type
+            if not (self.retypes or sym.type is unit or refines(given, sym.type)):
+                raise PassError(
+                    f"rule {rule.name} replaces a value of type {sym.type} by one of type {given}; "
+                    "cast it, or narrow the rule with `when`"
+                )
+            self.hits[rule.name] += 1
+            self._matched.update(op.inputs)
+            return rule, draft
+        return None
+
+    def _settle(self, sym: Sym, rule: Rule, draft: Block) -> Sym:
+        """Emit a draft, rewriting its statements too. A stack stands in for recursion."""
+        new: dict[Sym, Sym] = {}
+        stack = [(sym, draft, iter(draft.symbols))]
+        recent = deque([rule.name], _SPARE_STEPS // 2)
+        steps = _SPARE_STEPS + 4 * len(self._counts)
+        while stack:
+            replaced, draft, statements = stack[-1]
+            for statement in statements:
+                found = self._draft(statement, statement.op.map_inputs(lambda x: new.get(x, x)))
+                if found is not None:
+                    break
+                copy_statements([statement], new)
+                self._matched.add(new[statement])
+            else:
+                new[replaced] = new.get(draft.results[0], draft.results[0])
+                stack.pop()
+                continue
+            recent.append(found[0].name)
+            stack.append((statement, found[1], iter(found[1].symbols)))
+            if (steps := steps - 1) < 0:
+                raise _cycle(recent)
+        return new[sym]
+
+
+def _as_results(value: Any) -> list[Any]:
+    return [] if value is None else [value]
+
+
+def _cycle(names: Iterable[str]) -> PassError:
+    return PassError(f"these rules never stop applying: {', '.join(sorted(set(names)))}")

@@ -1,0 +1,129 @@
+"""Move out of a loop what is the same in every iteration.
+
+The plan is made from the inside out, as a new list of statements for each block: what leaves an
+inner loop joins the enclosing block's list, where it may leave the next loop too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphkit.ir import Block, Op, Program, Roots, Sym, constant, overlap, unpack
+from graphkit.ops import For, While, cond
+from graphkit.passes import Transformer
+
+
+class LoopInvariantCodeMotion(Transformer):
+    """Hoist invariant statements, loads, views and checks among them.
+
+    A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
+    any `For` or `While`, and the two go under a test of whether the loop runs.
+    """
+
+    def __init__(self, *, guard: bool = False) -> None:
+        self.guard = guard
+
+    def process(self, program: Program) -> Program:
+        self._plan = _Plan(program, self.guard)
+        try:
+            return super().process(program) if self._plan.hoisted else program
+        finally:
+            del self._plan
+
+    def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
+        for old, new in zip(block.inputs, inputs):
+            self.substitute(old, new)
+        self.transform_statements(self._plan.statements[block])
+        return [self[sym] for sym in block.results]
+
+    def before_blocks(self, sym: Sym, op: Op) -> Any:
+        guarded = self._plan.guarded.get(sym, [])
+        if sym in self._plan.hoisted:
+            self.hits["hoisted"] += len(self._plan.hoisted[sym]) + len(guarded)
+        if not guarded:
+            return None
+        assert isinstance(op, For | While)
+
+        def run() -> tuple[Sym, ...]:
+            self.transform_statements(guarded)
+            return unpack(self.mirror(sym, self.transform_blocks(sym, op)))
+
+        return cond(_runs(op), run, lambda: op.inits)
+
+
+def _runs(loop: For | While) -> Sym:
+    if isinstance(loop, While):
+        return loop.condition
+    return loop.start < loop.stop if constant(loop.step) > 0 else loop.start > loop.stop
+
+
+def _can_guard(op: Op) -> bool:
+    return isinstance(op, While) or (isinstance(op, For) and bool(constant(op.step)))
+
+
+class _Plan:
+    def __init__(self, program: Program, guard: bool) -> None:
+        self.program, self.guard = program, guard
+        self.returned = program.aliases.all_roots(program.results)
+        self.statements: dict[Block, list[Sym]] = {}
+        self.hoisted: dict[Sym, list[Sym]] = {}
+        """For a loop, what now stands before it."""
+        self.guarded: dict[Sym, list[Sym]] = {}
+        """For a loop, what now stands with it under a test of whether it runs."""
+        self._arrange(program.body)
+
+    def _arrange(self, block: Block) -> None:
+        statements = self.statements[block] = []
+        for sym, op in block:
+            for inner in op.blocks:
+                self._arrange(inner)
+                if op.repeats(inner):
+                    statements += self._hoist(sym, inner)
+            statements.append(sym)
+
+    def _hoist(self, loop: Sym, body: Block) -> list[Sym]:
+        """Take the invariant statements out of `body`, and return those that need no guard."""
+        certain = loop.op.always_runs()
+        reached = certain or (self.guard and _can_guard(loop.op))
+        writes = self.program.aliases.footprint(loop).writes
+        varying = set(body.inputs)
+        free: list[Sym] = []
+        guarded: dict[Sym, None] = {}
+        kept: list[Sym] = []
+        wrote = False
+        for sym in self.statements[body]:
+            footprint = self.program.aliases.footprint(sym)
+            needs = (*sym.op.uses, *self.hoisted.get(sym, ()))
+            movable = varying.isdisjoint(needs) and self._is_steady(sym, writes)
+            if footprint.observable:  # Whoever catches a failed check can see earlier writes.
+                movable = movable and sym.op.idempotent and not wrote
+            risky = movable and (footprint.observable or _may_fail(sym.op))
+            if not movable or (risky and not reached):
+                varying.add(sym)
+                kept.append(sym)
+                wrote = wrote or bool(footprint.writes)
+                reached = reached and not footprint.observable  # It may stop what follows.
+            elif (risky and not certain) or any(x in guarded for x in needs):
+                guarded[sym] = None
+            else:
+                free.append(sym)
+        self.statements[body] = kept
+        if free or guarded:
+            self.hoisted.setdefault(loop, []).extend(free)
+            self.guarded[loop] = list(guarded)
+        return free
+
+    def _is_steady(self, sym: Sym, writes: Roots) -> bool:
+        """Whether one run of `sym` can stand for many, in a loop that writes this memory."""
+        aliases, history = self.program.aliases, self.program.history
+        memory = history.depends_on(sym)
+        if aliases.footprint(sym).writes or overlap(memory, writes):
+            return False
+        # Each iteration made an array of its own, which a write or the caller could tell.
+        own = aliases.roots(sym) & memory
+        return not history.written(own) and own.isdisjoint(self.returned)
+
+
+def _may_fail(op: Op) -> bool:
+    return op.may_fail() or any(inner.may_fail() for b in op.blocks for _, inner in b.walk())

@@ -1,0 +1,95 @@
+"""Drop the copies that nobody could tell from their source.
+
+A copy can *take over* a temporary that dies at the copy. Otherwise it can *share* its source's
+memory, if it stays inside the program and neither of the two is written while it is in use.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from graphkit.analyzers import Liveness, Uses
+from graphkit.ir import Program, Roots, Sym
+from graphkit.ops import Assign, Copy, Dim, Elementwise, Load, Subscript, Transpose
+from graphkit.passes import Transformer, analyze
+
+
+class CopyElision(Transformer):
+    """Use the source of a `Copy` in its place, where that changes no result and no aliasing."""
+
+    def process(self, program: Program) -> Program:
+        return super().process(program) if self.analysis(_Plan).elided else program
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        elided = self.analysis(_Plan).elided
+        for sym in symbols:
+            if sym in elided:
+                # Not a replacement, for which the base class would put the copy back.
+                self.substitute(sym, self[sym.op.inputs[0]])
+                self.hits["elided"] += 1
+            else:
+                super().transform_statements([sym])
+
+
+class _Plan:
+    def __init__(self, program: Program) -> None:
+        self.elided: set[Sym] = set()
+        self.sharing: dict[Sym, Roots] = {}
+        """For a copy that now shares, whose memory that is."""
+        self.lent_until: dict[Sym, float] = {}
+        for sym, op in program.walk():
+            if isinstance(op, Copy) and (
+                self._takes_over(program, sym, op) or self._shares(program, sym, op)
+            ):
+                self.elided.add(sym)
+
+    def _is_dense(self, program: Program, op: Copy) -> bool:
+        """Whether the source is a temporary that is laid out as its copy would be."""
+        source = op.array
+        return (
+            (op.order == "K" or source.ndim <= 1)
+            and program.aliases.roots(source) == {source}
+            and source not in self.sharing
+            and source not in program.inputs
+            and not source.op.observable  # It may return an array that someone else holds.
+        )
+
+    def _takes_over(self, program: Program, copy: Sym, op: Copy) -> bool:
+        source = op.array
+        if source.scope is not copy.scope or not self._is_dense(program, op):
+            return False
+        needed = analyze(program, Liveness).memory_until(source)
+        return bool(max(needed, self.lent_until.get(source, 0)) <= copy.time)
+
+    def _shares(self, program: Program, copy: Sym, op: Copy) -> bool:
+        if copy in program.escaping or program.history.written(frozenset([copy])):
+            return False
+        roots = program.aliases.roots(op.array)
+        memory = roots.union(*(self.sharing.get(root, ()) for root in roots))
+        end = analyze(program, Liveness).memory_until(copy)
+        # A copy that leaves its block may meet an earlier write in the next iteration.
+        if program.history.written(memory, -1 if end == math.inf else copy.time, end + 1):
+            return False
+        if not self._is_dense(program, op) and _layout_shows(analyze(program, Uses), copy, op):
+            return False
+        self.sharing[copy] = memory
+        for root in memory:
+            self.lent_until[root] = max(end, self.lent_until.get(root, 0))
+        return True
+
+
+def _layout_shows(uses: Uses, copy: Sym, op: Copy) -> bool:
+    """Whether strides could matter to a user: they decide how sums round and what is a view."""
+    keeps_order = op.order == "K" or copy.ndim <= 1
+    pending = [copy]
+    while pending:
+        for user in uses[pending.pop()]:
+            if isinstance(user.op, Subscript | Transpose):
+                pending.append(user)
+            elif isinstance(user.op, Elementwise | Copy):
+                if not keeps_order:
+                    return True
+            elif not isinstance(user.op, Load | Dim | Assign):
+                return True
+    return False
