@@ -16,7 +16,8 @@ class CommonSubexpressions(Transformer):
     _RUN_STATE = (*Transformer._RUN_STATE, "_available")
 
     def preprocess(self, program: Program) -> None:
-        self._available: list[dict[Hashable, Sym]] = []  # For each open block, innermost first.
+        # For each open block, innermost first: the old symbol that each new op stands for.
+        self._available: list[dict[Hashable, Sym]] = []
 
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
         self._available.insert(0, {})
@@ -29,24 +30,22 @@ class CommonSubexpressions(Transformer):
         if op.blocks or op.has_writes or (op.observable and not op.idempotent):
             return None
         key = _key(op)
-        if (earlier := self._find(key, sym, op)) is not None:
-            self.hits["merged"] += 1
-            return earlier
-        new = self._available[0][key] = self.mirror(sym, op)
-        return new
+        earlier = self._find(key, sym, op)
+        if earlier is None:
+            self._available[0][key] = sym
+        return earlier
 
     def earlier(self, sym: Sym, op: Op) -> Sym | None:
         """A new symbol that already holds what `op` would give in the place of `sym`."""
         return self._find(_key(op), sym, op)
 
-    def remember(self, op: Op, value: Sym) -> None:
-        """Reuse `value` for `op` in the rest of this block."""
-        self._available[0][_key(op)] = value
-
     def _find(self, key: Hashable, sym: Sym, op: Op) -> Sym | None:
         for table in self._available:
-            if (earlier := table.get(key)) is not None:
-                return earlier if self._reusable(sym, op, earlier) else None
+            if (old := table.get(key)) is not None:
+                if old is sym or not self._reusable(sym, op, earlier := self[old]):
+                    break
+                self.hits["merged"] += 1
+                return earlier
         return None
 
     def _reusable(self, sym: Sym, op: Op, earlier: Sym) -> bool:

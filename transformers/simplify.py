@@ -6,9 +6,11 @@ One sweep folds, applies the identities and merges, each seeing the others' resu
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from graphkit.ir import Op, Program, Sym
+from graphkit.ir import Block, Op, Program, Sym, index
+from graphkit.ir.builder import current_builder
 from graphkit.ops import Const
 from graphkit.passes import Pass
 from graphkit.transformers.algebra import fold_affine, identities
@@ -28,8 +30,11 @@ class Simplify(Pass):
             return program
         for _ in range(_MAX_SWEEPS):
             sweep, dead_code = _Sweep(), DeadCode()
-            program = dead_code.run(sweep.run(program))
-            self.hits += sweep.hits + dead_code.hits
+            program = sweep.run(program)
+            self.hits += sweep.hits
+            if sweep.has_effects:
+                program = dead_code.run(program)
+                self.hits += dead_code.hits
             if sweep.settled:
                 program.analyses[Simplify] = True  # A later run has nothing to do.
                 break
@@ -38,23 +43,43 @@ class Simplify(Pass):
 
 class _Sweep(CarriedValues, CommonSubexpressions):
     def __init__(self) -> None:
-        self.name, self.settled, self.rules = "Simplify", True, identities()
+        self.name, self.rules = "Simplify", identities()
+        self.settled = True
+        self.has_effects = False
+        """Whether there are blocks or writes, of which only `DeadCode` can tell if they matter."""
 
     def transform(self, sym: Sym, op: Op) -> Any:
+        value = self._simpler(sym, op)
         if op.blocks:
-            value = self._simpler(sym, op)
-            if value is None:
-                value = CarriedValues.transform(self, sym, op)
+            value = CarriedValues.transform(self, sym, op) if value is None else value
             self.settled = self.settled and value is None
             return value
-        value = self._simpler(sym, op) if op.inputs else None
         if value is None:
             return CommonSubexpressions.transform(self, sym, op)
         if self._is_fresh(value):
             value = self._follow(sym, op, value)
         if isinstance(value, Sym | tuple | list):
             return value
-        return CommonSubexpressions.transform(self, sym, Const(value))
+        earlier = CommonSubexpressions.transform(self, sym, Const(value))
+        return value if earlier is None else earlier
+
+    def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
+        """Take back what was emitted and not used, which saves building the program again."""
+        results = super().transform_block(block, inputs)
+        emitted, used, kept = current_builder().symbols, set(results), []
+        for sym in reversed(emitted):
+            op = sym.op
+            if op.blocks or op.has_writes or op.observable:
+                self.has_effects = True
+                used.update(op.uses)
+            elif sym in used:
+                used.update(op.inputs)
+            else:
+                continue
+            kept.append(sym)
+        self.hits["deleted"] += len(emitted) - len(kept)
+        emitted[:] = reversed(kept)
+        return results
 
     def _simpler(self, sym: Sym, op: Op) -> Any:
         if (value := folded(op, sym.type)) is not None:
@@ -64,18 +89,24 @@ class _Sweep(CarriedValues, CommonSubexpressions):
             if (match := rule.pattern.match(sym, op)) is not None:
                 self.hits[rule.name] += 1
                 return rule.replace(match)
-        if (value := fold_affine(op)) is not None:
+        if sym.type is index and (value := fold_affine(op)) is not None:
             self.hits["affine"] += 1
         return value
 
     def _is_fresh(self, value: Any) -> bool:
-        if isinstance(value, tuple | list):
-            return any(map(self._is_fresh, value))
-        return isinstance(value, Sym) and self.origin(value) is None
+        if isinstance(value, Sym):
+            return self.origin(value) is None
+        return isinstance(value, tuple | list) and any(map(self._is_fresh, value))
 
     def _follow(self, sym: Sym, op: Op, value: Any) -> Any:
         """Simplify a replacement again at once: a size may be handed up a long chain of arrays."""
         self.settled = False
+        if not _is_pure(op):
+            return value
+        if not sym.type.mutable and not op.effects().reads:
+            # Have the next request for this size stop here.
+            if (earlier := CommonSubexpressions.transform(self, sym, op)) is not None:
+                return earlier
         for _ in range(sym.time - self.program.body.scope.time + _MAX_SWEEPS):
             if not isinstance(value, Sym) or not self._is_fresh(value) or not _is_pure(value.op):
                 break
@@ -83,13 +114,6 @@ class _Sweep(CarriedValues, CommonSubexpressions):
             if simpler is None and (simpler := self._simpler(sym, value.op)) is None:
                 break
             value = simpler
-        if (
-            isinstance(value, Sym)
-            and not sym.type.mutable
-            and _is_pure(op)
-            and not op.effects().reads
-        ):
-            self.remember(op, value)
         return value
 
 

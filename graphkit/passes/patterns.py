@@ -139,25 +139,31 @@ class Pattern:
         if self.single_use and uses is None:
             raise PassError("a single_use pattern needs `uses`; or call find, or use a Rewriter")
         # Each try holds the pairs still to be compared, the variables so far, and the ops seen.
-        tries: list[Any] = [(goals, Match(), []) for goals in _pair_fields(self.op, op)[::-1]]
+        tries: list[Any] = [(goals, {}, []) for goals in _pair_fields(self.op, op)[::-1]]
         while tries:
-            goals, found, inner = tries.pop()
-            if self._solve(goals, found, inner, tries):
-                found.root, found.inner = sym, tuple(dict.fromkeys(inner))
+            goals, bound, inner = tries.pop()
+            if self._solve(goals, bound, inner, tries):
+                found = Match(bound)
+                found.root, found.inner = sym, tuple(dict.fromkeys(inner)) if inner else ()
                 if self.single_use and uses is not None and not _is_private(op, found.inner, uses):
                     continue
                 if self._when is None or self._when(found):
-                    return found  # type: ignore[no-any-return]
+                    return found
         return None
 
-    def _solve(self, goals: list[Any], found: Match, inner: list[Sym], tries: list[Any]) -> bool:
+    def _solve(
+        self, goals: list[Any], bound: dict[str, Any], inner: list[Sym], tries: list[Any]
+    ) -> bool:
         while goals:
             wanted, value = goals.pop()
             if type(wanted) is _Term and wanted.name:
                 if wanted.name in self.constants and (value := constant(value)) is None:
                     return False
-                known = found.setdefault(wanted.name, value)
+                known = bound.setdefault(wanted.name, value)
                 if known is not value and _identity(known) != _identity(value):
+                    return False
+            elif type(wanted) in (int, float, bool):
+                if not _is_literal(wanted, value):
                     return False
             elif (tree := _op_of(wanted)) is not None:
                 op = value.definition if isinstance(value, Sym) else None
@@ -165,7 +171,7 @@ class Pattern:
                     return False
                 inner.append(value)
                 first, *others = _pair_fields(tree, op)
-                tries += [(goals + other, Match(found), inner[:]) for other in others]
+                tries += [(goals + other, dict(bound), inner[:]) for other in others]
                 goals += first
             elif (parts := _parts(wanted)) is not None:
                 given = _parts(value)
@@ -175,15 +181,6 @@ class Pattern:
             elif not _is_literal(wanted, value):
                 return False
         return True
-
-    def could_match(self, kinds: tuple[type[Op], ...]) -> bool:
-        """Whether an op of class `kinds[0]`, on operands made by the other classes, might match."""
-        root, *operands = kinds
-        if not issubclass(root, type(self.op)):
-            return False
-        needed = [type(op) for op in map(_op_of, self.op.inputs) if op is not None]
-        needed += [Const for x in self.op.inputs if constant(x) is not None]
-        return all(any(issubclass(kind, wanted) for kind in operands) for wanted in needed)
 
     def __repr__(self) -> str:
         return f"Pattern({self.op})"
@@ -196,12 +193,12 @@ def _op_of(term: Any) -> Op | None:
 
 
 def _pair_fields(wanted: Op, op: Op) -> list[list[tuple[Any, Any]]]:
-    """The pairs that must match, for each order of the operands. The first pair comes last."""
-    orders = [op]
-    if op.commutative and op.inputs[0] is not op.inputs[1]:
-        orders.append(op.with_inputs(op.inputs[::-1]))
-    names = [field.name for field in wanted.fields[::-1]]
-    return [[(getattr(wanted, name), getattr(each, name)) for name in names] for each in orders]
+    """The pairs that must match, for each order of the operands."""
+    pairs = [(getattr(wanted, field.name), getattr(op, field.name)) for field in wanted.fields]
+    if not op.commutative or op.inputs[0] is op.inputs[1]:
+        return [pairs]
+    a, b = op.inputs
+    return [pairs, [(term, b if x is a else a if x is b else x) for term, x in pairs]]
 
 
 def _parts(value: Any) -> dict[Any, Any] | None:
@@ -299,19 +296,47 @@ def _assigned_name() -> str:
 
 
 class RuleSet:
-    """Rules in order, indexed by the classes of the root op and of its operands' ops."""
+    """Rules in order, indexed by what an op shows at a glance, so that few are tried in vain."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = tuple(rules)
         for item in self.rules:
             if not isinstance(item, Rule):
                 raise TypeError(f"expected a rule from gk.rule, not {item!r}")
-        self._index: dict[tuple[type[Op], ...], list[Rule]] = {}
+        self._literals = {
+            constant(x) for r in self.rules for x in r.pattern.op.inputs if type(x) is not _Term
+        }
+        self._index: dict[tuple[Any, ...], list[Rule]] = {}
 
     def candidates(self, op: Op) -> list[Rule]:
         """The rules that are worth trying on `op`."""
-        kinds = (type(op), *[type(sym.op) for sym in op.inputs])
-        found = self._index.get(kinds)
+        inputs = op.inputs
+        glance: list[Any] = [type(op), len(inputs) == 2 and inputs[0] is not inputs[1]]
+        for sym in inputs:
+            made = sym.op
+            is_literal = type(made) is Const and made.value in self._literals
+            glance.append(made.value if is_literal else type(made))  # type: ignore[attr-defined]
+        found = self._index.get(key := tuple(glance))
         if found is None:
-            found = self._index[kinds] = [r for r in self.rules if r.pattern.could_match(kinds)]
+            found = self._index[key] = [r for r in self.rules if _could_match(r.pattern.op, op)]
         return found
+
+
+def _could_match(wanted: Op, op: Op) -> bool:
+    """A quick test that asks nothing but what the index of a `RuleSet` holds."""
+    if not isinstance(op, type(wanted)):
+        return False
+    if len(wanted.inputs) != len(op.inputs) or any(f.kind != "operand" for f in wanted.fields):
+        return True
+    has_constant = any(type(sym.op) is Const for sym in op.inputs)
+    match wanted.inputs, op.inputs:
+        case (_Term() as x, y), (a, b) if x is y and x.name and a is not b and not has_constant:
+            return False
+    for term in wanted.inputs:
+        if (tree := _op_of(term)) is not None:
+            if not any(isinstance(sym.op, type(tree)) for sym in op.inputs):
+                return False
+        elif type(term) is not _Term and term == term:
+            if not any(type(x.op) is Const and x.op.value in {term} for x in op.inputs):
+                return False
+    return True
