@@ -32,13 +32,13 @@ from graphkit.ir import (
 )
 from graphkit.ir.constraints import INTEGER, NUMERIC
 from graphkit.ir.core import Project
-from graphkit.ir.trees import leaves
 from graphkit.ops import creation
 from graphkit.ops.elementwise import broadcast
 from graphkit.ops.static import as_integer, fold_constants
+from graphkit.ops.subscripts import WHOLE as WHOLE
+from graphkit.ops.subscripts import compose, is_static, length
+from graphkit.ops.subscripts import is_whole as is_whole
 from graphkit.ops.views import View
-
-WHOLE = slice(None)
 
 
 def _index_error(message: str) -> VerificationError:
@@ -63,8 +63,14 @@ def _slice_length(entry: slice, size: int | None) -> int | None:
     return len(range(*entry.indices(size)))
 
 
-def is_whole(entry: Any) -> bool:
-    return type(entry) is slice and all(bound is None for bound in leaves(entry))
+def _through_view(array: Sym, index: Sequence[Any]) -> tuple[Sym, tuple[Any, ...]] | None:
+    """`a[i][j]` as `a[i, j]`: the array that `array` is a subscript of, and the index into it."""
+    view = array.op
+    if not isinstance(view, Subscript):
+        return None
+    indexed_shape(array.numeric.shape, index)  # A more static view may show that it fails.
+    composed = compose(view.array.numeric.shape, view.index, index)
+    return None if composed is None else (view.array, composed)
 
 
 class ElementAccess(Op):
@@ -80,13 +86,8 @@ class ElementAccess(Op):
             _check_position(entry, size, axis)
 
     def simplify(self) -> Sym | None:
-        row = self.array.op
-        if isinstance(row, Subscript) and all(
-            is_whole(entry) or isinstance(entry, int | Sym) for entry in row.index
-        ):
-            inner = iter(self.indices)  # `a[i][j]` is `a[i, j]`.
-            indices = tuple(next(inner) if is_whole(entry) else entry for entry in row.index)
-            return emit(self.replace(array=row.array, indices=indices))
+        if (inner := _through_view(self.array, self.indices)) is not None:
+            return emit(self.replace(array=inner[0], indices=inner[1]))
         return fold_constants(self, "indices")
 
 
@@ -120,6 +121,8 @@ class Subscript(View):
     index: tuple[Any, ...] = mixed(INTEGER)
 
     def infer(self) -> Type:
+        if any(entry is ... for entry in self.index):
+            raise VerificationError("write a slice for each axis that `...` stands for")
         if sum(entry is not None for entry in self.index) != self.array.ndim:
             raise _index_error(f"{self.array.type} takes {self.array.ndim} indices")
         return Array(self.array.dtype, indexed_shape(self.array.numeric.shape, self.index))
@@ -135,15 +138,23 @@ class Subscript(View):
 
     def size_of(self, axis: int) -> int | Sym | None:
         kept = [at for at, e in enumerate(self.index) if e is None or isinstance(e, slice)]
-        if not is_whole(self.index[kept[axis]]):
-            return None
-        return dim(self.array, sum(entry is not None for entry in self.index[: kept[axis]]))
+        entry = self.index[kept[axis]]
+        if entry is None:
+            return 1
+        if not is_static(entry):
+            return None  # Clipping symbolic bounds takes many more steps than asking the view.
+        size = dim(self.array, sum(e is not None for e in self.index[: kept[axis]]))
+        return length(entry, size) if isinstance(size, Sym) else _slice_length(entry, size)
 
     def evaluate(self, array: NDArray, index: tuple[Any, ...]) -> NDArray:
         return array[(*index, ...)]
 
     def simplify(self) -> Sym | None:
-        return self.array if all(map(is_whole, self.index)) else fold_constants(self, "index")
+        if all(map(is_whole, self.index)):
+            return self.array
+        if (inner := _through_view(self.array, self.index)) is not None:
+            return emit(Subscript(*inner))
+        return fold_constants(self, "index")
 
 
 def _check_assignable(target: Shape, value: Shape) -> None:

@@ -42,15 +42,15 @@ def as_axes(axis: Any, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def fold_constants(op: Op, field: str) -> Sym | None:
-    """Emit `op` with the constant integers of a mixed field made static, if it has any."""
+def fold_constants(op: Op, *fields: str) -> Sym | None:
+    """Emit `op` with the constant integers of some mixed fields made static, if it has any."""
 
     def foldable(leaf: Any) -> bool:
         return isinstance(leaf, Sym) and constant(leaf) is not None and leaf.numeric.kind in "iu"
 
-    tree = getattr(op, field)
-    if not any(map(foldable, leaves(tree))):
+    if not any(map(foldable, op.inputs)):
         return None
-    return emit(
-        op.replace(**{field: map_tree(lambda x: int(constant(x)) if foldable(x) else x, tree)})
-    )
+    trees = {field: getattr(op, field) for field in fields}
+    if not any(map(foldable, leaves(trees))):
+        return None
+    return emit(op.replace(**map_tree(lambda x: int(constant(x)) if foldable(x) else x, trees)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +14,6 @@ from graphkit.ir import (
     ArrayOf,
     Indices,
     NDArray,
-    Op,
     Operand,
     Sym,
     Type,
@@ -21,12 +22,12 @@ from graphkit.ir import (
     dim,
     emit,
     implements,
+    index,
     mixed,
     operand,
 )
 from graphkit.ir.core import Sized, static_shape
 from graphkit.ir.types import static_size
-from graphkit.ops.elementwise import broadcast
 from graphkit.ops.static import as_axes, as_axis, as_sizes, fold_constants
 
 
@@ -68,10 +69,14 @@ class BroadcastTo(View):
 
     def infer(self) -> Type:
         shape, own = static_shape(self.shape), self.array.numeric.shape
-        common = broadcast([shape, own])
-        if len(own) > len(shape) or any(n not in (None, m) and m for n, m in zip(shape, common)):
+        clash = any(m not in (None, 1, n) and n is not None for m, n in zip(own[::-1], shape[::-1]))
+        if clash or len(own) > len(shape) or any(n is not None and n < 0 for n in shape):
             raise VerificationError.of(ValueError(f"cannot broadcast {own} to {shape}"))
         return Array(self.array.dtype, shape)
+
+    def size_of(self, axis: int) -> int | Sym | None:
+        size = self.shape[axis]
+        return size if isinstance(size, int) or size.type is index else None
 
     def evaluate(self, array: NDArray, shape: tuple[int, ...]) -> NDArray:
         return np.broadcast_to(array, shape)
@@ -80,7 +85,7 @@ class BroadcastTo(View):
         return fold_constants(self, "shape")
 
 
-class Reshape(Op):
+class Reshape(Sized):
     """`np.reshape`: a view where the strides allow, and otherwise a copy. One size may be -1."""
 
     array: Operand = operand(ArrayOf(), aliased=True)
@@ -103,6 +108,12 @@ class Reshape(Op):
     def may_fail(self) -> bool:
         return len(self.inputs) > 1 or None in self.array.numeric.shape
 
+    def size_of(self, axis: int) -> int | Sym | None:
+        rest = self.shape[:axis] + self.shape[axis + 1 :]
+        if not all(isinstance(size, int) and size > 0 for size in rest):
+            return None  # A symbol may turn out to be the -1.
+        return _count(self.array) // math.prod(rest)  # type: ignore[no-any-return]
+
     def evaluate(self, array: NDArray, shape: tuple[int, ...]) -> NDArray:
         return array.reshape(shape)
 
@@ -110,7 +121,7 @@ class Reshape(Op):
         return fold_constants(self, "shape")
 
 
-class Ravel(Op):
+class Ravel(Sized):
     """`np.ravel`: a view of a C-contiguous array, and otherwise a copy."""
 
     array: Operand = operand(ArrayOf(), aliased=True)
@@ -121,11 +132,18 @@ class Ravel(Op):
     def may_fail(self) -> bool:
         return False
 
+    def size_of(self, axis: int) -> int | Sym:
+        return _count(self.array)  # type: ignore[no-any-return]
+
     def evaluate(self, array: NDArray) -> NDArray:
         return array.ravel()
 
 
-class Part(Op):
+def _count(array: Sym) -> Any:
+    return functools.reduce(operator.mul, array.shape or (1,))
+
+
+class Part(Sized):
     """The `.real` or `.imag` of a number or an array."""
 
     x: Operand = operand(aliased=True)
@@ -140,6 +158,9 @@ class Part(Op):
 
     def may_fail(self) -> bool:
         return False
+
+    def size_of(self, axis: int) -> int | Sym:
+        return dim(self.x, axis)
 
     def evaluate(self, x: Any) -> Any:
         return x.__class__(getattr(x, self.part)) if type(x) is bool else getattr(x, self.part)
