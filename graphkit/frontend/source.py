@@ -14,13 +14,20 @@ from graphkit.ir import UnsupportedError
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 _OPERATORS = {opcode.opmap["BINARY_OP"], opcode.opmap["COMPARE_OP"]}
 
-# Sources that came with a pickled function, for files that this process may not have.
+# Sources as they were when a function was decorated or pickled: the file may be edited, or absent.
 shipped: dict[str, list[str]] = {}
 
 
 def lines_of(code: CodeType) -> list[str]:
     linecache.checkcache(code.co_filename)
     return linecache.getlines(code.co_filename) or shipped.get(code.co_filename, [])
+
+
+def remember(function: object) -> None:
+    """Read a function's file now, in case it is edited before the function is staged."""
+    code = getattr(function, "__code__", None)
+    if isinstance(code, CodeType) and (lines := lines_of(code)):
+        shipped[code.co_filename] = lines
 
 
 def syntax_of(code: CodeType) -> FunctionNode:

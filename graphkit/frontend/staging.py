@@ -21,7 +21,7 @@ from graphkit.frontend.guards import Guards
 from graphkit.frontend.joins import is_number
 from graphkit.frontend.liveness import Liveness
 from graphkit.frontend.outside import External, Outside, Policy
-from graphkit.ir import Program, Sym, UnsupportedError, VerificationError, as_sym
+from graphkit.ir import Block, Program, Sym, UnsupportedError, VerificationError, as_sym
 from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.calling import may_overlap
 from graphkit.ir.trees import map_tree
@@ -33,6 +33,8 @@ class Staged:
 
     program: Program
     outside: Outside
+    guards: Program | None
+    """For `jit`: takes the same inputs, and raises if the program was specialised for others."""
 
 
 def stage(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
@@ -76,15 +78,21 @@ def stage_call(
         except RecursionError:
             problem = "the function is nested too deeply to be compiled"
             raise UnsupportedError(problem, "Split it up.", builder.location) from None
-        builder.symbols[:0] = guards.prologue
-        body = builder.finish(list(outside.inputs), results)
+        inputs = tuple(outside.inputs)
+        if policy is None:
+            builder.symbols[:0] = guards.prologue
+        body = builder.finish(inputs, results)
     overlaps = [
         (a, b)
         for (a, x), (b, y) in itertools.combinations(_mutable(outside.examples), 2)
         if may_overlap(x, y)
     ]
     name = getattr(function, "__name__", "").strip("<>") or "program"
-    return Staged(Program(body, name, returns, overlaps, outside.hidden), outside)
+    program = Program(body, name, returns, overlaps, outside.hidden)
+    checks = Block(inputs, tuple(guards.prologue), (), body.scope)
+    return Staged(
+        program, outside, Program(checks, "guards") if policy and checks.symbols else None
+    )
 
 
 def _mutable(examples: dict[Sym, Any]) -> list[tuple[Sym, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,25 +46,24 @@ def written_inputs(program: Program) -> list[Sym]:
     return [sym for sym in program.inputs if program.history.written(program.aliases.roots(sym))]
 
 
-def disjoint_inputs(program: Program) -> list[tuple[int, int]]:
-    """The positions of the pairs of inputs that the program relies on not to overlap."""
-    written, roots = set(written_inputs(program)), program.aliases.roots
-    mutable = [(position, sym) for position, sym in enumerate(program.inputs) if sym.type.mutable]
-    return [
-        (i, j)
-        for (i, a), (j, b) in itertools.combinations(mutable, 2)
-        if (a in written or b in written) and not overlap(roots(a), roots(b))
-    ]
+def relevant_pairs(program: Program, written: Container[Sym]) -> list[tuple[Sym, Sym]]:
+    """The pairs of inputs for which it matters whether they overlap."""
+    mutable = [sym for sym in program.inputs if sym.type.mutable]
+    return [(a, b) for a, b in itertools.combinations(mutable, 2) if a in written or b in written]
 
 
 class Signature:
     """Turns the arguments of a call into a checked value for each of a program's inputs."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, original: Program | None = None) -> None:
+        """`original` is what `program` was optimized from, on the strength of its writes."""
         self.program = program
         self.visible = [sym for sym in program.inputs if sym not in program.hidden]
-        self.disjoint = disjoint_inputs(program)
-        self.written = [sym for sym in written_inputs(program) if isinstance(sym.type, Array)]
+        ids = {sym.id for each in (program, original or program) for sym in written_inputs(each)}
+        written, roots = {sym for sym in program.inputs if sym.id in ids}, program.aliases.roots
+        pairs = relevant_pairs(program, written)
+        self.disjoint = [(a, b) for a, b in pairs if not overlap(roots(a), roots(b))]
+        self.written = [sym for sym in written if isinstance(sym.type, Array)]
         self.takes_tuples = any(isinstance(sym.type, TupleType) for sym in self.visible)
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -81,10 +80,10 @@ class Signature:
             )
         given |= program.hidden
         values = [self._checked(sym, given[sym]) for sym in program.inputs]
-        for i, j in self.disjoint:
-            if may_overlap(values[i], values[j]):
+        for a, b in self.disjoint:
+            if may_overlap(given[a], given[b]):
                 raise GuardError(
-                    f"{program.inputs[i].name} and {program.inputs[j].name} overlap in memory, but "
+                    f"{a.name} and {b.name} overlap in memory, but "
                     f"{program.name} was built for arrays that do not; stage it with these "
                     "arguments as examples, or use gk.jit"
                 )

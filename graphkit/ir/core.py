@@ -135,6 +135,7 @@ class Copy(Total, Sized):
 
     array: Operand = operand(ArrayOf())
     order: Literal["K", "C", "F", "A"] = "K"
+    accepts_out = True
 
     def infer(self) -> Type:
         return self.array.type
@@ -142,8 +143,13 @@ class Copy(Total, Sized):
     def size_of(self, axis: int) -> Any:
         return IMPLEMENTATIONS[len](self.array, axis)
 
-    def evaluate(self, array: NDArray) -> NDArray:
-        return array.copy(self.order)
+    def evaluate(self, array: NDArray, out: NDArray | None = None) -> NDArray:
+        return array.copy(self.order) if out is None else filled(out, array)
+
+
+def filled(out: NDArray, value: Any) -> NDArray:
+    np.copyto(out, value, "unsafe")
+    return out
 
 
 class Dim(Total):

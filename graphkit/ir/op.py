@@ -68,6 +68,8 @@ class Op:
     """Whether its two operands can be swapped."""
     exclusive: ClassVar[bool] = False
     """Whether at most one of its blocks runs."""
+    accepts_out: ClassVar[bool] = False
+    """Whether `evaluate` takes `out=`, a C-ordered array of the result's type, or None."""
     variadic_flows: ClassVar[bool] = False
     """Whether it stays valid when all the positions of one of its `flows` are removed."""
 

@@ -19,7 +19,7 @@ from graphkit.ir import (
     implements,
     operand,
 )
-from graphkit.ir.core import Copy
+from graphkit.ir.core import Copy, filled
 from graphkit.ops.creation import full
 from graphkit.ops.elementwise import Elementwise, is_weak
 from graphkit.ops.indexing import load
@@ -30,8 +30,11 @@ class Cast(Elementwise):
 
     x: Operand = operand()
     to: Scalar
+    accepts_out = True
 
-    def evaluate(self, x: Any) -> Any:
+    def evaluate(self, x: Any, out: Any = None) -> Any:
+        if out is not None:
+            return filled(out, x)
         return x.astype(self.to.dtype) if isinstance(x, np.ndarray) else self.to.python(x)
 
     def may_fail(self) -> bool:

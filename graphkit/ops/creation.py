@@ -28,7 +28,7 @@ from graphkit.ir import (
     operand,
 )
 from graphkit.ir.constraints import NUMERIC
-from graphkit.ir.core import Copy, Sized, static_shape
+from graphkit.ir.core import Copy, Sized, filled, static_shape
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.elementwise import sample
 from graphkit.ops.static import as_sizes, fold_constants
@@ -40,6 +40,7 @@ class Creation(Sized):
 
     shape: Indices = mixed()
     dtype: DType
+    accepts_out = True
 
     def infer(self) -> Type:
         shape = static_shape(self.shape)
@@ -63,7 +64,9 @@ class Empty(Creation):
 
     like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
 
-    def evaluate(self, shape: tuple[int, ...], like: NDArray | None) -> NDArray:
+    def evaluate(self, shape: tuple[int, ...], like: Any, out: Any = None) -> Any:
+        if out is not None:
+            return out
         if like is None:
             return np.empty(shape, self.dtype)
         return np.empty_like(like, self.dtype, shape=shape)
@@ -74,7 +77,9 @@ class Zeros(Creation):
 
     like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
 
-    def evaluate(self, shape: tuple[int, ...], like: NDArray | None) -> NDArray:
+    def evaluate(self, shape: tuple[int, ...], like: Any, out: Any = None) -> Any:
+        if out is not None:
+            return filled(out, 0)
         if like is None or like.flags.c_contiguous:
             return np.zeros(shape, self.dtype)
         return np.zeros_like(like, self.dtype, shape=shape)
@@ -89,7 +94,9 @@ class Full(Creation):
     def may_fail(self) -> bool:
         return self.value.ndim > 0 or self.value.dtype != self.dtype or super().may_fail()
 
-    def evaluate(self, shape: tuple[int, ...], value: Any, like: NDArray | None) -> NDArray:
+    def evaluate(self, shape: tuple[int, ...], value: Any, like: Any, out: Any = None) -> Any:
+        if out is not None:
+            return filled(out, value)
         if like is None:
             return np.full(shape, value, self.dtype)
         return np.full_like(like, value, self.dtype, shape=shape)

@@ -31,6 +31,7 @@ class MatMul(Sized):
 
     a: Operand = operand(ArrayOf())
     b: Operand = operand(ArrayOf())
+    accepts_out = True
 
     def infer(self) -> Type:
         a, b = self.a.numeric.shape, self.b.numeric.shape

@@ -44,6 +44,7 @@ class Reduction(Sized):
     keepdims: bool = False
     dtype: DType | None = None
     ufunc: ClassVar[np.ufunc | None] = None
+    accepts_out = True
 
     def __init_subclass__(cls, ufunc: np.ufunc | None = None) -> None:
         super().__init_subclass__()
@@ -145,6 +146,7 @@ class Scan(Sized):
     array: Operand = operand(ArrayOf())
     axis: int
     dtype: DType | None = None
+    accepts_out = True
 
     def infer(self) -> Type:
         if as_axis(self.axis, self.array.ndim) != self.axis:

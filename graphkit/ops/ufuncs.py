@@ -36,9 +36,13 @@ class Pow(Binary, ufunc=np.power, operator=py.pow, symbol="**"):
     """`np.power`, or `**`. On Python scalars it raises where the value would change the type."""
 
     @staticmethod
-    def evaluate(a: Any, b: Any) -> Any:
+    def evaluate(a: Any, b: Any, out: Any = None) -> Any:
         if isinstance(a, np.ndarray) and a.dtype == bool:
-            return np.power(a, b)  # The dtype of `**` would depend on the value of b.
+            return np.power(a, b, out=out)  # The dtype of `**` would depend on the value of b.
+        if out is not None:
+            # `**` has shortcuts of its own for a scalar, which differ for -0.0 and infinities.
+            out[...] = a
+            return py.ipow(out, b) if np.ndim(b) == 0 else np.power(out, b, out=out)
         result = a**b
         kind = type(result)
         if kind in (float, complex) and not isinstance(a, kind) and not isinstance(b, kind):

@@ -1,1 +1,5 @@
-"""To be filled."""
+"""The default back end: readable Python that calls NumPy, tile by tile where that pays."""
+
+from graphkit.backends.numpy.backend import NumPyBackend
+
+__all__ = ["NumPyBackend"]

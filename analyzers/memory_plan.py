@@ -1,0 +1,236 @@
+"""Where temporary arrays live: a few reused buffers, side by side in one arena.
+
+A temporary holds a buffer from its definition to the last use of any view of it. An elementwise op
+takes over the buffer of an operand that dies there. A value that is only stored somewhere is
+computed straight into that place, and needs no buffer at all.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphkit import ops
+from graphkit.ir import Aliases, Array, Block, Program, Sym
+from graphkit.ops.fused import Fused
+from graphkit.passes import Pass
+
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """A temporary in a buffer, from the statement numbered `first` to that numbered `last`."""
+
+    sym: Sym
+    size: int
+    first: int
+    last: int
+
+
+@dataclass(eq=False)
+class Buffer:
+    offset: int = 0
+    size: int = 0
+    tenants: list[Tenant] = field(default_factory=list)
+
+
+@dataclass
+class MemoryPlan:
+    """Sizes are in bytes. The plan holds only for calls whose `assumed` inputs are C-contiguous."""
+
+    buffers: list[Buffer] = field(default_factory=list)
+    direct: dict[Sym, Sym] = field(default_factory=dict)
+    """Values that are computed straight into the array that they are assigned to."""
+    assumed: list[Sym] = field(default_factory=list)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max((buffer.offset + buffer.size for buffer in self.buffers), default=0)
+
+    @property
+    def unplanned_bytes(self) -> int:
+        """What the temporaries would take if each had memory of its own."""
+        return sum(tenant.size for buffer in self.buffers for tenant in buffer.tenants)
+
+    def __rich__(self) -> Any:
+        from rich.table import Table
+        from rich.text import Text
+
+        caption = f"peak {self.peak_bytes:,} bytes, against {self.unplanned_bytes:,} unplanned"
+        table = Table("offset", "bytes", "holds (statements)", caption=caption, box=None)
+        for buffer in self.buffers[:20]:
+            held = [f"{t.sym.name} ({t.first}-{t.last})" for t in buffer.tenants]
+            more = f" and {len(held) - 6} more" if len(held) > 6 else ""
+            table.add_row(
+                f"{buffer.offset:,}", f"{buffer.size:,}", Text(", ".join(held[:6]) + more)
+            )
+        if len(self.buffers) > 20:
+            table.add_row("...", "", f"{len(self.buffers) - 20} more buffers")
+        return table if self.buffers else Text("no temporary of a static size needs memory")
+
+
+class MemoryPlanner(Pass):
+    """Plan the temporaries whose shapes are static. Nothing that the caller sees is planned."""
+
+    def process(self, program: Program) -> MemoryPlan:
+        ordered = _c_ordered(program)
+
+        def size_of(sym: Sym) -> int | None:
+            size = sym.type.size if isinstance(sym.type, Array) and sym in ordered else None
+            return size * sym.dtype.itemsize if size and sym.ndim else None
+
+        plan = plan_block(program.body, program.aliases, size_of)
+        if any(tenant.sym.ndim > 1 for buffer in plan.buffers for tenant in buffer.tenants):
+            plan.assumed = [x for x in program.inputs if isinstance(x.type, Array) and x.ndim > 1]
+        return plan
+
+
+def plan_block(block: Block, aliases: Aliases, size_of: Callable[[Sym], int | None]) -> MemoryPlan:
+    """Plan the arrays made in `block` for which `size_of` gives a size. `Fused` ops are opaque."""
+    statements = list(_statements(block))
+    number = {sym: position for position, sym in enumerate(statements)}
+    plan = MemoryPlan(direct=_direct_stores(block))
+    kept = set(aliases.all_roots(_outliving(block, statements)))
+    last = _last_uses(block, aliases, number)
+    free: list[Buffer] = []
+    ending: dict[int, list[Buffer]] = {}
+    holder: dict[Sym, Buffer] = {}
+    for position, sym in enumerate(statements):
+        for made, root in _allocations(sym, aliases):
+            size = size_of(made)
+            if size is None or root in kept or made in plan.direct:
+                continue
+            buffer = _dying_operand(sym, aliases, holder, position)
+            if buffer is not None:
+                ending[position].remove(buffer)
+            elif free:
+                buffer = min(free, key=lambda spare: (spare.size < size, abs(spare.size - size)))  # noqa: B023
+                free.remove(buffer)
+            else:
+                plan.buffers.append(buffer := Buffer())
+            end = last.get(root, position)
+            buffer.size = max(buffer.size, size)
+            buffer.tenants.append(Tenant(made, size, position, end))
+            holder[made] = buffer
+            ending.setdefault(end, []).append(buffer)
+        free += ending.pop(position, ())
+    for before, buffer in zip(plan.buffers, plan.buffers[1:]):
+        buffer.offset = before.offset + -(-before.size // ALIGNMENT) * ALIGNMENT
+    return plan
+
+
+def _statements(block: Block) -> Iterator[Sym]:
+    """In the order in which they finish: an op after its blocks."""
+    for sym, op in block:
+        for inner in () if isinstance(op, Fused) else op.blocks:
+            yield from _statements(inner)
+        yield sym
+
+
+def _allocations(sym: Sym, aliases: Aliases) -> list[tuple[Sym, Sym]]:
+    """The arrays that a statement can put in buffers, each with its root."""
+    op = sym.op
+    if isinstance(op, Fused):
+        return [(x, x) for x in op.body.results if aliases.roots(x) == {x}]
+    return [(sym, sym)] if op.accepts_out and aliases.roots(sym) == {sym} else []
+
+
+def _outliving(block: Block, statements: list[Sym]) -> Iterator[Sym]:
+    """What leaves its block, or is handed to something that may keep it."""
+    yield from block.results
+    for sym in statements:
+        op = sym.op
+        if op.observable or any(not isinstance(x.type, Array) for x in op.effects().writes):
+            yield from op.inputs
+        for inner in () if isinstance(op, Fused) else op.blocks:
+            yield from inner.results
+
+
+def _last_uses(block: Block, aliases: Aliases, number: dict[Sym, int]) -> dict[Sym, int]:
+    """A use inside an inner block lasts until the op that holds the block is done."""
+    last: dict[Sym, int] = {}
+
+    def visit(block: Block) -> None:
+        made: set[Sym] = set()
+        for sym, op in block:
+            for inner in () if isinstance(op, Fused) else op.blocks:
+                visit(inner)
+            for root in aliases.all_roots(op.uses) & made:
+                last[root] = number[sym]
+            made.update(op.body.results if isinstance(op, Fused) else [sym])
+
+    visit(block)
+    return last
+
+
+def _dying_operand(
+    sym: Sym, aliases: Aliases, holder: dict[Sym, Buffer], position: int
+) -> Buffer | None:
+    op = sym.op
+    for operand in op.inputs if isinstance(op, ops.Ufunc) and not isinstance(op, ops.Pow) else ():
+        buffer = holder.get(operand)
+        if buffer is None or buffer.tenants[-1].last != position or operand.type is not sym.type:
+            continue
+        if all(other is operand or not aliases.may_alias(other, operand) for other in op.inputs):
+            return buffer
+    return None
+
+
+def _direct_stores(block: Block) -> dict[Sym, Sym]:
+    uses = Counter(block.results)
+    blocks = [block]
+    for _, op in block.walk():
+        uses.update([*op.inputs, *(sym for inner in op.blocks for sym in inner.results)])
+        blocks += op.blocks
+    direct = {}
+    for inner in blocks:
+        previous = None
+        for sym, op in inner:
+            if isinstance(op, ops.Assign) and op.value is previous and uses[previous] == 1:
+                if _stores_directly(op.value, op.array):
+                    direct[op.value] = op.array
+            if not isinstance(op, ops.View | ops.Const):
+                previous = sym
+    return direct
+
+
+def _stores_directly(value: Sym, target: Sym) -> bool:
+    # Some unary ufuncs write wrong values to a strided `out=`, so this takes only arithmetic.
+    arithmetic = isinstance(value.op, ops.Add | ops.Sub | ops.Mul | ops.Div)
+    return arithmetic and value.type is target.type and value.ndim > 0
+
+
+_KEEP_ORDER = (ops.Elementwise, ops.Reduction, ops.Scan, ops.Creation, ops.Subscript, ops.Reshape)
+
+
+def _c_ordered(program: Program) -> set[Sym]:
+    """The values that NumPy lays out in C order, given that the inputs are."""
+    ordered: set[Sym] = set()
+
+    def all_ordered(symbols: Iterable[Sym]) -> bool:
+        return all(x in ordered or not x.type.mutable for x in symbols)
+
+    def visit(block: Block) -> None:
+        ordered.update(x for x in block.inputs if isinstance(x.type, Array) and x.ndim < 2)
+        for sym, op in block:
+            if isinstance(op, Fused):
+                ordered.update(x for x, given in zip(op.body.inputs, op.values) if given in ordered)
+            for inner in op.blocks:
+                visit(inner)
+            if isinstance(op, ops.Project) and isinstance(op.source.op, Fused):
+                known = op.source.op.body.results[op.position] in ordered
+            elif isinstance(op, ops.Copy):
+                known = op.order == "C" or (op.order != "F" and op.array in ordered)
+            elif isinstance(op, ops.MatMul):
+                known = sym.ndim == 2
+            else:
+                known = isinstance(op, _KEEP_ORDER) and all_ordered(op.inputs)
+            if known or (isinstance(sym.type, Array) and sym.ndim < 2):
+                ordered.add(sym)
+
+    ordered.update(program.inputs)
+    visit(program.body)
+    return ordered

@@ -1,0 +1,65 @@
+"""The passes of the NumPy back end, and turning its source into a function."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphkit.analyzers.memory_plan import MemoryPlanner
+from graphkit.backends.base import Backend, Executable, Options
+from graphkit.backends.numpy.functions import print_program
+from graphkit.backends.numpy.tiles import Settings
+from graphkit.ir import Program, UnsupportedError
+from graphkit.passes import Pipeline, analyze
+from graphkit.transformers import Simplify
+from graphkit.transformers.fusion import Fuse
+
+_serial = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class NumPyBackend(Backend):
+    """`tile_size` is in elements; None picks one for the number of threads.
+
+    Work is shared among threads from `min_parallel_size`, in elements times statements.
+    """
+
+    tile_size: int | None = None
+    min_parallel_size: int = 600_000
+
+    def __post_init__(self) -> None:
+        if self.tile_size is not None and self.tile_size < 1:
+            raise ValueError(f"tile_size must be at least 1, not {self.tile_size}")
+
+    def settings(self, options: Options) -> Settings:
+        return Settings.choose(self.tile_size, self.min_parallel_size, options.threads)
+
+    def pipeline(self, options: Options) -> Pipeline:
+        fuse = Fuse(options.exact, self.settings(options).min_size)
+        return Pipeline([*super().pipeline(options), Simplify(), fuse], name="standard")
+
+    def build(self, program: Program, options: Options) -> Executable:
+        plan = analyze(program, MemoryPlanner)
+        source, name, namespace = print_program(program, plan, self.settings(options))
+        function = load(source, namespace, name)
+        # Tiles and speculation would add warnings that the plain function does not give.
+        return Executable(np.errstate(all="ignore")(function), source, plan)
+
+
+def load(source: str, namespace: dict[str, Any], name: str) -> Any:
+    """Run generated source and return one of its functions. Tracebacks and debuggers can show it."""
+    file = f"<graphkit {name} {next(_serial)}>"
+    try:
+        exec(compile(source, file, "exec"), namespace)
+    except SyntaxError as error:
+        if "too many" not in error.msg:
+            raise
+        raise UnsupportedError("loops are nested more than 20 deep", "Flatten some.") from None
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    weakref.finalize(namespace[name], linecache.cache.pop, file, None).atexit = False
+    return namespace[name]

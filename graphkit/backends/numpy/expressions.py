@@ -1,0 +1,259 @@
+"""The Python for one op. An op with no printer here is run through its own `evaluate`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Protocol
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.backends.numpy.names import Names
+from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index
+from graphkit.ops.elementwise import is_weak
+from graphkit.ops.fused import SumOfProducts
+
+
+class Compound(str):
+    """An expression that needs parentheses to be an operand."""
+
+
+class Statement(str):
+    """A line that is not an expression."""
+
+
+class Context(Protocol):
+    names: Names
+
+    def use(self, value: Sym | Block) -> str:
+        """An expression for an operand. It must be evaluated exactly once."""
+
+    def variable(self, sym: Sym) -> str:
+        """An expression for an operand that may be evaluated any number of times."""
+
+
+def atom(code: Context, sym: Sym) -> str:
+    text = code.use(sym)
+    return f"({text})" if isinstance(text, Compound) else text
+
+
+def tree(code: Context, value: Any) -> str:
+    """An expression for nested tuples, lists, dicts and slices of symbols and static values."""
+    if isinstance(value, Sym | Block):
+        return code.use(value)
+    if isinstance(value, slice):
+        return f"slice{tree(code, (value.start, value.stop, value.step))}"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{tree(code, k)}: {tree(code, x)}" for k, x in value.items()) + "}"
+    if not isinstance(value, tuple | list):
+        return code.names.literal(value)
+    items = ", ".join([tree(code, item) for item in value])
+    if hasattr(value, "_make"):
+        return f"{code.names.literal(type(value))}({items})"
+    return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+
+
+def _subscript(code: Context, array: Sym, entries: tuple[Any, ...]) -> str:
+    def entry(item: Any) -> str:
+        if not isinstance(item, slice):
+            return str(item) if type(item) is int else tree(code, item)
+        parts = ["" if x is None else entry(x) for x in (item.start, item.stop, item.step)]
+        return ":".join(parts).removesuffix(":")
+
+    return f"{atom(code, array)}[{', '.join([entry(item) for item in entries]) or '()'}]"
+
+
+def _call(function: str, *arguments: str, out: str | None = None) -> str:
+    return f"{function}({', '.join([*arguments, *([f'out={out}'] if out else [])])})"
+
+
+@functools.singledispatch
+def expression(op: Op, sym: Sym, code: Context, out: str | None) -> str:
+    """`out` names a buffer for the result, which may be None at run time."""
+    function = code.names.bind(op.evaluate, type(op).__name__.lower())
+    return _call(function, *[tree(code, x) for x in op.arguments(lambda x: x)], out=out)
+
+
+def _default(op: Op, sym: Sym, code: Context, out: str | None) -> str:
+    return expression.dispatch(object)(op, sym, code, out)
+
+
+def print_op(sym: Sym, code: Context, out: str | None) -> str:
+    op = sym.op
+    # A user's subclass may mean something else than the op that it is built on.
+    own = type(op).__module__.startswith("graphkit.")
+    return (expression if own else _default)(op, sym, code, out)
+
+
+@expression.register
+def _ufunc(op: ops.Ufunc, sym: Sym, code: Context, out: str | None) -> str:
+    if isinstance(op, ops.Pow) and not _plain_power(op, out):
+        return _default(op, sym, code, out)
+    if out or op.operator is None:
+        return _call(code.names.literal(op.ufunc), *[code.use(x) for x in op.inputs], out=out)
+    if not op.symbol:
+        return _call(op.operator.__name__, code.use(op.inputs[0]))
+    operands = [atom(code, x) for x in op.inputs]
+    return Compound(f" {op.symbol} ".join(operands) if operands[1:] else op.symbol + operands[0])
+
+
+def _plain_power(op: ops.Pow, out: str | None) -> bool:
+    """Whether `**` is certain to give the type that was inferred."""
+    if out or (isinstance(op.a.type, Array) and op.a.dtype == bool):
+        return False
+    if not (is_weak(op.a) and is_weak(op.b)):
+        return True
+    base, exponent = constant(op.a), constant(op.b)
+    if op.b.type is index:
+        return op.a.numeric.kind in "fc" or (exponent is not None and exponent >= 0)
+    return isinstance(base, int | float) and base >= 0
+
+
+@expression.register
+def _cast(op: ops.Cast, sym: Sym, code: Context, out: str | None) -> str:
+    if out:
+        return _default(op, sym, code, out)
+    if isinstance(op.x.type, Scalar):
+        return _call(code.names.literal(op.to.python), code.use(op.x))
+    return f"{atom(code, op.x)}.astype({code.names.literal(op.to.dtype)})"
+
+
+@expression.register
+def _where(op: ops.Where, sym: Sym, code: Context, out: str | None) -> str:
+    return _default(op, sym, code, out) if out else _call("np.where", *map(code.use, op.inputs))
+
+
+@expression.register
+def _math(op: ops.MathCall, sym: Sym, code: Context, out: str | None) -> str:
+    return _call(f"math.{op.function}", *map(code.use, op.values))
+
+
+@expression.register
+def _extremum(op: ops.Extremum, sym: Sym, code: Context, out: str | None) -> str:
+    if op.a.type is not op.b.type:
+        return _default(op, sym, code, out)
+    a, b = code.variable(op.a), code.variable(op.b)
+    return Compound(f"{b} if {b} {'<' if isinstance(op, ops.ScalarMin) else '>'} {a} else {a}")
+
+
+@expression.register
+def _not(op: ops.Not, sym: Sym, code: Context, out: str | None) -> str:
+    return Compound(f"not {atom(code, op.x)}")
+
+
+@expression.register
+def _dim(op: ops.Dim, sym: Sym, code: Context, out: str | None) -> str:
+    return f"{atom(code, op.array)}.shape[{op.axis}]"
+
+
+@expression.register
+def _project(op: ops.Project, sym: Sym, code: Context, out: str | None) -> str:
+    return f"{atom(code, op.source)}[{op.position}]"
+
+
+@expression.register
+def _tuple(op: ops.MakeTuple, sym: Sym, code: Context, out: str | None) -> str:
+    return tree(code, op.items)
+
+
+@expression.register
+def _shape_cast(op: ops.ShapeCast, sym: Sym, code: Context, out: str | None) -> str:
+    return _default(op, sym, code, out) if op.may_fail() else code.use(op.array)
+
+
+@expression.register
+def _load(op: ops.Load, sym: Sym, code: Context, out: str | None) -> str:
+    return _subscript(code, op.array, op.indices)
+
+
+@expression.register
+def _view(op: ops.Subscript, sym: Sym, code: Context, out: str | None) -> str:
+    entries = list(op.index)
+    while sym.ndim and len(entries) > 1 and ops.indexing.is_whole(entries[-1]):
+        entries.pop()
+    return _subscript(code, op.array, (*entries, *[...] * (not sym.ndim)))
+
+
+@expression.register
+def _gather(op: ops.Gather, sym: Sym, code: Context, out: str | None) -> str:
+    return _subscript(code, op.array, op.index)
+
+
+@expression.register
+def _transpose(op: ops.Transpose, sym: Sym, code: Context, out: str | None) -> str:
+    return atom(code, op.array) + (".T" if op.axes == (1, 0) else f".transpose({op.axes})")
+
+
+@expression.register
+def _reshape(op: ops.Reshape, sym: Sym, code: Context, out: str | None) -> str:
+    return f"{atom(code, op.array)}.reshape({tree(code, op.shape)})"
+
+
+@expression.register
+def _creation(op: ops.Empty | ops.Zeros, sym: Sym, code: Context, out: str | None) -> str:
+    if out or op.like is not None:
+        return _default(op, sym, code, out)
+    return _call(f"np.{type(op).__name__.lower()}", tree(code, op.shape), tree(code, op.dtype))
+
+
+@expression.register
+def _matmul(op: ops.MatMul, sym: Sym, code: Context, out: str | None) -> str:
+    return _call(f"np.{type(op).__name__.lower()}", *map(code.use, op.inputs), out=out)
+
+
+@expression.register
+def _reduction(op: ops.Reduction, sym: Sym, code: Context, out: str | None) -> str:
+    if isinstance(op, ops.Mean) and _divides_plainly(op):
+        count = np.prod([op.array.numeric.shape[axis] or 0 for axis in op.axes], dtype=int)
+        total = reduction(np.add, op, op.dtype, code, out)
+        return (
+            _call("np.divide", total, str(count), out=out)
+            if out
+            else Compound(f"{total} / {count}")
+        )
+    if op.ufunc is None or isinstance(op, SumOfProducts):
+        return _default(op, sym, code, out)
+    return reduction(op.ufunc, op, op.dtype, code, out)
+
+
+def _divides_plainly(op: ops.Mean) -> bool:
+    """Whether the mean is just the sum over a known count, without `np.mean`'s overhead."""
+    sizes = [op.array.numeric.shape[axis] for axis in op.axes]
+    exact_count = all(sizes) and np.prod(sizes, dtype=float) < 2**24  # type: ignore[arg-type]
+    return bool(exact_count) and op.dtype is None and op.array.dtype in (np.float32, np.float64)
+
+
+def reduction(
+    ufunc: np.ufunc, op: ops.Reduction, dtype: Any, code: Context, out: str | None
+) -> str:
+    arguments = [code.use(op.array), str(op.axes[0] if len(op.axes) == 1 else op.axes)]
+    arguments += [] if dtype is None else [tree(code, dtype)]
+    arguments += ["keepdims=True"] * op.keepdims
+    return _call(f"{code.names.literal(ufunc)}.reduce", *arguments, out=out)
+
+
+@expression.register
+def _store(op: ops.Store, sym: Sym, code: Context, out: str | None) -> str:
+    return Statement(f"{_subscript(code, op.array, op.indices)} = {code.use(op.value)}")
+
+
+@expression.register
+def _scatter(op: ops.Scatter, sym: Sym, code: Context, out: str | None) -> str:
+    return Statement(f"{_subscript(code, op.array, op.index)} = {code.use(op.value)}")
+
+
+@expression.register
+def _assign(op: ops.Assign, sym: Sym, code: Context, out: str | None) -> str:
+    return Statement(f"{atom(code, op.array)}[...] = {code.use(op.value)}")
+
+
+@expression.register
+def _check(op: ops.Check, sym: Sym, code: Context, out: str | None) -> str:
+    error = _call(code.names.literal(op.error), code.names.literal(op.message))
+    return Statement(f"if not {atom(code, op.condition)}: raise {error}")
+
+
+@expression.register
+def _raise(op: ops.Raise, sym: Sym, code: Context, out: str | None) -> str:
+    values = [tree(code, value) for value in op.values]
+    return Statement(f"raise {_call(code.names.literal(op.error), *values)}")

@@ -1,0 +1,191 @@
+"""Printing a whole program: a function for each fused kernel, and one for the program."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
+from graphkit.backends.numpy.arena import Arena
+from graphkit.backends.numpy.expressions import Compound, print_op, reduction, tree
+from graphkit.backends.numpy.names import Names
+from graphkit.backends.numpy.statements import BlockPrinter
+from graphkit.backends.numpy.tiles import Output, Settings, Temporary, Tiling
+from graphkit.ir import Array, Op, Program, Sym, UnsupportedError
+from graphkit.ops.fused import Axes, Fused, SumOfProducts, crossed_axes
+
+
+def print_program(
+    program: Program, plan: MemoryPlan, settings: Settings
+) -> tuple[str, str, dict[str, Any]]:
+    """The source, the name of its main function, and the globals that it needs."""
+    names = Names()
+    for sym in program.inputs:  # They have the first claim on their names.
+        names[sym]
+    name = names.fresh(program.name)
+    buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape)
+    printer = _ProgramPrinter(names, program, buffers, plan, settings)
+    if placements:
+        arena = names.bind(Arena(plan.peak_bytes, list(placements)), "arena")
+        taken = names.fresh("buffers")
+        fits = " and ".join(f"{names[sym]}.flags.c_contiguous" for sym in plan.assumed)
+        printer.line(
+            f"{taken} = {arena}.take()" + (f" if {fits} else {arena}.unused" if fits else "")
+        )
+        printer.line(f"{', '.join(placements.values())}, = {taken}")
+    printer.statements(program.body)
+    if placements:
+        printer.line(f"{arena}.give({taken})")
+    printer.line(f"return {tree(printer, program.pack(program.results))}")
+    header = f"def {name}({', '.join(names[sym] for sym in program.inputs)}):"
+    return (
+        "\n\n\n".join([*printer.kernels, "\n".join([header, *printer.lines])]) + "\n",
+        name,
+        names.namespace,
+    )
+
+
+def _name_buffers(names: Names, plan: MemoryPlan, shape_of: Any) -> tuple[dict[Sym, str], Any]:
+    """The name of each tenant's buffer, and of each distinct offset, dtype and shape."""
+    buffers: dict[Sym, str] = {}
+    placements: dict[Any, str] = {}
+    for buffer in plan.buffers:
+        for tenant in buffer.tenants:
+            key = (buffer.offset, tenant.sym.dtype, shape_of(tenant.sym))
+            if key not in placements:
+                placements[key] = names.fresh("buffer")
+            buffers[tenant.sym] = placements[key]
+    return buffers, placements
+
+
+class _ProgramPrinter(BlockPrinter):
+    def __init__(
+        self,
+        names: Names,
+        program: Program,
+        buffers: dict[Sym, str],
+        plan: MemoryPlan,
+        settings: Settings,
+    ) -> None:
+        super().__init__(names, program.body, buffers, plan.direct)
+        self.program, self.settings = program, settings
+        self.kernels: list[str] = []
+
+    def statement(self, sym: Sym, op: Op) -> None:
+        if not hasattr(op, "evaluate"):
+            raise UnsupportedError(
+                f"{type(op).__name__} has no evaluate(), and was not lowered",
+                "Define evaluate or lower, and keep Lower in the pipeline.",
+                sym.location,
+            )
+        tileable = type(op) is Fused and all(isinstance(x.op, ops.Const) for x in op.body.captured)
+        if isinstance(op, Fused) and tileable and (axes := op.domain_axes()) is not None:
+            self._fused(sym, op, axes)
+        else:
+            super().statement(sym, op)
+
+    def _fused(self, sym: Sym, op: Fused, axes: dict[Sym, Axes]) -> None:
+        kernel = _KernelPrinter(self.names, self.program, op, axes, self.settings)
+        self.kernels.append(kernel.source)
+        arguments = [self.variable(value) for value in op.values]
+        call = f"{kernel.tiled}({', '.join(arguments)}"
+        if any(result in self.buffers for result in op.body.results):
+            call += f", out=[{', '.join(self.buffers.get(x, 'None') for x in op.body.results)}]"
+        call += ")"
+        if size := self._dynamic_size(op, arguments):
+            small = f"{kernel.name}({', '.join(arguments)})"
+            call = f"{small} if {size} < {self.settings.min_size} else {call}"
+        outputs = self.items[sym] = self._outputs(sym, len(op.body.results))
+        self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
+
+    @staticmethod
+    def _dynamic_size(op: Fused, arguments: list[str]) -> str:
+        """An expression for the number of elements in the domain, unless that is static."""
+        factors: dict[int, str] = {}
+        for value, name, axes in zip(op.values, arguments, op.axes):
+            for position, axis in enumerate(axes):
+                size = value.numeric.shape[position]
+                if axis is not None and (size is not None or axis not in factors):
+                    factors[axis] = f"{name}.shape[{position}]" if size is None else str(size)
+        return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
+
+
+class _KernelPrinter(BlockPrinter):
+    """Prints the function for one tile, which also serves for the whole arrays."""
+
+    def __init__(
+        self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Settings
+    ) -> None:
+        body = op.body
+        self.partial = {x for x in body.symbols if crossed_axes(x.op, axes) - set(op.pinned)}
+
+        def size_of(sym: Sym) -> int | None:
+            # Offsets are scaled by the number of elements in a tile when it runs.
+            wanted = isinstance(sym.type, Array) and sym.ndim and sym not in self.partial
+            return sym.dtype.itemsize * 64 if wanted else None
+
+        plan = plan_block(body, program.aliases, size_of)
+        buffers, placements = _name_buffers(names, plan, axes.__getitem__)
+        written = [names.fresh("out") for x in body.results if x not in self.partial]
+        buffers.update(zip((x for x in body.results if x not in self.partial), written))
+        super().__init__(names, body, buffers, plan.direct)
+        self.name, self.tiled, self.flag = map(names.fresh, ("kernel", "tiled_kernel", "tile"))
+        self.statements(body)
+        self.line(f"return {tree(self, body.results)}")
+
+        rank = 1 + max((axis for own in op.axes for axis in own if axis is not None), default=0)
+        tiling = Tiling(
+            max(rank, 1 + max(op.pinned, default=0)),
+            op.axes,
+            op.pinned,
+            tuple(self._output(result, op, axes) for result in body.results),
+            tuple(Temporary(offset // 64, dtype, own) for offset, dtype, own in placements),
+            plan.peak_bytes // 64,
+            len(body),
+            settings,
+        )
+        parameters = [names[x] for x in body.inputs] + [f"{self.flag}=False"]
+        parameters += [f"{name}=None" for name in (*written, *placements.values())]
+        self.source = "\n".join(
+            [
+                f"def {self.name}({', '.join(parameters)}):",
+                *self.lines,
+                f"\n\n{self.tiled} = {names.bind(tiling, 'tiling')}.of({self.name})",
+            ]
+        )
+
+    def _output(self, result: Sym, op: Fused, axes: dict[Sym, Axes]) -> Output:
+        needed = {result}
+        for sym, inner in reversed(op.body):
+            if sym in needed:
+                needed.update(inner.inputs)
+        sources = tuple(k for k, sym in enumerate(op.body.inputs) if sym in needed)
+        if result not in self.partial:
+            return Output(result.dtype, axes[result], sources)
+        if isinstance(result.op, ops.Mean):
+            return Output(
+                result.dtype, axes[result], sources, np.add, tuple(crossed_axes(result.op, axes))
+            )
+        assert isinstance(result.op, ops.Reduction)
+        return Output(result.dtype, axes[result], sources, result.op.ufunc)
+
+    def expression(self, sym: Sym, out: str | None) -> str:
+        op = sym.op
+        if out and not op.accepts_out:
+            return f"runtime.into({out}, {print_op(sym, self, None)})"
+        if not isinstance(op, ops.Reduction):
+            return print_op(sym, self, out)
+        operands = ", ".join([self.variable(x) for x in op.inputs])
+        rest = f"{op.axes}, {op.keepdims}" + (f", {out}" if out else "")
+        floats = op.array.dtype == sym.dtype and sym.dtype in (np.float32, np.float64)
+        if isinstance(op, SumOfProducts):
+            fast = f"runtime.sum_of_products({operands}, {rest})"
+        elif isinstance(op, ops.Mean) and sym in self.partial:
+            fast = reduction(np.add, op, sym.dtype, self, None)
+        elif floats and op.ufunc is not None and op.array.ndim > 1:
+            fast = f"runtime.reduce_rows({self.names.literal(op.ufunc)}, {operands}, {rest})"
+        else:
+            return print_op(sym, self, out)
+        return Compound(f"{fast} if {self.flag} else {print_op(sym, self, None)}")

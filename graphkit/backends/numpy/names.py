@@ -1,0 +1,74 @@
+"""The names in generated source. Nothing that a user wrote reaches it except through here."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from graphkit.backends.numpy import runtime
+from graphkit.ir import Location, Sym
+from graphkit.ir.trees import exact_key
+
+
+class Names:
+    """Gives each symbol and each object a distinct, valid Python name."""
+
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {"np": np, "math": math, "runtime": runtime}
+        self._taken = {*self.namespace, *keyword.kwlist, *dir(builtins)}
+        self._suffixes: dict[str, int] = {}
+        self._symbols: dict[Sym, str] = {}
+        self._objects: dict[Any, str] = {}
+
+    def fresh(self, hint: str) -> str:
+        stem = re.sub(r"\W", "_", unicodedata.normalize("NFKC", hint))
+        name = stem = stem if stem.isidentifier() else "v" + re.sub(r"[^a-zA-Z0-9]", "_", stem)
+        while name in self._taken:
+            self._suffixes[stem] = self._suffixes.get(stem, 1) + 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._taken.add(name)
+        return name
+
+    def __getitem__(self, sym: Sym) -> str:
+        if sym not in self._symbols:
+            self._symbols[sym] = self.fresh(sym.name)
+        return self._symbols[sym]
+
+    def bind(self, value: Any, hint: str) -> str:
+        """The name of a global that holds `value`."""
+        key = exact_key(value) if isinstance(value, np.generic | np.dtype) else id(value)
+        if key not in self._objects:
+            self._objects[key] = self.fresh(hint)
+            self.namespace[self._objects[key]] = value
+        return self._objects[key]
+
+    def literal(self, value: Any) -> str:
+        """An expression for a static value that needs no parentheses around it."""
+        kind = type(value)
+        if value is None or kind in (bool, str):
+            return ascii(value)
+        if (kind is int and value.bit_length() < 256) or (kind is float and math.isfinite(value)):
+            return f"({value!r})" if repr(value).startswith("-") else repr(value)
+        if value is ...:
+            return "..."
+        if isinstance(value, np.generic):
+            return self.bind(value, f"{value.dtype.name}_{value}".replace("-", "minus_"))
+        if isinstance(value, np.dtype):
+            return self.bind(value, value.name)
+        name = getattr(value, "__name__", None)
+        if isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value:
+            return f"np.{name}"
+        if isinstance(value, type) and getattr(builtins, value.__name__, None) is value:
+            return value.__name__
+        return self.bind(value, name if isinstance(name, str) else "constant")
+
+
+def comment(location: Location) -> str:
+    text = f"{location}: {location.text}"[:100]
+    return "  # " + "".join(char if char.isprintable() else " " for char in text).rstrip()

@@ -1,0 +1,201 @@
+"""Printing blocks as Python statements.
+
+A value that is used once, on the same source line, is written inside its user, as a person would
+write it. Until then it is *pending*; anything that writes first gives the pending ones variables.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from graphkit import ops
+from graphkit.backends.numpy.expressions import Statement, print_op, tree
+from graphkit.backends.numpy.names import Names, comment
+from graphkit.ir import Array, Block, Location, Op, Sym, unit
+
+_LONGEST_INLINE = 160
+_SMALLEST_FREED = 4096
+
+
+class BlockPrinter:
+    """Prints one function's body. `buffers` names the `out=` of some statements."""
+
+    def __init__(
+        self, names: Names, block: Block, buffers: Mapping[Sym, str], direct: Mapping[Sym, Sym]
+    ) -> None:
+        self.names, self.buffers, self.direct = names, buffers, direct
+        self.lines: list[str] = []
+        self.depth = 1
+        self.location: Location | None = None
+        self.known: dict[Sym, str] = {}
+        self.items: dict[Sym, Sequence[str]] = {}  # The variables that hold a tuple's items.
+        self.pending: dict[Sym, str] = {}
+        self.users: dict[Sym, list[Sym | None]] = {}
+        self._variables: set[Sym] = set()
+        self._count_uses(block)
+
+    def _count_uses(self, block: Block) -> None:
+        for sym, op in block:
+            for operand in op.inputs:
+                self.users.setdefault(operand, []).append(sym)
+            for inner in op.blocks:
+                self._count_uses(inner)
+        for result in block.results:  # None stands for the end of the result's own block.
+            self.users.setdefault(result, []).extend(
+                [None] * (1 + (result.scope is not block.scope))
+            )
+
+    # ---- Operands ----
+
+    def use(self, value: Sym | Block) -> str:
+        if isinstance(value, Block):
+            return self._function(value)
+        return self.pending.pop(value) if value in self.pending else self.variable(value)
+
+    def variable(self, sym: Sym) -> str:
+        if sym in self.pending:
+            self._settle(sym)
+        if isinstance(sym.op, ops.Const):
+            return self.names.literal(sym.op.value)
+        if sym in self.items:
+            return f"({''.join(f'{item}, ' for item in self.items[sym])})"
+        return "()" if sym.type is unit else self.known.get(sym) or self.names[sym]
+
+    def _settle(self, sym: Sym) -> None:
+        self._write(f"{self.names[sym]} = {self.pending.pop(sym)}", sym.location)
+        self._variables.add(sym)
+
+    def _write(self, text: str, location: Location | None) -> None:
+        self.lines.append("    " * self.depth + text + (comment(location) if location else ""))
+
+    def line(self, text: str) -> None:
+        """Add a line that may write or branch, after the pending values."""
+        for sym in list(self.pending):
+            self._settle(sym)
+        self._write(text, self.location)
+
+    @contextlib.contextmanager
+    def indented(self, header: str) -> Iterator[None]:
+        self.line(header)
+        self.depth += 1
+        start, location = len(self.lines), self.location
+        yield
+        if len(self.lines) == start:
+            self._write("pass", None)
+        self.depth, self.location = self.depth - 1, location
+
+    def assign(self, targets: Sequence[str], values: Sequence[Sym]) -> None:
+        pairs = [(x, text) for x, text in zip(targets, map(self.use, values)) if x != text]
+        if pairs:
+            self.line(" = ".join(", ".join(side) for side in zip(*pairs)))
+
+    # ---- Statements ----
+
+    def statements(self, block: Block) -> None:
+        remaining = Counter(x for sym in block.symbols for x in sym.op.uses) + Counter(
+            block.results
+        )
+        for sym, op in block:
+            self.location = sym.location
+            if sym not in self.direct:
+                self.statement(sym, op)
+            for operand in op.uses:
+                remaining[operand] -= 1
+            self._free([x for x in dict.fromkeys(op.uses) if not remaining[x]], sym)
+
+    def _free(self, dead: list[Sym], user: Sym) -> None:
+        """Let go of large temporaries, as the plain function does."""
+        if self.pending or user in self.direct:
+            return
+        large = [
+            self.names[sym]
+            for sym in dead
+            if sym in self._variables and sym.scope is user.scope and sym not in self.buffers
+            if isinstance(sym.type, Array) and not isinstance(sym.op, ops.View)
+            if (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
+        ]
+        if large:
+            self._write(f"del {', '.join(large)}", None)
+
+    def statement(self, sym: Sym, op: Op) -> None:
+        if type(op) is ops.Const:
+            return
+        if type(op) is ops.Project and op.source in self.items:
+            self.known[sym] = self.items[op.source][op.position]
+        elif type(op) is ops.If:
+            self._branch(sym, op)
+        elif type(op) is ops.For or type(op) is ops.While:
+            self._loop(sym, op)
+        elif type(op) is ops.Assign and op.value in self.direct:
+            self.line(print_op(op.value, self, self.use(op.array)))
+        else:
+            self.define(sym, self.expression(sym, self.buffers.get(sym)))
+
+    def expression(self, sym: Sym, out: str | None) -> str:
+        return print_op(sym, self, out)
+
+    def define(self, sym: Sym, text: str) -> None:
+        op = sym.op
+        if isinstance(text, Statement) or sym.type is unit:
+            self.line(text)
+        elif op.observable or op.has_writes or op.blocks or sym in self.buffers:
+            self.line(f"{self.names[sym]} = {text}")
+            self._variables.add(sym)
+        else:
+            self.pending[sym] = text
+            user, *others = self.users.get(sym, [sym, sym])
+            nearby = user is None or (user.scope is sym.scope and user.location == sym.location)
+            if others or not nearby or len(text) > _LONGEST_INLINE:
+                self._settle(sym)
+
+    def _outputs(self, sym: Sym, count: int) -> list[str]:
+        """A variable for each item of a tuple, named after its projection."""
+        projections = {
+            user.op.position: user
+            for user in self.users.get(sym, ())
+            if user is not None and isinstance(user.op, ops.Project)
+        }
+        return [
+            self.names[projections[k]] if k in projections else self.names.fresh("_")
+            for k in range(count)
+        ]
+
+    def _branch(self, sym: Sym, op: ops.If) -> None:
+        outputs = self._outputs(sym, len(op.then.results))
+        with self.indented(f"if {self.use(op.condition)}:"):
+            self.statements(op.then)
+            self.assign(outputs, op.then.results)
+        if op.otherwise.symbols or outputs:
+            with self.indented("else:"):
+                self.statements(op.otherwise)
+                self.assign(outputs, op.otherwise.results)
+        self.items[sym] = outputs
+
+    def _loop(self, sym: Sym, op: ops.For | ops.While) -> None:
+        carried = [self.names[x] for x in op.carried]
+        going = [] if op.keep_going is None else [self.names.fresh("going")]
+        if isinstance(op, ops.While):
+            self.assign(carried + going, [*op.inits, op.condition])
+            header = f"while {going[0]}:"
+        else:
+            self.assign(carried, op.inits)
+            start, stop, step = map(self.use, (op.start, op.stop, op.step))
+            bounds = (
+                [start, stop, step] if step != "1" else [stop] if start == "0" else [start, stop]
+            )
+            header = f"for {self.names[op.iterator]} in range({', '.join(bounds)}):"
+        with self.indented(header):
+            self.statements(op.body)
+            self.assign(carried + going, op.body.results)
+            if going and isinstance(op, ops.For):
+                self.line(f"if not {going[0]}: break")
+        self.items[sym] = carried
+
+    def _function(self, block: Block) -> str:
+        name = self.names.fresh("block")
+        with self.indented(f"def {name}({', '.join(self.names[x] for x in block.inputs)}):"):
+            self.statements(block)
+            self.line(f"return {tree(self, block.results)}")
+        return name

@@ -1,0 +1,191 @@
+"""`jit`: a function that stages and compiles itself for the arguments that it meets."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from graphkit.backends import Backend
+from graphkit.driver import shipping
+from graphkit.driver.entry import MISS, Entry, entry_for
+from graphkit.driver.kernel import Kernel, Settings, compiling
+from graphkit.frontend.outside import Policy
+from graphkit.frontend.source import remember
+from graphkit.frontend.staging import stage, stage_call
+from graphkit.ir import Sym, UnsupportedError, inline
+from graphkit.ir.trees import leaves, map_tree
+from graphkit.passes import Pass, Pipeline
+
+P = ParamSpec("P")
+R = TypeVar("R")
+MAX_KERNELS = 64
+
+
+class set_jit:  # noqa: N801
+    """`set_jit(False)` makes every `jit` function run as plain Python, to debug it.
+
+    It takes effect at once. In a `with` statement it is undone at the end.
+    """
+
+    enabled = True
+
+    def __init__(self, enabled: bool) -> None:
+        self._before, set_jit.enabled = set_jit.enabled, enabled
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        set_jit.enabled = self._before
+
+
+class _Variant(NamedTuple):
+    entry: Entry
+    function: Callable[..., Any]
+    kernel: Kernel
+
+
+class JitFunction(Generic[P, R]):
+    """What `jit` returns. `compilations` counts the kernels that it has compiled."""
+
+    is_graphkit_jit = True
+
+    def __init__(self, function: Callable[P, R], settings: Settings) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, not {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self.__wrapped__ = function
+        self.compilations = 0
+        self._settings = settings
+        self._policy = Policy()
+        self._variants: tuple[_Variant, ...] = ()
+        remember(function)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if not set_jit.enabled:
+            return self.__wrapped__(*args, **kwargs)
+        found = self._find(args, kwargs)
+        if found is None:
+            if any(isinstance(leaf, Sym) for leaf in leaves((args, kwargs))):
+                return self._inline(args, kwargs)  # type: ignore[no-any-return]
+            found = self._compile(args, kwargs)
+        return found[0].function(*found[1])  # type: ignore[no-any-return]
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any] | None:
+        variants = self._variants
+        for variant in variants:
+            values = variant.entry(args, kwargs)
+            if values is not MISS:
+                if variant is not variants[0] and variant is not variants[1]:
+                    self._promote(variant)
+                return variant, values
+        return None
+
+    def _promote(self, variant: _Variant) -> None:
+        with compiling.lock:
+            others = [other for other in self._variants if other is not variant]
+            self._variants = (variant, *others[: MAX_KERNELS - 1])
+
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
+        with compiling.lock:
+            found = self._find(args, kwargs)  # Another thread may have just compiled it.
+            if found is not None:
+                return found
+            self._policy.start()
+            staged = stage_call(self.__wrapped__, args, kwargs, self._policy)
+            if self._policy.generalise():
+                staged = stage_call(self.__wrapped__, args, kwargs, self._policy)
+            kernel = Kernel(staged.program, self._settings)
+            variant = _Variant(entry_for(staged, kernel), kernel.function, kernel)
+            values = variant.entry(args, kwargs)
+            if values is MISS:
+                raise UnsupportedError(
+                    f"{staged.program.name} reads something that is different each time",
+                    "Pass it as an argument.",
+                )
+            self.compilations += 1
+            self._promote(variant)
+            return variant, values
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call on symbols, from a traced function or a pass, emits the function's ops."""
+        given = map_tree(lambda x: x.type if isinstance(x, Sym) else x, (args, kwargs))
+        program = stage(self.__wrapped__, *given[0], **given[1])
+        values = [
+            x
+            for x in leaves((args, kwargs))
+            if not (x is None or isinstance(x, str) or callable(x))
+        ]
+        return inline(program, *values)
+
+    def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
+        """The kernel that a call with these arguments runs. Nothing is run."""
+        return (self._find(args, kwargs) or self._compile(args, kwargs))[0].kernel
+
+    @property
+    def source(self) -> str:
+        """The generated Python of the kernel that was used last, or nearly so."""
+        if not self._variants:
+            raise AttributeError("nothing has been compiled yet; call the function first")
+        return self._variants[0].kernel.source
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A report on the kernel for these arguments, to print with rich. Nothing is run."""
+        return self.kernel(*args, **kwargs).explain()
+
+    def check(self, /, *args: Any, **kwargs: Any) -> None:
+        """Run the kernel and the plain function on copies; raise MiscompileError if they differ."""
+        from graphkit.passes.compare import difference, observe
+        from graphkit.passes.miscompile import MiscompileError
+
+        kernel = self.kernel(*args, **kwargs)
+        shared = [(x, x.copy()) for x in kernel.program.hidden.values() if _is_writable(x)]
+        outcomes = []
+        for function in self.__wrapped__, self:
+            with set_jit(function is self):
+                outcomes.append(observe(function, args, kwargs))
+            for array, contents in shared:  # Put back what it wrote to global arrays.
+                array[...] = contents
+        problem = difference(*outcomes)
+        if problem is not None:
+            message = f"{kernel.program.name} differs from the plain function: {problem}"
+            raise MiscompileError(message, kernel.report.original)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return shipping.reduce(self, self.__wrapped__, self._settings)
+
+    def __repr__(self) -> str:
+        return f"<jit {self.__wrapped__!r}>"
+
+
+def _is_writable(value: Any) -> bool:
+    return hasattr(value, "flags") and bool(value.flags.writeable)
+
+
+@overload
+def jit(function: Callable[P, R], **options: Any) -> JitFunction[P, R]: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
+def jit(  # type: ignore[misc]
+    function: Any = None,
+    *,
+    passes: Iterable[Pass] = (),
+    pipeline: Pipeline | None = None,
+    backend: str | Backend = "numpy",
+    exact: bool = False,
+    threads: int | None = None,
+) -> Any:
+    """Compile a NumPy function when it is first called. Use it as `@jit` or `@jit(...)`.
+
+    `passes` run first, on the staged program, and `pipeline` takes the place of the standard one.
+    `exact` keeps the order of sums and products. `threads` defaults to the usable CPUs.
+    """
+    settings = Settings(tuple(passes), pipeline, backend, exact, threads)
+    if function is None:
+        return lambda function: JitFunction(function, settings)
+    return JitFunction(function, settings)

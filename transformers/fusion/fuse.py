@@ -1,0 +1,136 @@
+"""The transformer that turns each group of statements into one `Fused` op."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import Array, Op, Program, Sym, constant, emit, trace_block, unpack
+from graphkit.ir.tracing import mirror
+from graphkit.ir.types import static_size
+from graphkit.ops import Assign, Mul, Sum
+from graphkit.ops.fused import Axes, Fused, SumOfProducts, is_rearrangement
+from graphkit.passes import Transformer
+from graphkit.transformers.fusion.groups import Group, Grouper
+
+MIN_SIZE = 100_000
+
+
+class Fuse(Transformer):
+    """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
+
+    Groups known to cover fewer than `min_size` elements are left as they are. With `exact`, sums
+    and products of floats are not fused, since tiles would reorder them.
+    """
+
+    def __init__(self, exact: bool = False, min_size: int = MIN_SIZE) -> None:
+        self.exact, self.min_size = exact, min_size
+
+    def preprocess(self, program: Program) -> None:
+        self._uses = Counter(program.results)
+        for _, op in program.walk():
+            self._uses.update(op.inputs)
+            self._uses.update(sym for block in op.blocks for sym in block.results)
+
+    def postprocess(self, program: Program) -> None:
+        del self._uses
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        if self.enclosing and isinstance(self.enclosing[-1].op, Fused):
+            return super().transform_statements(symbols)
+        for item in Grouper(self.program.aliases, self.exact).schedule(list(symbols)):
+            if isinstance(item, Sym):
+                super().transform_statements([item])
+                continue
+            size, last = static_size(item.sizes), item.statements[-1]
+            if size is None or size >= self.min_size:
+                self._emit(item)
+                continue
+            super().transform_statements(item.statements)
+            if len(item.statements) > 1:
+                self.remark(f"{_summary(item)} would fuse, but are too small to tile", last)
+
+    def _emit(self, group: Group) -> None:
+        statements = group.statements
+        inside = Counter(x for sym in statements for x in sym.op.inputs)
+        needed = {sym for sym in statements if self._uses[sym] > inside[sym]}
+        for sym in reversed(statements):  # A view that is used later is taken again outside.
+            if sym in needed and is_rearrangement(sym.op):
+                needed.add(sym.op.inputs[0])
+        views = [sym for sym in statements if sym in needed and is_rearrangement(sym.op)]
+        outputs = [sym for sym in statements if sym in needed and not is_rearrangement(sym.op)]
+        given = list(
+            dict.fromkeys(
+                key
+                for sym in statements
+                for key in zip(sym.op.inputs, group.operand_axes[sym])
+                if key[0] not in group.operand_axes and constant(key[0]) is None
+            )
+        )
+
+        def body(*inputs: Sym) -> list[Sym]:
+            new: dict[Any, Sym] = dict(zip(given, inputs))
+            for (old, _), sym in new.items():
+                sym.name = old.name
+            self._copy(group, new)
+            return [new[sym] for sym in outputs]
+
+        block = trace_block(body, *(self[sym].type for sym, _ in given))
+        values, axes = [self[sym] for sym, _ in given], tuple(axes for _, axes in given)
+        fused = emit(Fused(values, axes, tuple(sorted(group.pinned)), block))
+        fused.name, fused.location = "fused", statements[-1].location
+        for old, result in zip(outputs, unpack(fused)):
+            result.inherit(old)
+            self.substitute(old, result)
+        super().transform_statements(views)
+        self.hits["kernels"] += 1
+        lines = {sym.location: sym for sym in statements}
+        for sym in lines.values():
+            self.remark(f"in fused kernel {self.hits['kernels']}: {_summary(group)}", sym)
+
+    def _copy(self, group: Group, new: dict[Any, Sym]) -> None:
+        def operands(sym: Sym) -> list[Sym]:
+            keys: Iterable[tuple[Sym, Axes]] = zip(sym.op.inputs, group.operand_axes[sym])
+            found = (new.get(key[0], new.get(key)) for key in keys)
+            return [self[old] if x is None else x for old, x in zip(sym.op.inputs, found)]
+
+        products = {
+            sym.op.inputs[0]: sym for sym in group.statements if self._sums_products(sym, group)
+        }
+        for sym in group.statements:
+            op = sym.op
+            if isinstance(op, Sum) and op.array in products:
+                a, b = operands(op.array)
+                a, b = (a, b) if _covers(op.array, 0, group) else (b, a)
+                new[sym] = mirror(sym, SumOfProducts(a, op.axes, op.keepdims, None, b))
+            elif sym not in products:
+                new[sym] = mirror(sym, op.with_inputs(operands(sym)))
+
+    def _sums_products(self, sym: Sym, group: Group) -> bool:
+        """Whether `sym` sums a product that need not be formed."""
+        op: Op = sym.op
+        if type(op) is not Sum or op.array not in group.operand_axes or self._uses[op.array] > 1:
+            return False
+        product = op.array
+        between = (x for x in group.statements if product.time < x.time < sym.time)
+        return (
+            isinstance(product.op, Mul)
+            and sym.dtype in (np.float32, np.float64)
+            and all(isinstance(x.type, Array) and x.dtype == sym.dtype for x in product.op.inputs)
+            and (_covers(product, 0, group) or _covers(product, 1, group))
+            and not any(isinstance(x.op, Assign) for x in between)
+        )
+
+
+def _covers(product: Sym, position: int, group: Group) -> bool:
+    same_type = product.op.inputs[position].type is product.type
+    return same_type and group.operand_axes[product][position] == group.axes[product]
+
+
+def _summary(group: Group) -> str:
+    count = sum(not is_rearrangement(sym.op) for sym in group.statements)
+    shape = " × ".join("?" if size is None else str(size) for size in group.sizes)
+    return f"{count} op{'s' * (count != 1)} over {shape}"
