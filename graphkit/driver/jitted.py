@@ -144,8 +144,7 @@ class JitFunction(Generic[P, R]):
         shared = [(x, x.copy()) for x in kernel.program.hidden.values() if _is_writable(x)]
         outcomes = []
         for function in self.__wrapped__, self:
-            with set_jit(function is self):
-                outcomes.append(observe(function, args, kwargs))
+            outcomes.append(observe(function, args, kwargs))
             for array, contents in shared:  # Put back what it wrote to global arrays.
                 array[...] = contents
         problem = difference(*outcomes)

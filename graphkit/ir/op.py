@@ -70,6 +70,8 @@ class Op:
     """Whether at most one of its blocks runs."""
     accepts_out: ClassVar[bool] = False
     """Whether `evaluate` takes `out=`, a C-ordered array of the result's type, or None."""
+    sealed: ClassVar[bool] = False
+    """Whether its blocks are already in their final form, so that lowering leaves them alone."""
     variadic_flows: ClassVar[bool] = False
     """Whether it stays valid when all the positions of one of its `flows` are removed."""
 
@@ -94,6 +96,8 @@ class Op:
         members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
         cls.relations = tuple(x for x in members.values() if hasattr(x, "relation"))
         cls.has_writes = any(field.writes for field in fields) or cls.effects is not Op.effects
+        if hasattr(evaluate := vars(cls).get("evaluate"), "__code__"):
+            cls.accepts_out &= "out" in evaluate.__code__.co_varnames  # type: ignore[union-attr]
         cls._plain = all(field.kind == "operand" for field in fields)
         cls._types = {} if cls._plain and cls.verify is Op.verify else None
         registry.register(cls)

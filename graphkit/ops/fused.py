@@ -47,6 +47,7 @@ class Fused(Op):
     axes: tuple[Axes, ...]
     pinned: tuple[int, ...]
     body: Block = block(repeats=False)
+    sealed = True
 
     def infer(self) -> Type:
         if not len(self.values) == len(self.axes) == len(self.body.inputs):

@@ -39,7 +39,7 @@ class Fuse(Transformer):
         del self._uses
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
-        if self.enclosing and isinstance(self.enclosing[-1].op, Fused):
+        if any(owner.op.sealed for owner in self.enclosing):
             return super().transform_statements(symbols)
         for item in Grouper(self.program.aliases, self.exact).schedule(list(symbols)):
             if isinstance(item, Sym):
@@ -86,10 +86,10 @@ class Fuse(Transformer):
             result.inherit(old)
             self.substitute(old, result)
         super().transform_statements(views)
-        self.hits["kernels"] += 1
+        self.hits["fused"] += 1
         lines = {sym.location: sym for sym in statements}
         for sym in lines.values():
-            self.remark(f"in fused kernel {self.hits['kernels']}: {_summary(group)}", sym)
+            self.remark(f"in fused kernel {self.hits['fused']}: {_summary(group)}", sym)
 
     def _copy(self, group: Group, new: dict[Any, Sym]) -> None:
         def operands(sym: Sym) -> list[Sym]:

@@ -16,7 +16,7 @@ from graphkit.backends.numpy.functions import print_program
 from graphkit.backends.numpy.tiles import Settings
 from graphkit.ir import Program, UnsupportedError
 from graphkit.passes import Pipeline, analyze
-from graphkit.transformers import Simplify
+from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
 from graphkit.transformers.fusion import Fuse
 
 _serial = itertools.count(1)
@@ -41,7 +41,16 @@ class NumPyBackend(Backend):
 
     def pipeline(self, options: Options) -> Pipeline:
         fuse = Fuse(options.exact, self.settings(options).min_size)
-        return Pipeline([*super().pipeline(options), Simplify(), fuse], name="standard")
+        return Pipeline(
+            [
+                *super().pipeline(options),
+                LoopInvariantCodeMotion(guard=True),
+                Simplify(),
+                CopyElision(),
+                fuse,
+            ],
+            name="standard",
+        )
 
     def build(self, program: Program, options: Options) -> Executable:
         plan = analyze(program, MemoryPlanner)

@@ -78,11 +78,13 @@ def _default(op: Op, sym: Sym, code: Context, out: str | None) -> str:
     return expression.dispatch(object)(op, sym, code, out)
 
 
+def is_standard(op: Op) -> bool:
+    """A user's subclass may mean something else than the op that it is built on."""
+    return type(op).__module__.startswith("graphkit.")
+
+
 def print_op(sym: Sym, code: Context, out: str | None) -> str:
-    op = sym.op
-    # A user's subclass may mean something else than the op that it is built on.
-    own = type(op).__module__.startswith("graphkit.")
-    return (expression if own else _default)(op, sym, code, out)
+    return (expression if is_standard(sym.op) else _default)(sym.op, sym, code, out)
 
 
 @expression.register

@@ -24,7 +24,7 @@ def print_program(
     names = Names()
     for sym in program.inputs:  # They have the first claim on their names.
         names[sym]
-    name = names.fresh(program.name)
+    name = names.fresh(program.name, is_global=True)
     buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
     if placements:
@@ -36,6 +36,8 @@ def print_program(
         )
         printer.line(f"{', '.join(placements.values())}, = {taken}")
     printer.statements(program.body)
+    if not printer.pending:
+        printer.location = None
     if placements:
         printer.line(f"{arena}.give({taken})")
     printer.line(f"return {tree(printer, program.pack(program.results))}")
@@ -87,7 +89,7 @@ class _ProgramPrinter(BlockPrinter):
             super().statement(sym, op)
 
     def _fused(self, sym: Sym, op: Fused, axes: dict[Sym, Axes]) -> None:
-        kernel = _KernelPrinter(self.names, self.program, op, axes, self.settings)
+        kernel = _KernelPrinter(self.names.for_function(), self.program, op, axes, self.settings)
         self.kernels.append(kernel.source)
         arguments = [self.variable(value) for value in op.values]
         call = f"{kernel.tiled}({', '.join(arguments)}"
@@ -99,6 +101,9 @@ class _ProgramPrinter(BlockPrinter):
             call = f"{small} if {size} < {self.settings.min_size} else {call}"
         outputs = self.items[sym] = self._outputs(sym, len(op.body.results))
         self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
+        users = [x for x in self.users.get(sym, ()) if x is not None]
+        if len({getattr(x.op, "position", None) for x in users} - {None}) == len(users):
+            self.variables.update(users)  # Each variable belongs to one projection.
 
     @staticmethod
     def _dynamic_size(op: Fused, arguments: list[str]) -> str:
@@ -131,8 +136,13 @@ class _KernelPrinter(BlockPrinter):
         written = [names.fresh("out") for x in body.results if x not in self.partial]
         buffers.update(zip((x for x in body.results if x not in self.partial), written))
         super().__init__(names, body, buffers, plan.direct)
-        self.name, self.tiled, self.flag = map(names.fresh, ("kernel", "tiled_kernel", "tile"))
+        self.name = names.fresh("kernel", is_global=True)
+        self.tiled, self.flag = (
+            names.fresh(f"tiled_{self.name}", is_global=True),
+            names.fresh("tile"),
+        )
         self.statements(body)
+        self.location = None
         self.line(f"return {tree(self, body.results)}")
 
         rank = 1 + max((axis for own in op.axes for axis in own if axis is not None), default=0)

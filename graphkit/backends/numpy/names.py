@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import keyword
 import math
 import re
@@ -21,18 +22,27 @@ class Names:
 
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"np": np, "math": math, "runtime": runtime}
-        self._taken = {*self.namespace, *keyword.kwlist, *dir(builtins)}
+        self._objects: dict[Any, str] = {}
+        self._globals = {*self.namespace, *keyword.kwlist, *dir(builtins)}
+        self._anywhere: set[str] = set()
+        self._locals: set[str] = set()
         self._suffixes: dict[str, int] = {}
         self._symbols: dict[Sym, str] = {}
-        self._objects: dict[Any, str] = {}
 
-    def fresh(self, hint: str) -> str:
+    def for_function(self) -> Names:
+        """Names for another function of the same module."""
+        names = copy.copy(self)
+        names._locals, names._suffixes, names._symbols = set(), {}, {}
+        return names
+
+    def fresh(self, hint: str, is_global: bool = False) -> str:
         stem = re.sub(r"\W", "_", unicodedata.normalize("NFKC", hint))
         name = stem = stem if stem.isidentifier() else "v" + re.sub(r"[^a-zA-Z0-9]", "_", stem)
-        while name in self._taken:
+        while name in self._globals or name in (self._anywhere if is_global else self._locals):
             self._suffixes[stem] = self._suffixes.get(stem, 1) + 1
             name = f"{stem}_{self._suffixes[stem]}"
-        self._taken.add(name)
+        (self._globals if is_global else self._locals).add(name)
+        self._anywhere.add(name)
         return name
 
     def __getitem__(self, sym: Sym) -> str:
@@ -44,7 +54,7 @@ class Names:
         """The name of a global that holds `value`."""
         key = exact_key(value) if isinstance(value, np.generic | np.dtype) else id(value)
         if key not in self._objects:
-            self._objects[key] = self.fresh(hint)
+            self._objects[key] = self.fresh(hint, is_global=True)
             self.namespace[self._objects[key]] = value
         return self._objects[key]
 

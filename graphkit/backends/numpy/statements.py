@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from graphkit import ops
-from graphkit.backends.numpy.expressions import Statement, print_op, tree
+from graphkit.backends.numpy.expressions import Statement, is_standard, print_op, tree
 from graphkit.backends.numpy.names import Names, comment
 from graphkit.ir import Array, Block, Location, Op, Sym, unit
 
@@ -33,7 +33,7 @@ class BlockPrinter:
         self.items: dict[Sym, Sequence[str]] = {}  # The variables that hold a tuple's items.
         self.pending: dict[Sym, str] = {}
         self.users: dict[Sym, list[Sym | None]] = {}
-        self._variables: set[Sym] = set()
+        self.variables: set[Sym] = set()
         self._count_uses(block)
 
     def _count_uses(self, block: Block) -> None:
@@ -65,7 +65,7 @@ class BlockPrinter:
 
     def _settle(self, sym: Sym) -> None:
         self._write(f"{self.names[sym]} = {self.pending.pop(sym)}", sym.location)
-        self._variables.add(sym)
+        self.variables.add(sym)
 
     def _write(self, text: str, location: Location | None) -> None:
         self.lines.append("    " * self.depth + text + (comment(location) if location else ""))
@@ -74,7 +74,7 @@ class BlockPrinter:
         """Add a line that may write or branch, after the pending values."""
         for sym in list(self.pending):
             self._settle(sym)
-        self._write(text, self.location)
+        self._write(text, None if text.startswith(("else:", "#")) else self.location)
 
     @contextlib.contextmanager
     def indented(self, header: str) -> Iterator[None]:
@@ -82,7 +82,7 @@ class BlockPrinter:
         self.depth += 1
         start, location = len(self.lines), self.location
         yield
-        if len(self.lines) == start:
+        if all(line.lstrip().startswith("#") for line in self.lines[start:]):
             self._write("pass", None)
         self.depth, self.location = self.depth - 1, location
 
@@ -112,7 +112,7 @@ class BlockPrinter:
         large = [
             self.names[sym]
             for sym in dead
-            if sym in self._variables and sym.scope is user.scope and sym not in self.buffers
+            if sym in self.variables and sym.scope is user.scope and sym not in self.buffers
             if isinstance(sym.type, Array) and not isinstance(sym.op, ops.View)
             if (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
         ]
@@ -124,9 +124,9 @@ class BlockPrinter:
             return
         if type(op) is ops.Project and op.source in self.items:
             self.known[sym] = self.items[op.source][op.position]
-        elif type(op) is ops.If:
+        elif isinstance(op, ops.If) and is_standard(op):
             self._branch(sym, op)
-        elif type(op) is ops.For or type(op) is ops.While:
+        elif isinstance(op, ops.For | ops.While) and is_standard(op):
             self._loop(sym, op)
         elif type(op) is ops.Assign and op.value in self.direct:
             self.line(print_op(op.value, self, self.use(op.array)))
@@ -142,7 +142,7 @@ class BlockPrinter:
             self.line(text)
         elif op.observable or op.has_writes or op.blocks or sym in self.buffers:
             self.line(f"{self.names[sym]} = {text}")
-            self._variables.add(sym)
+            self.variables.add(sym)
         else:
             self.pending[sym] = text
             user, *others = self.users.get(sym, [sym, sym])
