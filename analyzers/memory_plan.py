@@ -107,7 +107,7 @@ def plan_block(block: Block, aliases: Aliases, size_of: Callable[[Sym], int | No
             if buffer is not None:
                 ending[position].remove(buffer)
             elif free:
-                buffer = min(free, key=lambda spare: (spare.size < size, abs(spare.size - size)))  # noqa: B023
+                buffer = min(free, key=lambda spare: (spare.size < size, abs(spare.size - size)))
                 free.remove(buffer)
             else:
                 plan.buffers.append(buffer := Buffer())

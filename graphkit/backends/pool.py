@@ -70,7 +70,7 @@ if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
 
 
 def run_parallel(task: Callable[[int], object], count: int) -> None:
-    """Run `task(0)` to `task(count - 1)` at once, and raise the first error once all have stopped."""
+    """Run `task(0)` to `task(count - 1)` at once. An error is raised once all have stopped."""
     jobs = [_Job(task, number) for number in range(1, count)]
     if _pool.workers < len(jobs):
         _pool.grow(len(jobs))

@@ -23,7 +23,7 @@ R = TypeVar("R")
 MAX_KERNELS = 64
 
 
-class set_jit:  # noqa: N801
+class set_jit:
     """`set_jit(False)` makes every `jit` function run as plain Python, to debug it.
 
     It takes effect at once. In a `with` statement it is undone at the end.

@@ -182,7 +182,9 @@ class Op:
         if not self.inputs:
             return self
         if self._plain:
-            return type(self)(*map(function, self.inputs))
+            if len(inputs := self.inputs) == 2:  # The commonest case, without the cost of `*`.
+                return type(self)(function(inputs[0]), function(inputs[1]))
+            return type(self)(*map(function, inputs))
         return type(self)(*[f.map(function, getattr(self, f.name)) for f in self.fields])
 
     def with_inputs(self, inputs: Iterable[Any]) -> Self:

@@ -257,7 +257,8 @@ def refines(specific: Type, general: Type) -> bool:
         return len(specific.items) == len(general.items) and all(
             map(refines, specific.items, general.items)
         )
-    return isinstance(specific, Array) and join(specific, general) is general
+    both = isinstance(specific, Array) and isinstance(general, Array)
+    return both and join(specific, general) is general
 
 
 def join(a: Type, b: Type) -> Type | None:

@@ -30,7 +30,7 @@ from graphkit.ir import (
     type_of,
 )
 from graphkit.ir.constraints import NUMERIC
-from graphkit.ir.core import Sized
+from graphkit.ir.core import Sized, filled
 from graphkit.ir.tracing import lowering
 
 UFUNC_OPS: dict[np.ufunc, type[Ufunc]] = {}
@@ -200,10 +200,9 @@ class Where(Elementwise):
     def evaluate(self, condition: Any, a: Any, b: Any, out: Any = None) -> Any:
         if out is None:
             return np.where(condition, a, b)
-        fits = all(getattr(x, "dtype", None) == out.dtype or type(x) is float for x in (a, b))
-        if not fits or out.size < 4096 or out.itemsize > 8 or np.result_type(condition) != bool:
-            out[...] = np.where(condition, a, b)
-            return out
+        wraps = out.dtype.kind in "iu" and out.dtype != np.int64 and int in (type(a), type(b))
+        if wraps or out.size < 4096 or out.itemsize > 8 or np.result_type(condition).kind != "b":
+            return filled(out, np.where(condition, a, b))
         # Selecting bits has no branch to mispredict, and is about three times as fast.
         bits = np.dtype(f"i{out.itemsize}")
         a, b, chosen = (np.asarray(x, out.dtype).view(bits) for x in (a, b, out))

@@ -80,12 +80,14 @@ class Fused(Op):
 
 
 class SumOfProducts(Sum):
-    """The sum of `array * other`, where `other` broadcasts to `array`."""
+    """The sum or the mean of `array * other`, where `other` broadcasts to `array`."""
 
     other: OptionalOperand = operand(ArrayOf(), default=None)
+    averaged: bool = False
 
-    def evaluate(self, array: NDArray, other: Any = None, out: NDArray | None = None) -> Any:
-        return np.add.reduce(array * other, self.axes, self.dtype, out, keepdims=self.keepdims)
+    def evaluate(self, array: NDArray, other: Any = None, out: Any = None) -> Any:  # type: ignore[override]
+        reduce = np.mean if self.averaged else np.sum
+        return reduce(array * other, self.axes, out=out, keepdims=self.keepdims)
 
 
 def aligned_operands(op: Op) -> tuple[Sym, ...] | None:
@@ -107,7 +109,7 @@ def is_rearrangement(op: Op) -> bool:
 
 
 def result_axes(op: Op, known: Mapping[Sym, Axes]) -> Axes | None:
-    """The domain axes of the result, from those of the operands that have any. None if they clash."""
+    """The result's domain axes, from the operands that have any. None if they clash."""
     aligned = aligned_operands(op)
     if aligned is not None:
         axes: list[int | None] = [None] * max(sym.ndim for sym in aligned)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from graphkit.ir import (
@@ -25,6 +27,8 @@ from graphkit.ir.tracing import copy_block, inline, mirror, mirror_inputs, settl
 from graphkit.ir.types import refines
 from graphkit.passes.base import Pass
 from graphkit.passes.traversal import DELETE
+
+_LONG = 2000
 
 
 class _Substitution(dict[Sym, Sym]):
@@ -143,8 +147,9 @@ class Transformer(Pass):
                 result = new[sym] = mirror(sym, op)
             else:
                 self._replace(sym, result, start)
-            for made in builder.symbols[emitted:]:
-                origins.setdefault(made, sym)
+            if len(builder.symbols) > emitted:
+                for made in builder.symbols[emitted:]:
+                    origins.setdefault(made, sym)
         self.current, builder.location = outer
 
     def transform_blocks(self, sym: Sym, op: Op) -> Op:
@@ -225,7 +230,7 @@ class Transformer(Pass):
         self.enclosing = []
         self._new = _Substitution()
         self._extra_results: list[Sym] = []
-        with Builder() as self._builder:
+        with Builder() as self._builder, _collector_paused(len(program.body) > _LONG):
             types = dict(enumerate(map(self.input_type, program.inputs)))
             inputs = mirror_inputs(program.body, types)
             self._inputs = list(inputs)
@@ -235,7 +240,7 @@ class Transformer(Pass):
             self._builder.declare_inputs(inputs, overlaps)
             body = self._builder.finish((), self.transform_block(program.body, inputs))
             body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
-        return program.with_body(body, renamed)
+            return program.with_body(body, renamed)
 
     def _replace(self, old: Sym, value: Any, start: int) -> None:
         """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""
@@ -261,6 +266,19 @@ class Transformer(Pass):
         if new.id == new.time and new.scope is self._builder.scope and new not in self._origins:
             new.inherit(old)
         self._new[old] = new
+
+
+@contextlib.contextmanager
+def _collector_paused(pause: bool) -> Iterator[None]:
+    """Statements make no garbage cycles, yet Python's collector would scan them again and again."""
+    pause = pause and gc.isenabled()
+    if pause:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pause:
+            gc.enable()
 
 
 def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:

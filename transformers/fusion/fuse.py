@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Array, Op, Program, Sym, constant, emit, trace_block, unpack
+from graphkit.ir import Array, Program, Sym, constant, emit, trace_block, unpack
 from graphkit.ir.tracing import mirror
 from graphkit.ir.types import static_size
-from graphkit.ops import Assign, Mul, Sum
+from graphkit.ops import Assign, Mean, Mul, Sum
 from graphkit.ops.fused import Axes, Fused, SumOfProducts, is_rearrangement
 from graphkit.passes import Transformer
 from graphkit.transformers.fusion.groups import Group, Grouper
@@ -102,17 +102,23 @@ class Fuse(Transformer):
         }
         for sym in group.statements:
             op = sym.op
-            if isinstance(op, Sum) and op.array in products:
+            if isinstance(op, Sum | Mean) and op.array in products:
                 a, b = operands(op.array)
                 a, b = (a, b) if _covers(op.array, 0, group) else (b, a)
-                new[sym] = mirror(sym, SumOfProducts(a, op.axes, op.keepdims, None, b))
+                new[sym] = mirror(
+                    sym, SumOfProducts(a, op.axes, op.keepdims, None, b, isinstance(op, Mean))
+                )
             elif sym not in products:
                 new[sym] = mirror(sym, op.with_inputs(operands(sym)))
 
     def _sums_products(self, sym: Sym, group: Group) -> bool:
         """Whether `sym` sums a product that need not be formed."""
-        op: Op = sym.op
-        if type(op) is not Sum or op.array not in group.operand_axes or self._uses[op.array] > 1:
+        op: Any = sym.op
+        if (
+            type(op) not in (Sum, Mean)
+            or op.array not in group.operand_axes
+            or self._uses[op.array] > 1
+        ):
             return False
         product = op.array
         between = (x for x in group.statements if product.time < x.time < sym.time)

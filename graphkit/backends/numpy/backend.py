@@ -61,7 +61,7 @@ class NumPyBackend(Backend):
 
 
 def load(source: str, namespace: dict[str, Any], name: str) -> Any:
-    """Run generated source and return one of its functions. Tracebacks and debuggers can show it."""
+    """Run generated source and return one of its functions. Tracebacks can show the source."""
     file = f"<graphkit {name} {next(_serial)}>"
     try:
         exec(compile(source, file, "exec"), namespace)

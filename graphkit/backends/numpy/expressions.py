@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -206,7 +207,7 @@ def _matmul(op: ops.MatMul, sym: Sym, code: Context, out: str | None) -> str:
 @expression.register
 def _reduction(op: ops.Reduction, sym: Sym, code: Context, out: str | None) -> str:
     if isinstance(op, ops.Mean) and _divides_plainly(op):
-        count = np.prod([op.array.numeric.shape[axis] or 0 for axis in op.axes], dtype=int)
+        count = _count(op)
         total = reduction(np.add, op, op.dtype, code, out)
         return (
             _call("np.divide", total, str(count), out=out)
@@ -220,9 +221,13 @@ def _reduction(op: ops.Reduction, sym: Sym, code: Context, out: str | None) -> s
 
 def _divides_plainly(op: ops.Mean) -> bool:
     """Whether the mean is just the sum over a known count, without `np.mean`'s overhead."""
-    sizes = [op.array.numeric.shape[axis] for axis in op.axes]
-    exact_count = all(sizes) and np.prod(sizes, dtype=float) < 2**24  # type: ignore[arg-type]
-    return bool(exact_count) and op.dtype is None and op.array.dtype in (np.float32, np.float64)
+    return (
+        0 < _count(op) < 2**24 and op.dtype is None and op.array.dtype in (np.float32, np.float64)
+    )
+
+
+def _count(op: ops.Mean) -> int:
+    return math.prod(op.array.numeric.shape[axis] or 0 for axis in op.axes)
 
 
 def reduction(

@@ -117,6 +117,10 @@ class _ProgramPrinter(BlockPrinter):
         return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
 
 
+def _is_mean(op: Op) -> bool:
+    return isinstance(op, ops.Mean) or (isinstance(op, SumOfProducts) and op.averaged)
+
+
 class _KernelPrinter(BlockPrinter):
     """Prints the function for one tile, which also serves for the whole arrays."""
 
@@ -174,7 +178,7 @@ class _KernelPrinter(BlockPrinter):
         sources = tuple(k for k, sym in enumerate(op.body.inputs) if sym in needed)
         if result not in self.partial:
             return Output(result.dtype, axes[result], sources)
-        if isinstance(result.op, ops.Mean):
+        if _is_mean(result.op):
             return Output(
                 result.dtype, axes[result], sources, np.add, tuple(crossed_axes(result.op, axes))
             )
@@ -191,7 +195,8 @@ class _KernelPrinter(BlockPrinter):
         rest = f"{op.axes}, {op.keepdims}" + (f", {out}" if out else "")
         floats = op.array.dtype == sym.dtype and sym.dtype in (np.float32, np.float64)
         if isinstance(op, SumOfProducts):
-            fast = f"runtime.sum_of_products({operands}, {rest})"
+            function = "mean" if op.averaged and sym not in self.partial else "sum"
+            fast = f"runtime.{function}_of_products({operands}, {rest})"
         elif isinstance(op, ops.Mean) and sym in self.partial:
             fast = reduction(np.add, op, sym.dtype, self, None)
         elif floats and op.ufunc is not None and op.array.ndim > 1:

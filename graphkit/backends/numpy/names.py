@@ -72,10 +72,10 @@ class Names:
         if isinstance(value, np.dtype):
             return self.bind(value, value.name)
         name = getattr(value, "__name__", None)
-        if isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value:
+        if isinstance(value, np.ufunc) and vars(np).get(value.__name__) is value:
             return f"np.{name}"
-        if isinstance(value, type) and getattr(builtins, value.__name__, None) is value:
-            return value.__name__
+        if isinstance(value, type) and vars(builtins).get(value.__name__) is value:
+            return str(name)
         return self.bind(value, name if isinstance(name, str) else "constant")
 
 

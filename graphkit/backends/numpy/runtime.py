@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,10 @@ def sum_of_products(
             a[..., start : start + _LONGEST_DOT], b[..., start : start + _LONGEST_DOT]
         )
     return _finish(total.sum(axes[:-1]) if axes[:-1] else total, axes, keepdims, out)
+
+
+def mean_of_products(
+    a: NDArray, b: NDArray, axes: tuple[int, ...], keepdims: bool, out: NDArray | None = None
+) -> Any:
+    count = math.prod(a.shape[axis] for axis in axes)
+    return np.divide(sum_of_products(a, b, axes, keepdims, out), count, out=out)
