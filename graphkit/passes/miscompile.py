@@ -99,23 +99,24 @@ def _may_fail_otherwise(before: Program, expected: MeteredRun, actual: MeteredRu
         others = (sym for sym, op in before.walk() if sym is not expected.failed and op.may_fail())
         if any(sym.id == actual.failed.id for sym in others):
             return True
-    return expected.failed not in _certainly_needed(before)
+    return expected.failed not in certainly_needed(before)
 
 
-def _certainly_needed(program: Program) -> set[Sym]:
+def certainly_needed(program: Program) -> set[Sym]:
     """What results, observable ops and writes to arguments are computed from, memory aside."""
     visible = program.aliases.all_roots(program.inputs)
     pending = list(program.results)
     for sym, op in program.walk():
         footprint = program.aliases.footprint(sym)
-        if footprint.observable or footprint.writes & visible:
+        if footprint.observable or (footprint.writes and footprint.writes <= visible):
             pending += op.controls() if op.blocks else [sym]
     needed: set[Sym] = set()
     while pending:
         if (sym := pending.pop()) not in needed:
             needed.add(sym)
             op = sym.op
-            pending += op.controls() if op.blocks else op.inputs
+            # What controls a block is not: it may turn out to make no difference.
+            pending += () if op.blocks else op.inputs
             if isinstance(op, Project):
                 flows = [f for f in op.source.op.flows() or () if f.output == op.position]
                 pending += [x for flow in flows for x in flow.sources(op.source.op)]

@@ -113,7 +113,9 @@ def cast(g: Generator) -> Any:
     if value.numeric.kind == "f" and dtype.kind in "iu" and dtype not in (np.int32, np.int64):
         raise Unfit  # It may be out of range.
     narrowed = ops.cast(value, dtype)
-    return ops.cast(narrowed, value.dtype) if g.choices.one_in(2) else narrowed
+    return (
+        ops.cast(narrowed, value.dtype) if g.choices.one_in(2) and is_real(narrowed) else narrowed
+    )
 
 
 def python_scalar(g: Generator) -> Any:

@@ -1,0 +1,72 @@
+"""Long runs of the differential test. From the root of the checkout:
+
+PYTHONPATH=.:tests python -m differential.fuzz 0 20000 --backend numpy --jobs 2
+"""
+
+import argparse
+import concurrent.futures
+import functools
+import sys
+import warnings
+from collections import Counter
+
+from differential.harness import Trial
+
+BATCH = 50
+
+
+def run_seeds(seeds, backend):
+    """What happened, counted, and the failures by seed."""
+    tally, failures = Counter(), {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for seed in seeds:
+            tally["programs"] += 1
+            if failure := Trial.draw(seed, backend).run(tally):
+                failures[seed] = failure
+    return tally, failures
+
+
+def explain(seed, backend, failure):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        reduced = Trial.draw(seed, backend).reduced(failure)
+        return f"---- seed {seed}: {failure.kind}\n{reduced.describe()}\n"
+
+
+def summary(tally):
+    lines = []
+    for name, count in sorted(tally.items()):
+        whole = "calls" if name.startswith(("calls", "free")) else "programs"
+        share = "" if name == whole else f"{count / tally[whole]:6.1%} of {whole}"
+        lines.append(f"{count:8}  {name:45} {share}".rstrip())
+    return "\n".join(lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Compare random functions with their kernels.")
+    parser.add_argument("start", type=int, help="the first seed")
+    parser.add_argument("stop", type=int, nargs="?", help="one past the last seed")
+    parser.add_argument("--backend", choices=["numpy", "c"], default="numpy")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--reduce", type=int, default=3, help="failures of each kind to reduce")
+    options = parser.parse_args()
+    seeds = range(options.start, options.start + 1 if options.stop is None else options.stop)
+    batches = [seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH)]
+    work = functools.partial(run_seeds, backend=options.backend)
+    tally, kinds = Counter(), {}
+    pool = concurrent.futures.ProcessPoolExecutor(options.jobs) if options.jobs > 1 else None
+    for counts, failures in (pool.map if pool else map)(work, batches):
+        tally.update(counts)
+        for seed, failure in failures.items():
+            kinds.setdefault(failure.kind, []).append(seed)
+            if len(kinds[failure.kind]) <= options.reduce:
+                print(explain(seed, options.backend, failure), flush=True)
+    print(summary(tally))
+    for kind, failed in kinds.items():
+        print(f"FAILED {len(failed)}: {kind}; seeds {' '.join(map(str, failed[:20]))}")
+    return bool(kinds)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,145 @@
+"""The parameters that a random function may have, and values for them at any sizes.
+
+Shapes are in terms of `n` and `m`, so that one function runs on many sets of arguments.
+"""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+
+# Name: (role, dimensions). `p` holds positions in an axis of size n, and `q` in one of size m.
+PARAMETERS = {
+    "a": ("float", ("n",)),
+    "b": ("float", ("n",)),
+    "c": ("other", ("n",)),
+    "k": ("int", ("n",)),
+    "p": ("position", ("n",)),
+    "q": ("position", ("n",)),
+    "v": ("float", ("m",)),
+    "A": ("float", ("n", "m")),
+    "B": ("other", ("n", "m")),
+    "C": ("float", ("m", "n")),
+    "K": ("int", ("n", "m")),
+    "S": ("float", ("n", "n")),
+    "T": ("float", ("n", "m", "3")),
+    "F": ("float", ("n * m",)),
+    "z": ("rounded", ("n",)),
+    "Z": ("rounded", ("n", "m")),
+    "x": ("scalar", ()),
+    "t": ("count", ()),
+    "n": ("size", ()),
+    "m": ("size", ()),
+}
+SIZES = (2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9)
+OVERLAPS = {
+    ("a", "b"): (lambda x: x[:-1], lambda x: x[1:], lambda x: x[:0:-1]),
+    ("A", "C"): (lambda x: x[:-1].T, lambda x: x[1:].T),
+    ("A", "v"): (lambda x: x[-1], lambda x: x[0]),
+    ("S", "a"): (lambda x: x[-1], lambda x: x[1:].diagonal().copy()),
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What stays the same between the calls of one function."""
+
+    dtypes: dict
+    rough: bool
+    """Floats use all their digits. Otherwise they are small, and sums of them are exact."""
+    special: bool
+    overlap: tuple | None
+
+    @classmethod
+    def draw(cls, rng):
+        plain = rng.random() < 0.5
+        real = "f8" if plain else rng.choice(["f8", "f4", "f4"])
+        whole = "i8" if plain else rng.choice(["i8", "i8", "i4", "i4", "i2", "i1", "u1", "u4"])
+        other = (
+            "f8" if plain else rng.choice(["f8", "f4", "f4", "i8", "i4", "u1", "?", "f2", "c16"])
+        )
+        dtypes = {"float": real, "int": whole, "other": other, "rounded": real}
+        dtypes["position"] = "i8" if plain else rng.choice(["i8", "i4", "i1"])
+        dtypes["scalar"] = rng.choice(["python", "python", real])
+        overlap = rng.choice(list(OVERLAPS)) if rng.random() < 0.2 else None
+        return cls(dtypes, rng.random() < 0.2, rng.random() < 0.15, overlap)
+
+    def kind(self, name):
+        """One of b, i, f and c."""
+        role = PARAMETERS[name][0]
+        if role in self.dtypes and role != "scalar":
+            return np.dtype(self.dtypes[role]).kind.replace("u", "i")
+        return "f" if role == "scalar" else "i"
+
+
+def draw_sizes(rng):
+    odd = (0, 1, 1, 17, 33)
+    n, m = (rng.choice(odd if rng.random() < 0.07 else SIZES) for _ in range(2))
+    return n, n if rng.random() < 0.15 else min(m, 17)
+
+
+def make_arguments(profile, names, sizes, seed, layouts=True):
+    """Each value depends only on its name, so that a reduced function gets the same ones."""
+    n, m = sizes
+    lengths = {"n": n, "m": m, "3": 3, "n * m": n * m}
+    values = {}
+    for name in names:
+        rng = random.Random(f"{seed} {name}")
+        role, dimensions = PARAMETERS[name]
+        if role == "size":
+            values[name] = lengths[name]
+        elif role == "count":
+            values[name] = rng.choice([0, 1, 1, 2, 2, 3, -1, -2, 5])
+        elif role == "scalar":
+            value, dtype = rng.choice([0.5, 2.0, -1.0, 0.0, 1.5]), profile.dtypes[role]
+            value = value + 0.1 if profile.rough else value
+            values[name] = value if dtype == "python" else np.dtype(dtype).type(value)
+        else:
+            shape = tuple(lengths[dimension] for dimension in dimensions)
+            array = _contents(profile, role, shape, n if name == "p" else m, rng)
+            values[name] = _laid_out(array, rng) if layouts else array
+    if profile.overlap and set(profile.overlap) <= set(names) and n:
+        first, second = profile.overlap
+        base = np.concatenate([values[first][-1:] * 2, values[first]])
+        values[first], values[second] = (
+            base[1:],
+            random.Random(seed).choice(OVERLAPS[first, second])(base),
+        )
+    return tuple(values[name] for name in names)
+
+
+def _contents(profile, role, shape, limit, rng):
+    dtype, count = np.dtype(profile.dtypes[role]), int(np.prod(shape))
+    if role == "position":
+        low = -limit if rng.random() < 0.3 else 0
+        items = rng.choices(range(low, max(limit, 1)), k=count)
+    elif dtype.kind in "biu":
+        pool = [0, 1] if dtype.kind == "b" else range(0 if dtype.kind == "u" else -4, 8)
+        if dtype.kind != "b" and dtype.itemsize <= 2 and rng.random() < 0.4:
+            pool = [*pool, 100, 127, 90]  # So that they wrap.
+        items = rng.choices(pool, k=count)
+    elif profile.rough:
+        items = [rng.uniform(-4, 4) for _ in range(count)]
+    else:
+        items = rng.choices([-3, -2, -1, -0.5, -0.0, 0, 0.5, 1, 1, 1.5, 2, 3, 4], k=count)
+    array = np.array(items, dtype)
+    if dtype.kind == "c":
+        array.imag = array.real[::-1]
+    if profile.special and dtype.kind == "f" and count:
+        for _ in range(rng.randrange(3)):
+            array[rng.randrange(count)] = rng.choice([np.nan, np.nan, np.inf, -np.inf])
+    return array.reshape(shape)
+
+
+def _laid_out(array, rng):
+    roll = rng.random()
+    if roll < 0.1:
+        return np.asfortranarray(array)
+    if roll < 0.25:
+        steps = [rng.choice([1, 2, -1, -2]) for _ in array.shape]
+        room = np.zeros([size * abs(step) for size, step in zip(array.shape, steps)], array.dtype)
+        view = room[tuple(slice(None, None, step) for step in steps)]
+        view[...] = array
+        return view
+    array.flags.writeable = roll > 0.256
+    return array
