@@ -51,6 +51,7 @@ from graphkit.ops.elementwise import (
     clip,
     where,
 )
+from graphkit.ops.fused import Fused, SumOfProducts
 from graphkit.ops.indexing import (
     Assign,
     ElementAccess,
@@ -84,6 +85,7 @@ from graphkit.ops.reductions import (
 )
 from graphkit.ops.scalars import (
     Extremum,
+    MakeComplex,
     MathCall,
     Not,
     Round,
@@ -268,6 +270,7 @@ __all__ = [
     "Format",
     "FromItems",
     "Full",
+    "Fused",
     "Gather",
     "Gcd",
     "Greater",
@@ -298,6 +301,7 @@ __all__ = [
     "LogicalOr",
     "LogicalXor",
     "Loop",
+    "MakeComplex",
     "MakeTuple",
     "MatMul",
     "MathCall",
@@ -350,6 +354,7 @@ __all__ = [
     "Subscript",
     "Subview",
     "Sum",
+    "SumOfProducts",
     "Tan",
     "Tanh",
     "Transpose",
