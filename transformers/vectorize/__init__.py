@@ -1,1 +1,11 @@
-"""To be filled."""
+"""Turning scalar loops into whole-array statements.
+
+`nest` and `guards` hold what is known about a loop nest and what must be checked on entry to it.
+`steps` and `planning` order its statements and choose how each loop runs, and `cost` says if that
+pays. `emitter` then writes the plan out in a `frame` of lanes, with `arithmetic`, `memory` and
+`accumulation` for the statements.
+"""
+
+from graphkit.transformers.vectorize.transformer import Vectorize
+
+__all__ = ["Vectorize"]

@@ -1,0 +1,178 @@
+"""Carried values, for all the iterations of a vectorized loop at once.
+
+The steps that update an accumulator are first run from the operator's identity. That gives each
+iteration's own contribution, through whatever branches and inner loops, and a reduction or a scan
+along the loop's axis then combines the contributions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.analyzers.affine import Affine
+from graphkit.analyzers.recurrences import Recurrence
+from graphkit.ir import Scalar, Sym, as_sym, emit, f64, index
+from graphkit.ops.lanes import ScatterEach
+from graphkit.ops.reductions import REDUCTION_OPS
+from graphkit.transformers.vectorize.arithmetic import TOO_LARGE
+from graphkit.transformers.vectorize.contraction import total
+from graphkit.transformers.vectorize.frame import Frame, negation, varies
+from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.updates import reorders
+
+
+def identity(ufunc: np.ufunc, type: Scalar) -> Any:
+    """The value that `ufunc` leaves the other operand alone with."""
+    if ufunc is np.add:
+        return type.python(-0.0 if type.kind == "f" else complex(-0.0, -0.0) if type.kind == "c" else 0)
+    if ufunc is np.bitwise_and:
+        return type.python(~np.zeros((), type.dtype))
+    if ufunc.identity is not None:
+        return type.python(ufunc.identity)
+    ends: Any = (False, True) if type.kind == "b" else (-np.inf, np.inf)
+    if type.kind in "iu":
+        ends = np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
+    return type.python(ends[ufunc is np.minimum])
+
+
+def neutral(frame: Frame, ufunc: np.ufunc, type: Scalar) -> Sym:
+    sym = as_sym(identity(ufunc, type))
+    frame.neutral.add(sym)
+    return sym
+
+
+def combine(frame: Frame, ufunc: np.ufunc, a: Sym, b: Sym) -> Sym:
+    return b if a in frame.neutral else ufunc(a, b)
+
+
+def reduce_lanes(frame: Frame, ufunc: np.ufunc, terms: Sym, axes: Iterable[int]) -> Sym:
+    """Combine the terms of the lanes that count along some axes, which the result lacks."""
+    axes, items = tuple(axes), max(terms.ndim - frame.rank, 0)
+    if any(varies(frame.mask, axis) for axis in axes):
+        terms = frame.where_active(terms, identity(ufunc, Scalar(terms.dtype)), items)
+    terms = frame.spread(terms, axes)
+    if ufunc is np.add:
+        return total(terms, axes)
+    if ufunc in REDUCTION_OPS:
+        return emit(REDUCTION_OPS[ufunc](terms, axes, dtype=terms.dtype))
+    if terms.dtype == bool and ufunc is not np.bitwise_xor:
+        return emit((ops.AnyTrue if ufunc is np.bitwise_or else ops.AllTrue)(terms, axes))
+    shape = tuple(n for axis, n in enumerate(terms.numeric.shape) if axis not in axes)
+    type = terms.numeric.element[shape] if shape else terms.numeric.element
+    return emit(ops.Call(f"{ufunc.__name__}.reduce", (terms, axes, terms.dtype), {}, type))
+
+
+class Accumulator:
+    """One carried value of the loop whose iterations are the last axis of `frame`."""
+
+    def __init__(self, outer: Frame, frame: Frame, loop: Sym, recurrence: Recurrence, init: Sym) -> None:
+        self.outer, self.frame, self.loop = outer, frame, loop
+        self.recurrence, self.init = recurrence, init
+        self.type = recurrence.source.numeric.element
+        self.axis = frame.rank - 1
+
+    def start(self) -> None:
+        """Give the carried value what the first run of its steps needs."""
+        ufunc = self.recurrence.ufunc
+        first = self.init if ufunc is None else neutral(self.frame, ufunc, self.type)
+        self.frame.bind(self.recurrence.source, first)
+
+    def finish(self, run_again: Callable[[], None]) -> Sym:
+        """The value after the loop. If it is used in the loop, this gives it its real values."""
+        frame, recurrence, ufunc = self.frame, self.recurrence, self.recurrence.ufunc
+        if recurrence.result is recurrence.source:
+            return self.init
+        terms = frame.operand(recurrence.result)
+        if recurrence.kind == "last":
+            return self._last(terms, run_again)
+        if ufunc is None:
+            if recurrence.source in frame.nest.needed:
+                frame.bind(recurrence.source, self._after_init(terms)[..., :-1])
+            return _final(frame.array(terms))
+        if self.type is index and ufunc is np.add:
+            self._check_size(terms)
+        if frame.coordinates is not None:
+            result = ops.full(self.outer.sizes, self.init, self.type.dtype)
+            emit(ScatterEach(result, tuple(frame.coordinates), terms, None, ufunc))
+            return result
+        if recurrence.kind == "reduction" and not (frame.planner.exact and reorders(ufunc, terms)):
+            return combine(frame, ufunc, self.init, reduce_lanes(frame, ufunc, terms, [self.axis]))
+        terms = frame.where_active(terms, identity(ufunc, Scalar(self.type.dtype)))
+        partial = emit(ops.Scan(ufunc, self._after_init(terms), self.axis, self.type.dtype))
+        if recurrence.observed:
+            frame.bind(recurrence.source, partial[..., :-1])
+            run_again()
+            frame.bind(recurrence.result, partial[..., 1:])
+        return _final(partial)
+
+    def _after_init(self, values: Sym) -> Sym:
+        """The initial value and then these, along the loop's axis."""
+        frame = self.frame
+        first = frame.lift(self.init)
+        shape = [n if varies(values, k) or varies(first, k) else 1 for k, n in enumerate(frame.sizes)]
+        joined = ops.empty((*shape[:-1], frame.sizes[-1] + 1), self.type.dtype)
+        ops.assign(joined[..., :1], first)
+        ops.assign(joined[..., 1:], values)
+        return joined
+
+    def _last(self, values: Sym, run_again: Callable[[], None]) -> Sym:
+        """A value that some iterations assign: find the latest that did."""
+        frame, axis = self.frame, self.axis
+        assigned = frame.masked(frame.array(self._assigned()))
+        latest = assigned * frame.positions(axis, 1)
+        if self.recurrence.observed:
+            latest = emit(ops.Scan(np.maximum, latest, axis))
+        else:
+            latest = emit(ops.Max(latest, (axis,), keepdims=True))
+        values = frame.array(values)
+        picks = [frame.positions(k) if varies(values, k) else 0 for k in range(axis)]
+        if varies(values, axis):
+            values = emit(ops.Gather(values, (*picks, latest - 1)))
+        after = ops.where(latest > 0, values, frame.lift(self.init))
+        if self.recurrence.observed:
+            frame.bind(self.recurrence.source, self._after_init(after)[..., :-1])
+            run_again()
+        return _final(after)
+
+    def _assigned(self) -> Sym:
+        recurrence = self.recurrence
+        known = {recurrence.source: as_sym(False)}
+        for sym in sorted(recurrence.chain - {recurrence.source}, key=lambda sym: sym.time):
+            assert isinstance(sym.op, ops.Project) and isinstance(branch := sym.op.source.op, ops.If)
+            condition = self.frame.array(self.frame.operand(branch.condition))
+            a, b = (known.get(x.results[sym.op.position], as_sym(True)) for x in branch.blocks)
+            known[sym] = (condition & a) | (negation(condition) & b)
+        return known[recurrence.result]
+
+    def _check_size(self, terms: Sym) -> None:
+        """See that a sum of Python ints fits 64 bits: on entry if possible."""
+        frame, guards = self.frame, self.frame.guards
+        bound: Affine | None = Affine()
+        for term in self.recurrence.terms:
+            size = guards.magnitude(term)
+            bound = bound and size and bound + size
+        if bound and bound.constant is not None and bound.constant < 2**16:
+            bound = Affine(2**56)  # No loop runs for long enough to add up more.
+        else:
+            for loop in self.loop, *self.recurrence.loops:
+                size = guards.magnitude(loop.op.blocks[0].inputs[0]) if isinstance(loop.op, ops.For) else None
+                bound = bound and size and bound * (size * 2 + 1)
+        start = guards.magnitude(self.loop.op.inputs[3 + self._position()])
+        if self.init in frame.neutral:
+            start = Affine()
+        if bound and guards.require_small(bound + (start or 0)) and start:
+            return
+        rough = frame.spread(frame.where_active(ops.cast(abs(terms), f64), 0.0), [self.axis])
+        rough = ops.reduce(ops.Sum, rough, self.axis, keepdims=True) + abs(frame.lift(self.init)) if frame.coordinates is None else ops.reduce(ops.Sum, rough)
+        emit(ops.Check(ops.reduce(ops.AllTrue, rough <= LARGEST_INT), TOO_LARGE, OverflowError))
+
+    def _position(self) -> int:
+        return self.frame.nest.recurrences[self.loop].index(self.recurrence)
+
+
+def _final(values: Sym) -> Sym:
+    return values[..., -1] if values.ndim > 1 else values[-1]

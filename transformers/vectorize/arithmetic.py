@@ -1,0 +1,260 @@
+"""Statements that compute, for all lanes at once.
+
+Python's scalars are not ufuncs: they give way to NumPy's types, never wrap, and raise where an
+array would hold NaN or an infinity. Each such rule becomes a cast or a check here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.ir import Op, Scalar, Sym, UnsupportedError, bool_, constant, dim, emit, f64, index
+from graphkit.ops.elementwise import is_weak, may_overflow
+from graphkit.ops.lanes import MathEach
+from graphkit.ops.scalars import MATH_UFUNCS
+from graphkit.transformers.vectorize.contraction import total
+from graphkit.transformers.vectorize.frame import WHOLE, Frame
+from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.nest import Blocked
+
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x < 0,
+    **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
+    "log1p": lambda x: x <= -1,
+    **dict.fromkeys(["sin", "cos", "tan"], np.isinf),
+    **dict.fromkeys(["asin", "acos"], lambda x: abs(x) > 1),
+    "acosh": lambda x: x < 1,
+    "atanh": lambda x: abs(x) >= 1,
+}
+_OVERFLOWS = {"exp", "exp2", "expm1", "sinh", "cosh"}
+_NEVER_FAILS = {"cbrt", "tanh", "fabs", "degrees", "radians", "hypot", "copysign", "atan", "atan2"}
+_NEVER_FAILS |= {"asinh", "isnan", "isinf", "isfinite", "nextafter"}
+_ROUNDS = {"floor", "ceil", "trunc"}
+TOO_LARGE = "a Python int outgrew 64 bits in a vectorized loop"
+
+
+def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
+    """Emit a statement whose operands have these values, not all the same in every lane."""
+    op = sym.op
+    if isinstance(op, ops.Reduction | ops.MatMul | ops.Scan | ops.Call):
+        return _along_axes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
+    if not isinstance(op, ops.Elementwise | ops.Extremum | ops.MathCall | ops.Round | ops.Not | ops.Copy | ops.Part):
+        raise unsupported(op)
+    args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
+    result = _elementwise(frame, sym, args)
+    if result.dtype != sym.dtype:
+        raise unsupported(op)
+    return result
+
+
+def unsupported(op: Op) -> Blocked:
+    name = getattr(op, "function", None) or type(op).__name__
+    return Blocked(f"{getattr(name, '__name__', name)} has no form for whole arrays")
+
+
+def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
+    op = sym.op
+    match op:
+        case ops.Ufunc() | ops.ApplyUfunc():
+            return _ufunc(frame, sym, op.ufunc, args)
+        case ops.Extremum() if op.a.type is op.b.type and sym.numeric.kind != "c":
+            return _extremum(frame, isinstance(op, ops.ScalarMax), *args)
+        case ops.Cast(x, to) if isinstance(x.type, Scalar):
+            return convert(frame, args[0], x.type, to)
+        case ops.Not():
+            return ~ops.cast(args[0], bool_)
+        case ops.MathCall():
+            return _math(frame, sym, op.function, args)
+        case ops.Round(x, None) if x.numeric.kind in "fi":
+            return _to_integer(frame, np.rint, args[0])
+        case ops.Part():
+            return emit(ops.Copy(emit(op.with_inputs(args))))
+        case ops.Elementwise() | ops.Copy():
+            cast = (ops.cast(x, sym.dtype) if _is_weak_array(old, x) else x for old, x in zip(op.inputs, args))
+            if isinstance(op, ops.Where | ops.Clip) and not may_overflow(op):
+                return emit(op.with_inputs(cast))
+            if not any(map(_is_weak_array, op.inputs, args)) and (frame.mask is None or not op.may_fail()):
+                return emit(op.with_inputs(args))
+    raise unsupported(op)
+
+
+def _is_weak_array(old: Sym, new: Sym) -> bool:
+    return is_weak(old) and new.ndim > 0 and old.dtype != bool
+
+
+def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
+    op = sym.op
+    in_python = is_weak(sym)
+    if in_python:
+        wanted = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
+        dtypes = [wanted] * len(args)
+    else:
+        given = [x.numeric.element.python if is_weak(x) and x.dtype != bool else x.dtype for x in op.inputs]
+        dtypes = list(ufunc.resolve_dtypes((*given, None)))
+    if isinstance(op, ops.Compare) and all(x.numeric.kind in "biu" for x in op.inputs):
+        return emit(op.with_inputs(args))  # Integers compare by value, whatever their dtypes.
+    for at, (old, dtype) in enumerate(zip(op.inputs, dtypes)):
+        checked = args[at].ndim or (frame.mask is not None and may_overflow(op))
+        if is_weak(old) and checked:
+            args[at] = convert(frame, frame.array(args[at], sym.ndim), old.numeric.element, Scalar(dtype))
+    if len(args) == 2 and frame.neutral.intersection(args) and not isinstance(op, ops.Compare):
+        term = ops.cast(args[args[0] in frame.neutral], sym.dtype)
+        return -term if isinstance(op, ops.Sub) and term.dtype != bool else term
+    if sym.ndim and frame.mask is not None and isinstance(op, ops.Elementwise) and op.may_misalign():
+        _require_aligned(frame, sym)
+    if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not in_python:
+        args[1] = frame.where_active(ops.cast(args[1], sym.dtype), 0, sym.ndim)
+    result = emit(op.with_inputs(args))
+    if in_python:
+        _check_python_operator(frame, sym, args, result)
+    return result
+
+
+def _require_aligned(frame: Frame, sym: Sym) -> None:
+    """Shapes that do not broadcast must not raise in a branch that no lane takes."""
+    patterns = frame.nest.patterns
+    for back in range(1, sym.ndim + 1):
+        spans = [patterns.region(x).spans for x in sym.op.inputs if x.ndim >= back]
+        first, *others = [span[-back][1] for span in spans if span[-back][1] != 1] or [None]
+        for other in others if first else ():
+            if first and not frame.guards.require(first - other, other - first):
+                raise Blocked("arrays in a branch may differ in shape")
+
+
+def _check_python_operator(frame: Frame, sym: Sym, args: list[Sym], result: Sym) -> None:
+    op, a, b = sym.op, args[0], args[-1]
+    known = constant(b)
+    if isinstance(op, ops.Division) and not known:
+        frame.fail_if(b == 0, ZeroDivisionError, "division by zero")
+    if isinstance(op, ops.Shift) and (known is None or known < 0):
+        frame.fail_if(b < 0, ValueError, "negative shift count")
+    if isinstance(op, ops.Pow) and sym.type is not index:
+        if sym.numeric.kind == "c" and known not in (2, 3):
+            raise Blocked("Python raises complex numbers to a power in its own way")
+        if known is None or known < 0:
+            frame.fail_if((a == 0) & (b < 0), ZeroDivisionError, "zero to a negative power")
+        if known is None or known % 1:
+            turns_complex = (a < 0) & np.isnan(result) & np.isfinite(b)
+            frame.fail_if(turns_complex, UnsupportedError, "a negative float to a fractional power")
+        overflows = np.isinf(result) & np.isfinite(a)
+        frame.fail_if(overflows & np.isfinite(b) if known is None else overflows, OverflowError, "result too large")
+    elif isinstance(op, ops.Abs) and a.numeric.kind == "c":
+        frame.fail_if(np.isinf(result) & np.isfinite(a), OverflowError, "absolute value too large")
+    elif sym.type is index and isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.Pow | ops.LeftShift):
+        _check_size(frame, sym, a, b, result)
+
+
+def _check_size(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> None:
+    """See that a Python int fits 64 bits: on entry if possible, so that the loop can take over."""
+    op, guards = sym.op, frame.guards
+    if isinstance(op, ops.Pow) and frame.nest.ranges[op.b].low < 0:
+        raise Blocked("an int to a negative power is a float")
+    if guards.require_small(guards.magnitude(sym)):
+        return
+    factors = [guards.magnitude(x) for x in op.inputs]
+    modest = any(x is not None and sum(x.terms.values()) < 2**16 for x in factors)
+    step = constant(b)
+    if isinstance(op, ops.Add | ops.Sub) and step is not None:
+        rises = (step > 0) == isinstance(op, ops.Add)
+        wraps = result < a if rises else result > a
+    elif isinstance(op, ops.Add | ops.Sub):
+        wraps = (result < a) != (b < 0 if isinstance(op, ops.Add) else b > 0)
+    elif isinstance(op, ops.Mul) and modest:
+        wraps = abs(ops.cast(a, f64) * b) > LARGEST_INT
+    else:
+        raise Blocked("its Python ints may need more than 64 bits")
+    frame.fail_if(wraps, OverflowError, TOO_LARGE)
+
+
+def _extremum(frame: Frame, greater: bool, a: Sym, b: Sym) -> Sym:
+    """`b if b > a else a`. A NaN wins only on the left."""
+    if a.numeric.kind != "f" or (constant(b) is not None and not math.isnan(constant(b))):
+        return emit((ops.Maximum if greater else ops.Minimum)(a, b))
+    if constant(a) is not None and not math.isnan(constant(a)):
+        return emit((ops.Fmax if greater else ops.Fmin)(a, b))
+    return ops.where(b > a if greater else b < a, b, a)
+
+
+def _math(frame: Frame, sym: Sym, name: str, args: list[Sym]) -> Sym:
+    if any(x.numeric.kind == "c" for x in args) or name in ("factorial", "comb", "perm", "lcm"):
+        raise unsupported(sym.op)
+    if name in _ROUNDS:
+        return _to_integer(frame, MATH_UFUNCS[name], args[0])
+    has_rule = name in _OUTSIDE_DOMAIN or name in _OVERFLOWS or name in _NEVER_FAILS
+    if not has_rule or len(args) != MATH_UFUNCS[name].nin:
+        frame.flush_checks()
+        return emit(MathEach(name, [frame.where_active(x, 2) for x in args]))
+    args = [ops.cast(x, f64) for x in args]
+    result: Sym = MATH_UFUNCS[name](*args)
+    if name in _OUTSIDE_DOMAIN:
+        frame.fail_if(_OUTSIDE_DOMAIN[name](*args), ValueError, "math domain error")
+    elif name in _OVERFLOWS:
+        frame.fail_if(np.isinf(result) & np.isfinite(args[0]), OverflowError, "math range error")
+    return result
+
+
+def _to_integer(frame: Frame, rounding: np.ufunc, value: Sym) -> Sym:
+    rounded = rounding(value) if value.numeric.kind == "f" else value
+    return convert(frame, rounded, value.numeric.element, index)
+
+
+def convert(frame: Frame, value: Sym, source: Scalar, target: Scalar) -> Sym:
+    """Convert lanes of `source` scalars as `int(x)`, `np.int8(x)` or a store would."""
+    if source.kind == "c" and target.kind not in "cb":
+        raise Blocked("it converts a complex number to a real one")
+    if target.kind in "iu" and not np.can_cast(source.dtype, target.dtype) and (source.weak or target.weak):
+        check_fits(frame, value, target)
+    return ops.cast(value, target.dtype)
+
+
+def check_fits(frame: Frame, value: Sym, target: Scalar) -> None:
+    limits = np.iinfo(target.dtype)
+    if value.numeric.kind == "f":
+        value = ops.cast(value, f64)
+        frame.fail_if(np.isnan(value), ValueError, "cannot convert float NaN to integer")
+        wrong = (np.trunc(value) < float(limits.min)) | (value >= limits.max + 1.0)
+    else:
+        wrong = (value < limits.min) | (value > limits.max)
+    frame.fail_if(wrong, OverflowError, f"a number is out of bounds for {target.dtype}")
+
+
+def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
+    """A reduction, scan or product of the arrays that each lane has."""
+    op, rank = sym.op, frame.rank
+    rounds = not isinstance(op, ops.Max | ops.Min | ops.ArgReduction | ops.Scan)
+    if frame.planner.exact and rounds and sym.numeric.kind in "fc":
+        raise Blocked("exact=True keeps the order in which NumPy adds up each array")
+    if isinstance(op, ops.MatMul) and max(x.ndim for x in op.inputs) <= 2 and sym.dtype != bool:
+        return _product(frame, sym, *(ops.cast(x, sym.dtype) for x in args))
+    if isinstance(op, ops.Scan):
+        return emit(op.replace(array=args[0], axis=op.axis + rank))
+    if isinstance(op, ops.Call) and op.function == "linalg.norm" and len(op.args) == 1:
+        if not op.kwargs and op.inputs[0].numeric.kind == "f":
+            return emit(ops.Sqrt(total(args[0] * args[0], range(rank, args[0].ndim))))
+    if not isinstance(op, ops.Reduction) or (isinstance(op, ops.ArgReduction) and op.axes[1:]):
+        raise unsupported(op)
+    spans = frame.nest.patterns.region(op.array).spans
+    if frame.mask is not None and op.may_fail() and not frame.guards.require(*(n - 1 for _, n in spans)):
+        raise Blocked("an array in a branch may be empty")
+    axes = tuple(axis + rank for axis in op.axes)
+    if isinstance(op, ops.Sum) and not op.keepdims and op.array.dtype == sym.dtype:
+        return total(args[0], axes)
+    return emit(op.replace(array=args[0], axes=axes))
+
+
+def _product(frame: Frame, sym: Sym, a: Sym, b: Sym) -> Sym:
+    lanes = (WHOLE,) * frame.rank
+    rows, columns = (x.ndim - 1 for x in sym.op.inputs)
+    inner = [frame.nest.patterns.region(x).spans[at][1] for x, at in zip(sym.op.inputs, (-1, 0))]
+    if not frame.guards.require(inner[0] - inner[1], inner[1] - inner[0]):
+        if frame.mask is not None:
+            raise Blocked("arrays in a branch may differ in shape")
+        emit(ops.Check(dim(a, a.ndim - 1) == dim(b, frame.rank), "shapes are not aligned", ValueError))
+    a = a[..., None] if columns else a
+    b = b[(*lanes, None)] if rows else b
+    return total(a * b, [frame.rank + rows])

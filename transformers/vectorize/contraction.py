@@ -1,0 +1,71 @@
+"""Sums along axes, as matrix products where what is summed is a product of smaller arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable
+
+from graphkit import ops
+from graphkit.ir import Sym, emit
+from graphkit.ops.lanes import Contract
+from graphkit.transformers.vectorize.frame import varies
+
+_MAX_DEPTH = 32
+
+
+def total(value: Sym, axes: Iterable[int]) -> Sym:
+    """`value.sum(axes)`, in the dtype of `value`."""
+    axes = tuple(sorted(axes))
+    contracted = _contracted(value, axes, _MAX_DEPTH) if value.dtype != bool else None
+    if contracted is not None:
+        return contracted
+    return emit(ops.Sum(value, axes, dtype=None if value.dtype.itemsize >= 8 else value.dtype))
+
+
+def _contracted(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
+    op = value.definition
+    if op is None or not depth or len(axes) == value.ndim:
+        return None
+    if isinstance(op, Contract):
+        merged = tuple(sorted([*op.axes, *(op.kept_axes[axis] for axis in axes)]))
+        return emit(op.replace(axes=merged)) if _shares_all(op.a, op.b, merged) else None
+    if isinstance(op, ops.Neg | ops.Add | ops.Sub):
+        if any(x.type is not value.type for x in op.inputs):
+            return None
+        parts = [_contracted(x, axes, depth - 1) for x in op.inputs]
+        return None if any(part is None for part in parts) else emit(op.with_inputs(parts))
+    factors = _factors(value, depth)
+    outside = [x for x in factors if not any(varies(x, axis) for axis in axes)]
+    sides: list[list[Sym]] = []
+    for factor in sorted(factors, key=lambda x: -len(_axes(x))):
+        if any(varies(factor, axis) for axis in axes):
+            side = next((side for side in sides if _axes(factor) <= _axes(side[0])), None)
+            sides.append([factor]) if side is None else side.append(factor)
+    if len(sides) == 1 and _axes(sides[0][-1]) < _axes(sides[0][0]):  # A matrix times a vector.
+        sides.append([sides[0].pop()])
+    if len(sides) != 2 or not _shares_all(sides[0][0], sides[1][0], axes):
+        return None
+    a, b = (_multiplied([ops.cast(x, value.dtype) for x in side]) for side in sides)
+    rest = tuple(0 if axis in axes else slice(None) for axis in range(value.ndim))
+    scales = [ops.cast(x[rest] if x.ndim else x, value.dtype) for x in outside]
+    return _multiplied([*scales, emit(Contract(a, b, axes))])
+
+
+def _factors(value: Sym, depth: int) -> list[Sym]:
+    op = value.definition
+    if not isinstance(op, ops.Mul) or not depth or not value.ndim:
+        return [value]
+    return [y for x in op.inputs for y in (_factors(x, depth // 2) if x.dtype == value.dtype else [x])]
+
+
+def _axes(value: Sym) -> set[int]:
+    return {axis for axis in range(value.ndim) if varies(value, axis)}
+
+
+def _shares_all(a: Sym, b: Sym, axes: Iterable[int]) -> bool:
+    return all(varies(a, axis) and varies(b, axis) for axis in axes)
+
+
+def _multiplied(factors: list[Sym]) -> Sym:
+    return functools.reduce(operator.mul, factors)

@@ -1,0 +1,108 @@
+"""Whether a plan pays: rough times in nanoseconds, from guessed trip counts where none are known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from graphkit import ops
+from graphkit.analyzers.affine import Affine, Atom
+from graphkit.ir import Array, Block, Sym
+from graphkit.transformers.vectorize.nest import Nest
+from graphkit.transformers.vectorize.planning import Mode, Plan, Planner
+
+_SCALAR, _CALL, _ELEMENT, _GATHERED = 70.0, 800.0, 0.7, 4.0
+_UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 20.0
+# The fewest lanes for which a call of NumPy beats a statement for each.
+_FEWEST_LANES = 12
+
+
+class Costs:
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.patterns = nest, nest.patterns
+
+    def _guess(self, value: Affine) -> float:
+        return sum(n * math.prod(map(self._atom, product)) for product, n in value.terms.items())
+
+    def _atom(self, atom: Atom) -> float:
+        loop = self.patterns.iterators.get(atom.sym)
+        if loop is None or atom.kind != "value":
+            return _UNKNOWN_SIZE
+        return sum(map(self._guess, self.nest.bounds(loop)[:2])) / 2
+
+    def trips(self, loop: Sym) -> float:
+        if not isinstance(loop.op, ops.For):
+            return _UNKNOWN_TRIPS
+        start, stop, step = self.nest.bounds(loop)
+        count = self._guess(stop - start) / (step.constant or 1)
+        if (stop - start).constant is not None and step.constant:
+            return max(count, 0.0)
+        return count if count > 1 else _UNKNOWN_TRIPS
+
+    def items(self, sym: Sym) -> float:
+        """How many elements a statement works on in one iteration."""
+        arrays = [x for x in (sym, *sym.op.inputs) if isinstance(x.type, Array)]
+        if isinstance(sym.op, ops.Load | ops.Store | ops.View | ops.Dim) or not arrays:
+            return 0.0
+        spans = (self.patterns.region(x).spans for x in arrays)
+        return max(math.prod(max(self._guess(n), 1.0) for _, n in span) for span in spans)
+
+    def serial(self, loop: Sym, inner: Callable[[Sym], float]) -> float:
+        """The time of a loop as it is, given that of each loop in it."""
+
+        def time(block: Block) -> float:
+            total = 0.0
+            for sym, op in block:
+                if isinstance(op, ops.Loop):
+                    total += inner(sym)
+                elif op.blocks:
+                    total += sum(map(time, op.blocks)) / len(op.blocks)
+                elif items := self.items(sym):
+                    total += _CALL + items * _ELEMENT
+                elif not isinstance(op, ops.Const | ops.Project):
+                    total += _SCALAR * (3 if isinstance(op, ops.View) else 1)
+            return total
+
+        return self.trips(loop) * (time(loop.op.blocks[0]) + _SCALAR / 2)
+
+    def vector(self, plan: Plan, lanes: float = 1.0, gathers: bool = False) -> float:
+        trips, repeats, total = self.trips(plan.loop), 1.0, 0.0
+        if plan.mode.is_vector:
+            lanes *= trips * (2 if plan.mode is Mode.BOX else 1)
+        else:
+            repeats = trips
+        if plan.mode in (Mode.RAGGED, Mode.DIVERGENT):
+            gathers, total = True, 6 * (_CALL + lanes * _GATHERED / 2)
+        for step in plan.steps:
+            sym = step.sym
+            if sym in plan.inner:
+                total += self.vector(plan.inner[sym], lanes, gathers)
+            elif isinstance(sym.op, ops.Load | ops.Store):
+                indices = self.patterns[sym][0].indices
+                mixed = plan.mode is Mode.BOX and any(len(at.atoms) > 1 for at in indices)
+                irregular = gathers or mixed or not all(map(self._is_linear, indices))
+                total += _CALL / 2 + lanes * (_GATHERED if irregular else _ELEMENT / 2)
+            elif sym in self.nest.needed or sym not in self.patterns.values:
+                total += _CALL + lanes * max(self.items(sym), 1.0) * _ELEMENT
+        return total * repeats
+
+    def _is_linear(self, at: Affine) -> bool:
+        return all(self.nest.is_known(x) or x.sym in self.patterns.iterators for x in at.atoms)
+
+
+def require_enough_lanes(planner: Planner, costs: Costs) -> bool:
+    """Have the guard send small calls to the serial loop. False if all would be."""
+    plan, lanes, fewest = planner.plan, Affine(1), _FEWEST_LANES
+    while plan.mode is Mode.AXIS:
+        trips = planner.guards.trips(plan.loop)
+        if trips is None or not all(map(planner.nest.is_known, trips.atoms)):
+            return True
+        lanes *= trips
+        if any(costs.items(step.sym) for step in plan.steps):
+            fewest = 3
+        if not plan.inner:
+            break
+        plan = max(plan.inner.values(), key=costs.vector)
+    if plan.mode in (Mode.BOX, Mode.RAGGED):
+        fewest = 4
+    return planner.guards.require(lanes - fewest * (3 if plan.mode is Mode.DIVERGENT else 1))

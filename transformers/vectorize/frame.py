@@ -1,0 +1,237 @@
+"""The lanes that statements are emitted for, and what each old value is in them.
+
+A value that is the same in all lanes keeps its old type. Any other is an array with one leading
+axis for each vectorized loop around its definition, of size 1 if it does not vary with that loop.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.analyzers.affine import Affine, Atom
+from graphkit.ir import Array, Roots, Sym, as_sym, constant, dim, emit, i64, index, overlap
+from graphkit.transformers.vectorize.guards import evaluate, plus, times
+from graphkit.transformers.vectorize.planning import Planner
+from graphkit.transformers.vectorize.steps import Predicate
+
+WHOLE = slice(None)
+
+
+class Axis(NamedTuple):
+    """An iterator whose value is `start + step * p` at place `p` along one axis of the lanes."""
+
+    position: int
+    start: Any
+    step: Any
+
+
+class Frame:
+    """The state of emitting one loop's body.
+
+    With `coordinates`, its lanes are a selection of its parent's: lane `p` is the parent's lane
+    `(coordinates[0][p], coordinates[1][p], …)`.
+    """
+
+    def __init__(self, planner: Planner, outer: Callable[[Sym], Sym]) -> None:
+        self.planner, self.nest, self.guards = planner, planner.nest, planner.guards
+        self.outer = outer
+        self.parent: Frame | None = None
+        self.coordinates: Sequence[Sym] | None = None
+        self.sizes: tuple[Any, ...] = ()
+        self.axes: dict[Atom, Axis] = {}
+        self.values: dict[Any, Sym] = {}
+        self.loop_mask: Sym | None = None
+        """The lanes in which the loop runs, if not all."""
+        self.mask: Sym | None = None
+        """The lanes in which the current statement counts, if not all."""
+        self.positional = False
+        """Whether the mask may be what keeps an index in bounds."""
+        self.neutral: set[Sym] = set()
+        """The constants that stand for "nothing accumulated yet"."""
+        self.views: dict[Sym, Roots] = {}
+        """The loads that were not copied, and the old memory that they still show."""
+        self._own: set[Sym] = set()
+        self._loans: dict[Any, Roots] = {}
+        self._checks: list[ops.Check] = []
+
+    def child(self, size: Any = None, coordinates: Sequence[Sym] | None = None) -> Frame:
+        """The frame of an inner loop: with the same lanes, one more axis, or a selection."""
+        frame = Frame(self.planner, self.__getitem__)
+        frame.parent, frame.neutral, frame.views = self, self.neutral, self.views
+        if coordinates is not None:
+            frame.coordinates, frame.sizes = coordinates, (dim(coordinates[0]),)
+            return frame
+        frame.sizes = self.sizes if size is None else (*self.sizes, size)
+        frame.axes, frame.positional = dict(self.axes), self.positional
+        if self.mask is not None:
+            mask = emit(ops.Copy(self.mask)) if self.shown_by(self.mask) else self.mask
+            frame.mask = frame.loop_mask = frame.lift(mask)
+        return frame
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+    # ---- Values ----
+
+    def __getitem__(self, old: Sym) -> Sym:
+        if old not in self.values:
+            value = self.outer(old)
+            if self.coordinates is None or is_uniform(value, old):
+                return value
+            self.values[old] = self._select(value, value.ndim - old.ndim, self.coordinates)
+        return self.values[old]
+
+    def _select(self, value: Sym, rank: int, coordinates: Sequence[Sym]) -> Sym:
+        picks = [coordinates[k] if varies(value, k) else 0 for k in range(rank)]
+        if any(isinstance(pick, Sym) for pick in picks):
+            return emit(ops.Gather(value, tuple(picks)))
+        return value[(None, *picks)]
+
+    def is_selected(self, old: Sym) -> bool:
+        """Whether this frame sees only a copy of some lanes of `old`."""
+        if self.parent is None or old in self._own:
+            return False
+        return self.coordinates is not None or self.parent.is_selected(old)
+
+    def bind(self, old: Any, new: Sym) -> None:
+        self.values[old] = new
+        self._own.add(old)
+        if roots := self.shown_by(new):
+            self._loans[old] = roots
+
+    def shown_by(self, value: Sym) -> Roots | None:
+        while value not in self.views and isinstance(value.op, ops.View):
+            value = value.op.array
+        return self.views.get(value)
+
+    def before_write(self, roots: Roots) -> None:
+        """Copy the loads that a write is about to change. Most copies are never used."""
+        for old in [old for old, shown in self._loans.items() if overlap(shown, roots)]:
+            self.values[old] = emit(ops.Copy(self.values[old]))
+            del self._loans[old]
+
+    def lift(self, value: Sym, own: int = 0, items: int = 0) -> Sym:
+        """A value of old rank `own`, with an axis for each of the lanes and `items` more."""
+        lanes = value.ndim - own
+        missing = self.rank - lanes + items - own
+        if not missing or not isinstance(value.type, Array):
+            return value
+        return value[(WHOLE,) * lanes + (None,) * missing + (WHOLE,) * own]
+
+    def operand(self, old: Sym, items: int = 0) -> Sym:
+        return self.lift(self[old], old.ndim, items)
+
+    def array(self, value: Sym, items: int = 0) -> Sym:
+        """A lifted value, as an array even if it is the same in all lanes."""
+        return value if value.ndim else ops.full((1,) * (self.rank + items), value)
+
+    def spread(self, value: Sym, axes: Iterable[int] | None = None) -> Sym:
+        """A lifted value with its full length along some axes of the lanes, by default all."""
+        value = self.array(value)
+        axes = range(self.rank) if axes is None else axes
+        short = {k for k in axes if not varies(value, k) and constant(self.sizes[k]) != 1}
+        shape = tuple(self.sizes[k] if k in short else dim(value, k) for k in range(value.ndim))
+        return emit(ops.BroadcastTo(value, shape)) if short else value
+
+    def positions(self, axis: int, start: Any = 0, step: Any = 1) -> Sym:
+        """`start + step * p` along one axis of the lanes."""
+        return along(axis, self.rank, start, step, self.sizes[axis])
+
+    def add_iterator(self, iterator: Sym, start: Any, step: Any) -> None:
+        self.axes[Affine.of(iterator).atoms[0]] = Axis(self.rank - 1, start, step)
+        self.values[iterator] = self.positions(self.rank - 1, start, step)
+
+    # ---- Integers ----
+
+    def atom(self, atom: Atom, items: int = 0) -> Any:
+        if atom.kind == "size":
+            array = self[atom.sym]
+            return dim(array, atom.axis + array.ndim - atom.sym.ndim)
+        if atom.kind == "trips":
+            start, stop, step = map(self.evaluate, self.nest.bounds(atom.sym))
+            # A step of 0 fails the guard, but must not fail here.
+            return -((start - stop) // (step if isinstance(step, int) else ops.scalar_max(step, 1)))
+        value = self.operand(atom.sym, items)
+        known = constant(value)
+        return ops.cast(value, i64 if value.ndim else index) if known is None else int(known)
+
+    def evaluate(self, value: Affine) -> Any:
+        return evaluate(value, self.atom)
+
+    # ---- Masks and failures ----
+
+    def condition(self, predicate: Predicate) -> Sym:
+        """Where a predicate holds, whatever the loops around this one have ruled out."""
+        *outer, (test, wanted) = predicate
+        key = tuple((self[sym].id, value) for sym, value in predicate)
+        if key not in self.values:
+            holds = self.operand(test) if wanted else negation(self.operand(test))
+            self.bind(key, both(self.condition(tuple(outer)), holds) if outer else holds)
+        return self.values[key]
+
+    def mask_of(self, predicate: Predicate) -> Sym | None:
+        holds = self.condition(predicate) if predicate else None
+        if holds is None or constant(holds):
+            return self.loop_mask
+        key = "mask", holds.id
+        if key not in self.values:
+            holds = self.array(holds)
+            self.bind(key, holds if self.loop_mask is None else self.loop_mask & holds)
+        return self.values[key]
+
+    def masked(self, condition: Sym, items: int = 0) -> Sym:
+        return condition if self.mask is None else condition & self.lift(self.mask, 0, items)
+
+    def where_active(self, value: Sym, otherwise: Any, items: int = 0) -> Sym:
+        if self.mask is None:
+            return value
+        return ops.where(self.lift(self.mask, 0, items), value, otherwise)
+
+    def fail_if(self, wrong: Any, error: type[BaseException], message: str) -> None:
+        """Raise if `wrong` holds in a lane that counts. The check waits, so that more can fuse."""
+        if isinstance(wrong, Sym) or wrong:
+            wrong = as_sym(wrong)
+            wrong = anywhere(self.masked(wrong, max(wrong.ndim - self.rank, 0)))
+            self._checks.append(ops.Check(emit(ops.Not(wrong)), message, error))
+
+    def flush_checks(self) -> None:
+        """Called before anything that a wrong value could make fail in its own way, or hang."""
+        for check in self._checks:
+            emit(check)
+        self._checks.clear()
+
+
+def is_uniform(new: Sym, old: Sym) -> bool:
+    return not isinstance(new.type, Array) or (isinstance(old.type, Array) and new.ndim == old.ndim)
+
+
+def varies(value: Any, axis: int) -> bool:
+    return isinstance(value, Sym) and value.ndim > axis and value.numeric.shape[axis] != 1
+
+
+def along(axis: int, rank: int, start: Any, step: Any, size: Any) -> Sym:
+    line = ops.arange(start, plus(start, times(size, step)), step, np.int64)
+    return line[tuple(WHOLE if k == axis else None for k in range(rank))] if rank > 1 else line
+
+
+def anywhere(condition: Sym) -> Sym:
+    return ops.reduce(ops.AnyTrue, condition) if condition.ndim else condition
+
+
+def both(a: Sym, b: Sym) -> Sym:
+    for known, other in (a, b), (b, a):
+        if constant(known) is not None:
+            return other if constant(known) else known
+    return a & b
+
+
+def negation(condition: Sym) -> Sym:
+    if constant(condition) is not None:
+        return as_sym(not constant(condition))
+    return operator.invert(condition) if condition.ndim else emit(ops.Not(condition))

@@ -1,0 +1,286 @@
+"""Loads and stores, for all lanes at once.
+
+An index that moves in a straight line along the lanes, and that the guard keeps in bounds, becomes
+part of a view. Any other becomes an array of indices, which wraps and raises as Python's do.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.analyzers.access_patterns import Access
+from graphkit.analyzers.affine import Affine, Atom
+from graphkit.ir import Array, Sym, constant, dim, emit
+from graphkit.ops.lanes import ScatterEach, Strided, Writeable
+from graphkit.transformers.vectorize.accumulation import reduce_lanes
+from graphkit.transformers.vectorize.arithmetic import check_fits, convert
+from graphkit.transformers.vectorize.frame import WHOLE, Axis, Frame, along, negation, varies
+from graphkit.transformers.vectorize.guards import evaluate, plus, times
+from graphkit.transformers.vectorize.nest import Blocked
+
+
+class Line(NamedTuple):
+    """The index `start + Σ steps[k] * p[k]`, at place `p` in the lanes and spans."""
+
+    start: Any
+    steps: dict[int, Any]
+
+
+class Place:
+    """Where an access is in the new array: a `Line` or an array of indices for each axis."""
+
+    def __init__(self, frame: Frame, access: Access) -> None:
+        frame.guards.require_whole(access)
+        self.frame, self.access = frame, access
+        self.array = frame[access.array]
+        self.items = len(access.spans)
+        lengths = [frame.evaluate(length) for _, length in access.spans]
+        if any(isinstance(length, Sym) and length.ndim for length in lengths):
+            raise Blocked(f"the length of {access} differs between iterations")
+        self.sizes = (*frame.sizes, *lengths)
+        self.axes = frame.axes | {x: Axis(frame.rank + k, 0, 1) for k, (x, _) in enumerate(access.spans)}
+        self.unchecked: set[int] = set()
+        """The axes whose index may be out of bounds in a lane that does not count."""
+        # An array that the nest makes has a part for each lane.
+        own = self.array.ndim - access.array.ndim
+        self.entries: list[Any] = [Line(0, {k: 1} if varies(self.array, k) else {}) for k in range(own)]
+        for axis in range(access.array.ndim):
+            self.entries.append(self._entry(axis))
+
+    def _entry(self, axis: int) -> Line | Sym:
+        frame, at = self.frame, self.access.indices[axis]
+        line = self._line(at)
+        if line is not None and not line.steps and frame.mask is None:
+            return line
+        size = frame.nest.patterns.size(self.access.array, axis)
+        if line is not None and self.access.signs[axis] < 0:
+            line = self._line(at := at + size)
+        if line is not None and self._in_bounds(at, size):
+            return line
+        self.unchecked.add(len(self.entries))
+        indices = evaluate(self.access.indices[axis], self._atom)
+        return indices if isinstance(indices, Sym) and indices.ndim else Line(indices, {})
+
+    def _line(self, at: Affine) -> Line | None:
+        frame = self.frame
+        if any(x.kind == "value" and x not in self.axes and frame[x.sym].ndim for x in at.atoms):
+            return None
+        start: Any = 0
+        steps: dict[int, Any] = {}
+        for atom in [atom for atom in at.atoms if atom in self.axes]:
+            factor, at = at.split(atom)
+            if any(x in self.axes for x in factor.atoms):
+                return None
+            scale, axis = frame.evaluate(factor), self.axes[atom]
+            start = plus(start, times(scale, axis.start))
+            steps[axis.position] = plus(steps.get(axis.position, 0), times(scale, axis.step))
+        return Line(plus(start, frame.evaluate(at)), {k: n for k, n in steps.items() if constant(n) != 0})
+
+    def _in_bounds(self, at: Affine, size: Affine) -> bool:
+        guards, claims = self.frame.guards, (at, size - 1 - at)
+        spans = [length for atom, length in self.access.spans if atom in at.atoms]
+        is_plain = list(at.terms.values()) == [1] and at.degree == 1
+        if is_plain and spans:
+            return True  # The access's own conditions say so.
+        if self.frame.positional and not is_plain:
+            # A guard would fail whenever the branch is what keeps the index in bounds.
+            return all(guards.is_certain(claim, self.access) for claim in claims)
+        return guards.require(*claims, region=self.access)
+
+    def _atom(self, atom: Atom) -> Any:
+        if atom.kind != "span":
+            return self.frame.atom(atom, self.items)
+        position = self.axes[atom].position
+        return along(position, len(self.sizes), 0, 1, self.sizes[position])
+
+    def indices(self, entry: Line | Sym) -> Any:
+        if not isinstance(entry, Line):
+            return entry
+        total = entry.start
+        for k, step in entry.steps.items():
+            total = plus(total, times(step, along(k, len(self.sizes), 0, 1, self.sizes[k])))
+        return total
+
+    def axes_of(self, entries: list[Any]) -> list[int]:
+        """The axes of the lanes and spans along which any of these indices moves."""
+        return [
+            k
+            for k in range(len(self.sizes))
+            if any(k in x.steps if isinstance(x, Line) else varies(x, k) for x in entries)
+        ]
+
+    def make_safe(self) -> None:
+        """Raise for a bad index in a lane that counts, and replace it by 0 in the others."""
+        frame = self.frame
+        for axis in sorted(self.unchecked):
+            old_axis = axis - self.array.ndim + self.access.array.ndim
+            if not frame.guards.require(frame.nest.patterns.size(self.access.array, old_axis) - 1):
+                raise Blocked(f"{self.access} may be empty")
+            at, size = self.indices(self.entries[axis]), dim(self.array, axis)
+            valid = (at >= -size) & (at < size)
+            wrong = negation(valid) if isinstance(valid, Sym) else not valid
+            frame.fail_if(wrong, IndexError, f"an index is out of bounds for axis {old_axis}")
+            is_line = isinstance(self.entries[axis], Line)
+            self.entries[axis] = Line(at * valid, {}) if is_line else at * valid
+
+    def view(self, entries: list[Line], order: list[int], sizes: dict[int, Any]) -> Sym:
+        """The view whose axes are those in `order`, through which `entries` move."""
+        moving = [k for entry in entries for k in entry.steps]
+        steps = [step for entry in entries for step in entry.steps.values()]
+        is_sliced = all(len(entry.steps) <= 1 for entry in entries) and len(moving) == len(order)
+        if is_sliced and all(isinstance(step, int) for step in steps):
+            index = tuple(_slice(entry, sizes, n) for entry, n in zip(entries, self.array.numeric.shape))
+            view = self.array if all(x is WHOLE for x in index) else self.array[(*index, ...)]
+            if any(step < 0 for step in steps):
+                view = view[tuple(slice(None, None, -1 if step < 0 else None) for step in steps)]
+            return _transposed(view, moving, order)
+        fixed = tuple(WHOLE if entry.steps else entry.start for entry in entries)
+        array = self.array if all(entry.steps for entry in entries) else self.array[fixed]
+        entries = [entry for entry in entries if entry.steps]
+        rows = tuple(tuple(entry.steps.get(k, 0) for entry in entries) for k in order)
+        return emit(Strided(array, tuple(x.start for x in entries), rows, tuple(sizes[k] for k in order)))
+
+    def padded(self, value: Sym, present: list[int]) -> Sym:
+        """A value that has only some of the axes, with the others added."""
+        index = tuple(WHOLE if k in present else None for k in range(len(self.sizes)))
+        return value if len(present) == len(index) else value[index]
+
+
+def _slice(entry: Line, sizes: dict[int, Any], whole: int | None) -> Any:
+    """An entry as an index that goes upward."""
+    if not entry.steps:
+        return entry.start
+    ((k, step),) = entry.steps.items()
+    if sizes[k] is None:
+        return WHOLE
+    reach = sizes[k] if abs(step) == 1 else times(abs(step), sizes[k] - 1) + 1
+    start = entry.start if step > 0 else entry.start + 1 - reach
+    if constant(start) == 0 and abs(step) == 1 and whole is not None and constant(reach) == whole:
+        return WHOLE
+    return slice(None if constant(start) == 0 else start, plus(start, reach), abs(step) if abs(step) > 1 else None)
+
+
+def _transposed(value: Sym, axes: list[int], order: list[int]) -> Sym:
+    return value if axes == order else emit(ops.Transpose(value, tuple(map(axes.index, order))))
+
+
+def _only(value: Any, axes: list[int]) -> Any:
+    """A lifted value without its other axes. Of one along which it varies, the end is kept."""
+    if not isinstance(value, Sym) or value.ndim in (0, len(axes)):
+        return value
+    return value[tuple(WHOLE if k in axes else -1 for k in range(value.ndim))]
+
+
+def read(frame: Frame, access: Access) -> Sym:
+    """The elements of an access in each lane. They may be a view."""
+    place = Place(frame, access)
+    if frame.mask is not None:
+        place.make_safe()
+    entries, sizes = place.entries, dict(enumerate(place.sizes))
+    if any(isinstance(entry, Sym) for entry in entries):
+        frame.flush_checks()
+        return _gather(place)
+    present = place.axes_of(entries)
+    if not present and not place.items:
+        element = ops.load(place.array, [entry.start for entry in entries])
+        return element if isinstance(access.sym.op, ops.Load) else ops.as_array(element)
+    value = place.view(entries, present, sizes)
+    if not any(k < frame.rank for k in present):
+        value = value[tuple(WHOLE if k in present else None for k in range(frame.rank, len(sizes)))]
+    else:
+        value = place.padded(value, present)
+    frame.views[value] = frame.nest.program.aliases.roots(access.array)
+    return value
+
+
+def _gather(place: Place) -> Sym:
+    entries = list(place.entries)
+    # A line that moves with an array of indices has to be one too.
+    while True:
+        picked = place.axes_of([entry for entry in entries if isinstance(entry, Sym)])
+        tied = [k for k, x in enumerate(entries) if isinstance(x, Line) and x.steps.keys() & picked]
+        if not tied:
+            break
+        for k in tied:
+            entries[k] = place.indices(entries[k])
+    sliced = place.axes_of([entry for entry in entries if isinstance(entry, Line)])
+    if not sliced:
+        return emit(ops.Gather(place.array, tuple(map(place.indices, entries))))
+    # In the view, each axis that is indexed by an array is whole, and has a negative number.
+    arrays = {-1 - k: entry for k, entry in enumerate(entries) if isinstance(entry, Sym)}
+    lines = [Line(0, {-1 - k: 1}) if isinstance(x, Sym) else x for k, x in enumerate(entries)]
+    sizes: dict[int, Any] = dict(enumerate(place.sizes)) | {k: dim(place.array, -1 - k) for k in arrays}
+    before = [k for k in sliced if k < min(picked, default=0)]
+    after = sliced[len(before) :]
+    view = place.view(lines, [*before, *arrays, *after], sizes)
+    index = (*[WHOLE] * len(before), *(_only(x, picked) for x in arrays.values()))
+    present = sorted(picked + sliced)
+    return place.padded(_transposed(view[index], before + picked + after, present), present)
+
+
+def stored(frame: Frame, value: Sym, old: Sym, array: Sym) -> Sym:
+    """A lifted value as the dtype of the array that it is stored in."""
+    source, target = old.numeric.element, array.numeric.element
+    if isinstance(old.type, Array) or np.can_cast(source.dtype, target.dtype):
+        return ops.cast(value, target.dtype)
+    known = constant(value)
+    if known is not None and target.kind in "iu" and source.kind != "c" and 0 <= known < 128:
+        return ops.cast(value, target.dtype)
+    value = frame.array(value, max(value.ndim - frame.rank, 0))
+    if target.kind == "i" and not source.weak and source.kind != "c":  # Only unsigned ones wrap.
+        check_fits(frame, value, target)
+    return convert(frame, value, source, target)
+
+
+def write(frame: Frame, access: Access, value: Sym) -> None:
+    """Store a lifted value in each lane that counts. Where lanes collide, the last wins."""
+    planner, nest = frame.planner, frame.nest
+    update = planner.updates.get(access.sym)
+    if access.array in nest.defined and frame.is_selected(access.array):
+        raise Blocked(f"{access} is written in a loop whose length differs between iterations")
+    place = Place(frame, access)
+    entries, present = place.entries, place.axes_of(place.entries)
+    present = sorted({*present, *range(frame.rank, len(place.sizes))})
+    absent = [k for k in range(frame.rank) if k not in present]
+    mask = None if frame.mask is None else frame.lift(frame.mask, 0, place.items)
+    frame.before_write(nest.program.aliases.roots(access.array))
+    in_order = update is not None and planner.keeps_order(update)
+    if update is not None and in_order:
+        value = frame.spread(frame.array(value, place.items))
+    elif update is not None and absent:
+        value = reduce_lanes(frame, update.ufunc, frame.array(value, place.items), absent)
+        value = place.padded(value, present) if value.ndim else value
+        if mask is not None and any(varies(mask, k) for k in absent):
+            mask = ops.reduce(ops.AnyTrue, mask, tuple(absent), keepdims=True)
+    if in_order or not _is_view(place, mask, absent):
+        frame.flush_checks()
+        indices = tuple(map(place.indices, entries))
+        emit(ScatterEach(place.array, indices, value, mask, update and update.ufunc))
+        return
+    view = place.view(entries, place.axes_of(entries), dict(enumerate(place.sizes)))
+    if view.ndim < len(present):
+        view = view[tuple(WHOLE if k in place.axes_of(entries) else None for k in present)]
+    value = _only(value, present)
+    if update is not None:
+        value = update.ufunc(view, value)
+    if mask is not None:
+        if access.array not in nest.defined:  # It may be that no lane writes.
+            frame.guards.tests[Writeable, access.array] = None
+        value = ops.where(_only(mask, present), value, view)
+    ops.assign(view, value)
+
+
+def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:
+    """Whether the lanes that a store is left with have an element each, in a view."""
+    entries, frame = place.entries, place.frame
+    if any(isinstance(entry, Sym) for entry in entries) or any(varies(mask, k) for k in absent):
+        return False
+    if mask is not None and place.unchecked:
+        return False
+    alone = [k for x in entries for k, n in x.steps.items() if len(x.steps) == 1 and constant(n)]
+    doubtful = set(place.axes_of(entries)) - set(alone)
+    loops = {frame.nest.patterns.iterators[x.sym] for x, at in frame.axes.items() if at.position in doubtful}
+    return not doubtful or (mask is None and not frame.planner.collides(place.access, loops))

@@ -1,0 +1,128 @@
+"""One step that is not a loop, for all the lanes of a frame."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphkit import ops
+from graphkit.analyzers.affine import user_name
+from graphkit.ir import Array, Op, Scalar, Sym, as_sym, constant, dim, emit
+from graphkit.ir.builder import fold
+from graphkit.transformers.vectorize import memory
+from graphkit.transformers.vectorize.accumulation import neutral
+from graphkit.transformers.vectorize.arithmetic import compute, unsupported
+from graphkit.transformers.vectorize.frame import Frame, anywhere, is_uniform, negation
+from graphkit.transformers.vectorize.nest import Blocked
+from graphkit.transformers.vectorize.steps import Step
+
+
+def emit_statement(frame: Frame, step: Step) -> None:
+    sym, op, patterns = step.sym, step.sym.op, frame.nest.patterns
+    if sym in patterns.views or (sym in patterns.values and sym not in frame.nest.needed):
+        return  # An access works out its own indices.
+    if isinstance(op, ops.Store | ops.Assign):
+        return _store(frame, step)
+    if isinstance(op, ops.Check):
+        return frame.fail_if(negation(frame.operand(op.condition)), op.error, op.message)
+    if op.has_writes or (op.observable and not isinstance(op, ops.Raise)):
+        raise Blocked(f"each {type(op).__name__} has to happen in its turn")
+    value = _value(frame, sym, op)
+    if isinstance(sym.type, Array) and frame.nest.program.history.written(frame.nest.program.aliases.roots(sym)):
+        value = _private(frame, sym, value)
+    if not value.name and user_name(sym):
+        value.name = sym.name
+    return frame.bind(sym, value)
+
+
+def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
+    match op:
+        case ops.Load():
+            return _operand(frame, sym, op.array)
+        case ops.Project(source, position) if isinstance(source.op, ops.If):
+            a, b = (frame.operand(block.results[position]) for block in source.op.blocks)
+            return choose(frame.operand(source.op.condition), a, b)
+        case ops.Dim(array, axis):
+            region = frame.nest.patterns.region(array)
+            frame.guards.require_whole(region)
+            return as_sym(frame.evaluate(region.spans[axis][1]))
+        case ops.Creation() if not any(frame[x].ndim for x in op.shape if isinstance(x, Sym)):
+            if getattr(op, "like", None) is not None:
+                op = op.replace(like=None)
+    values = {x: _operand(frame, sym, x) for x in op.inputs}
+    if all(is_uniform(new, old) for old, new in values.items()):
+        return _once(frame, sym, op.map_inputs(values.__getitem__))
+    if op.observable or not isinstance(sym.type, Scalar | Array):
+        raise unsupported(op)
+    return compute(frame, sym, values)
+
+
+def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:
+    access = next((a for a in frame.nest.patterns[sym] if a.operand is operand), None)
+    update = access and frame.planner.update_of(access)
+    if update:
+        return neutral(frame, update.ufunc, operand.numeric.element)
+    if operand in frame.nest.patterns.views or isinstance(sym.op, ops.Load) and operand is sym.op.array:
+        if access is None:
+            raise unsupported(sym.op)
+        return memory.read(frame, access)
+    return frame[operand]
+
+
+def _once(frame: Frame, sym: Sym, op: Op) -> Sym:
+    """A statement that is the same in all lanes. If it may fail, some lane must want it."""
+    if sym.type.mutable and op.effects().aliases:
+        raise unsupported(op)
+    if (known := fold(op, sym.type)) is not None:
+        return as_sym(known)
+    if isinstance(sym.type, Array) and frame.neutral.intersection(op.inputs):
+        return compute(frame, sym, dict(zip(sym.op.inputs, op.inputs)))
+    if frame.mask is None or not op.may_fail():
+        return emit(op)
+    if sym.type.mutable:
+        raise Blocked("a branch in it makes an array that may not be valid")
+    frame.flush_checks()
+    return ops.cond(anywhere(frame.mask), lambda: [emit(op)], lambda: [emit(ops.Undefined(sym.type))])[0]
+
+
+def choose(condition: Sym, a: Sym, b: Sym) -> Sym:
+    if (known := constant(condition)) is not None:
+        return a if known else b
+    if a is b or isinstance(b.op, ops.Undefined) or isinstance(a.op, ops.Undefined):
+        return b if isinstance(a.op, ops.Undefined) else a
+    if not (condition.ndim or a.ndim or b.ndim):
+        return ops.cond(condition, lambda: a, lambda: b)[0]
+    if a.dtype == bool and condition.ndim:  # Many times faster than `where`.
+        if constant(b) is not None:
+            return ~condition | a if constant(b) else condition & a
+        if constant(a) is not None:
+            return condition | b if constant(a) else ~condition & b
+        return (condition & a) | (~condition & b)
+    if a.numeric.kind in "iu" and constant(b) == 0 and condition.ndim:
+        return condition * ops.cast(a, a.dtype)
+    return ops.where(condition, a, b)
+
+
+def _private(frame: Frame, sym: Sym, value: Sym) -> Sym:
+    """An array that the body makes and then writes, with a part for each lane."""
+    items: list[Any] = [dim(value, axis) for axis in range(value.ndim - sym.ndim, value.ndim)]
+    return ops.full((*frame.sizes, *items), frame.lift(value, sym.ndim, sym.ndim), sym.dtype)
+
+
+def _store(frame: Frame, step: Step) -> None:
+    array = step.sym.op.inputs[0]
+    access = frame.nest.access(step.sym, array, writes=True)
+    items, mask, value = len(access.spans), frame.mask, None
+    for store in reversed(step.stores or [step]):
+        old = store.sym.op.inputs[-1]
+        if old.ndim > items:
+            raise unsupported(store.sym.op)
+        frame.mask = frame.mask_of(store.predicate) if step.stores else mask
+        own = frame.lift(_operand(frame, store.sym, old), old.ndim, items)
+        own = memory.stored(frame, own, old, array)
+        if value is None:
+            value = own
+        else:  # The stores after this one are those of the paths that its own tests rule out.
+            value = choose(frame.condition(store.predicate[len(step.predicate) :]), own, value)
+    frame.mask = mask
+    assert value is not None
+    memory.write(frame, access, value)
