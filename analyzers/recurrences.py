@@ -133,7 +133,12 @@ class Recurrences:
 
     def __rich__(self) -> Any:
         rows = [
-            (loop_name(loop), user_name(r.source) or r.source, r.kind, r.ufunc.__name__ if r.ufunc else "")
+            (
+                loop_name(loop),
+                user_name(r.source) or r.source,
+                r.kind,
+                r.ufunc.__name__ if r.ufunc else "",
+            )
             for loop, op in self.program.walk()
             if isinstance(op, ops.Loop)
             for r in self[loop]
@@ -170,7 +175,10 @@ class _Link:
         if isinstance(made, ops.Loop) and self.influenced.isdisjoint(made.controls()):
             self.found.loops.append(op.source)
             self.found.chain.add(made.carried[op.position])
-            versions = [made.inputs[op.position - len(made.carried)], made.blocks[0].results[op.position]]
+            versions = [
+                made.inputs[op.position - len(made.carried)],
+                made.blocks[0].results[op.position],
+            ]
             return versions if self.influenced.issuperset(versions) else None
         return None
 

@@ -87,7 +87,9 @@ def summary(body, inner=lambda i, n: (1, n, 1), rank=2):
 
     program = gk.trace(function, gk.f64[(None,) * rank], gk.index)
     return {
-        (d.kind, d.directions, d.distances) for d in DependenceAnalyzer().run(program) if d.carrier is not None
+        (d.kind, d.directions, d.distances)
+        for d in DependenceAnalyzer().run(program)
+        if d.carrier is not None
     }
 
 

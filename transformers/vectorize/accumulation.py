@@ -28,7 +28,9 @@ from graphkit.transformers.vectorize.updates import reorders
 def identity(ufunc: np.ufunc, type: Scalar) -> Any:
     """The value that `ufunc` leaves the other operand alone with."""
     if ufunc is np.add:
-        return type.python(-0.0 if type.kind == "f" else complex(-0.0, -0.0) if type.kind == "c" else 0)
+        return type.python(
+            -0.0 if type.kind == "f" else complex(-0.0, -0.0) if type.kind == "c" else 0
+        )
     if ufunc is np.bitwise_and:
         return type.python(~np.zeros((), type.dtype))
     if ufunc.identity is not None:
@@ -69,7 +71,9 @@ def reduce_lanes(frame: Frame, ufunc: np.ufunc, terms: Sym, axes: Iterable[int])
 class Accumulator:
     """One carried value of the loop whose iterations are the last axis of `frame`."""
 
-    def __init__(self, outer: Frame, frame: Frame, loop: Sym, recurrence: Recurrence, init: Sym) -> None:
+    def __init__(
+        self, outer: Frame, frame: Frame, loop: Sym, recurrence: Recurrence, init: Sym
+    ) -> None:
         self.outer, self.frame, self.loop = outer, frame, loop
         self.recurrence, self.init = recurrence, init
         self.type = recurrence.source.numeric.element
@@ -113,7 +117,9 @@ class Accumulator:
         """The initial value and then these, along the loop's axis."""
         frame = self.frame
         first = frame.lift(self.init)
-        shape = [n if varies(values, k) or varies(first, k) else 1 for k, n in enumerate(frame.sizes)]
+        shape = [
+            n if varies(values, k) or varies(first, k) else 1 for k, n in enumerate(frame.sizes)
+        ]
         joined = ops.empty((*shape[:-1], frame.sizes[-1] + 1), self.type.dtype)
         ops.assign(joined[..., :1], first)
         ops.assign(joined[..., 1:], values)
@@ -142,7 +148,9 @@ class Accumulator:
         recurrence = self.recurrence
         known = {recurrence.source: as_sym(False)}
         for sym in sorted(recurrence.chain - {recurrence.source}, key=lambda sym: sym.time):
-            assert isinstance(sym.op, ops.Project) and isinstance(branch := sym.op.source.op, ops.If)
+            assert isinstance(sym.op, ops.Project) and isinstance(
+                branch := sym.op.source.op, ops.If
+            )
             condition = self.frame.array(self.frame.operand(branch.condition))
             a, b = (known.get(x.results[sym.op.position], as_sym(True)) for x in branch.blocks)
             known[sym] = (condition & a) | (negation(condition) & b)
@@ -159,7 +167,11 @@ class Accumulator:
             bound = Affine(2**56)  # No loop runs for long enough to add up more.
         else:
             for loop in self.loop, *self.recurrence.loops:
-                size = guards.magnitude(loop.op.blocks[0].inputs[0]) if isinstance(loop.op, ops.For) else None
+                size = (
+                    guards.magnitude(loop.op.blocks[0].inputs[0])
+                    if isinstance(loop.op, ops.For)
+                    else None
+                )
                 bound = bound and size and bound * (size * 2 + 1)
         start = guards.magnitude(self.loop.op.inputs[3 + self._position()])
         if self.init in frame.neutral:
@@ -167,7 +179,11 @@ class Accumulator:
         if bound and guards.require_small(bound + (start or 0)) and start:
             return
         rough = frame.spread(frame.where_active(ops.cast(abs(terms), f64), 0.0), [self.axis])
-        rough = ops.reduce(ops.Sum, rough, self.axis, keepdims=True) + abs(frame.lift(self.init)) if frame.coordinates is None else ops.reduce(ops.Sum, rough)
+        rough = (
+            ops.reduce(ops.Sum, rough, self.axis, keepdims=True) + abs(frame.lift(self.init))
+            if frame.coordinates is None
+            else ops.reduce(ops.Sum, rough)
+        )
         emit(ops.Check(ops.reduce(ops.AllTrue, rough <= LARGEST_INT), TOO_LARGE, OverflowError))
 
     def _position(self) -> int:

@@ -43,7 +43,10 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     op = sym.op
     if isinstance(op, ops.Reduction | ops.MatMul | ops.Scan | ops.Call):
         return _along_axes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
-    if not isinstance(op, ops.Elementwise | ops.Extremum | ops.MathCall | ops.Round | ops.Not | ops.Copy | ops.Part):
+    if not isinstance(
+        op,
+        ops.Elementwise | ops.Extremum | ops.MathCall | ops.Round | ops.Not | ops.Copy | ops.Part,
+    ):
         raise unsupported(op)
     args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
     result = _elementwise(frame, sym, args)
@@ -75,10 +78,15 @@ def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
         case ops.Part():
             return emit(ops.Copy(emit(op.with_inputs(args))))
         case ops.Elementwise() | ops.Copy():
-            cast = (ops.cast(x, sym.dtype) if _is_weak_array(old, x) else x for old, x in zip(op.inputs, args))
+            cast = (
+                ops.cast(x, sym.dtype) if _is_weak_array(old, x) else x
+                for old, x in zip(op.inputs, args)
+            )
             if isinstance(op, ops.Where | ops.Clip) and not may_overflow(op):
                 return emit(op.with_inputs(cast))
-            if not any(map(_is_weak_array, op.inputs, args)) and (frame.mask is None or not op.may_fail()):
+            if not any(map(_is_weak_array, op.inputs, args)) and (
+                frame.mask is None or not op.may_fail()
+            ):
                 return emit(op.with_inputs(args))
     raise unsupported(op)
 
@@ -94,18 +102,28 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
         wanted = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
         dtypes = [wanted] * len(args)
     else:
-        given = [x.numeric.element.python if is_weak(x) and x.dtype != bool else x.dtype for x in op.inputs]
+        given = [
+            x.numeric.element.python if is_weak(x) and x.dtype != bool else x.dtype
+            for x in op.inputs
+        ]
         dtypes = list(ufunc.resolve_dtypes((*given, None)))
     if isinstance(op, ops.Compare) and all(x.numeric.kind in "biu" for x in op.inputs):
         return emit(op.with_inputs(args))  # Integers compare by value, whatever their dtypes.
     for at, (old, dtype) in enumerate(zip(op.inputs, dtypes)):
         checked = args[at].ndim or (frame.mask is not None and may_overflow(op))
         if is_weak(old) and checked:
-            args[at] = convert(frame, frame.array(args[at], sym.ndim), old.numeric.element, Scalar(dtype))
+            args[at] = convert(
+                frame, frame.array(args[at], sym.ndim), old.numeric.element, Scalar(dtype)
+            )
     if len(args) == 2 and frame.neutral.intersection(args) and not isinstance(op, ops.Compare):
         term = ops.cast(args[args[0] in frame.neutral], sym.dtype)
         return -term if isinstance(op, ops.Sub) and term.dtype != bool else term
-    if sym.ndim and frame.mask is not None and isinstance(op, ops.Elementwise) and op.may_misalign():
+    if (
+        sym.ndim
+        and frame.mask is not None
+        and isinstance(op, ops.Elementwise)
+        and op.may_misalign()
+    ):
         _require_aligned(frame, sym)
     if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not in_python:
         args[1] = frame.where_active(ops.cast(args[1], sym.dtype), 0, sym.ndim)
@@ -142,10 +160,16 @@ def _check_python_operator(frame: Frame, sym: Sym, args: list[Sym], result: Sym)
             turns_complex = (a < 0) & np.isnan(result) & np.isfinite(b)
             frame.fail_if(turns_complex, UnsupportedError, "a negative float to a fractional power")
         overflows = np.isinf(result) & np.isfinite(a)
-        frame.fail_if(overflows & np.isfinite(b) if known is None else overflows, OverflowError, "result too large")
+        frame.fail_if(
+            overflows & np.isfinite(b) if known is None else overflows,
+            OverflowError,
+            "result too large",
+        )
     elif isinstance(op, ops.Abs) and a.numeric.kind == "c":
         frame.fail_if(np.isinf(result) & np.isfinite(a), OverflowError, "absolute value too large")
-    elif sym.type is index and isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.Pow | ops.LeftShift):
+    elif sym.type is index and isinstance(
+        op, ops.Add | ops.Sub | ops.Mul | ops.Pow | ops.LeftShift
+    ):
         _check_size(frame, sym, a, b, result)
 
 
@@ -207,7 +231,11 @@ def convert(frame: Frame, value: Sym, source: Scalar, target: Scalar) -> Sym:
     """Convert lanes of `source` scalars as `int(x)`, `np.int8(x)` or a store would."""
     if source.kind == "c" and target.kind not in "cb":
         raise Blocked("it converts a complex number to a real one")
-    if target.kind in "iu" and not np.can_cast(source.dtype, target.dtype) and (source.weak or target.weak):
+    if (
+        target.kind in "iu"
+        and not np.can_cast(source.dtype, target.dtype)
+        and (source.weak or target.weak)
+    ):
         check_fits(frame, value, target)
     return ops.cast(value, target.dtype)
 
@@ -239,7 +267,11 @@ def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
     if not isinstance(op, ops.Reduction) or (isinstance(op, ops.ArgReduction) and op.axes[1:]):
         raise unsupported(op)
     spans = frame.nest.patterns.region(op.array).spans
-    if frame.mask is not None and op.may_fail() and not frame.guards.require(*(n - 1 for _, n in spans)):
+    if (
+        frame.mask is not None
+        and op.may_fail()
+        and not frame.guards.require(*(n - 1 for _, n in spans))
+    ):
         raise Blocked("an array in a branch may be empty")
     axes = tuple(axis + rank for axis in op.axes)
     if isinstance(op, ops.Sum) and not op.keepdims and op.array.dtype == sym.dtype:
@@ -254,7 +286,11 @@ def _product(frame: Frame, sym: Sym, a: Sym, b: Sym) -> Sym:
     if not frame.guards.require(inner[0] - inner[1], inner[1] - inner[0]):
         if frame.mask is not None:
             raise Blocked("arrays in a branch may differ in shape")
-        emit(ops.Check(dim(a, a.ndim - 1) == dim(b, frame.rank), "shapes are not aligned", ValueError))
+        emit(
+            ops.Check(
+                dim(a, a.ndim - 1) == dim(b, frame.rank), "shapes are not aligned", ValueError
+            )
+        )
     a = a[..., None] if columns else a
     b = b[(*lanes, None)] if rows else b
     return total(a * b, [frame.rank + rows])

@@ -56,7 +56,9 @@ def _factors(value: Sym, depth: int) -> list[Sym]:
     op = value.definition
     if not isinstance(op, ops.Mul) or not depth or not value.ndim:
         return [value]
-    return [y for x in op.inputs for y in (_factors(x, depth // 2) if x.dtype == value.dtype else [x])]
+    return [
+        y for x in op.inputs for y in (_factors(x, depth // 2) if x.dtype == value.dtype else [x])
+    ]
 
 
 def _axes(value: Sym) -> set[int]:

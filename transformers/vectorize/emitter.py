@@ -10,7 +10,19 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
-from graphkit.ir import TupleType, Sym, as_sym, constant, convert, dim, emit, i64, inline, trace_block, unpack
+from graphkit.ir import (
+    Sym,
+    TupleType,
+    as_sym,
+    constant,
+    convert,
+    dim,
+    emit,
+    i64,
+    inline,
+    trace_block,
+    unpack,
+)
 from graphkit.ir.builder import current_builder
 from graphkit.ir.tracing import copy_block, copy_statements
 from graphkit.transformers.vectorize.accumulation import Accumulator
@@ -132,7 +144,9 @@ def _full(frame: Frame, value: Sym) -> Sym:
     return convert(frame.spread(value), value.numeric.element[shape])
 
 
-def _unless_empty(frame: Frame, size: Any, inits: list[Sym], run: Callable[[], list[Sym]]) -> list[Sym]:
+def _unless_empty(
+    frame: Frame, size: Any, inits: list[Sym], run: Callable[[], list[Sym]]
+) -> list[Sym]:
     if not isinstance(size, Sym):
         return run() if size > 0 else inits
     full = functools.partial(_full, frame)
@@ -243,7 +257,9 @@ def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
             going = both(going, goes_on(inner, after[0]))
 
         def shrink() -> list[Sym]:
-            done, left = (emit(ops.Call("flatnonzero", (x,), {}, i64[None])) for x in (~going, going))
+            done, left = (
+                emit(ops.Call("flatnonzero", (x,), {}, i64[None])) for x in (~going, going)
+            )
             for result, value in zip(results, after[counted:]):
                 result[tuple(at[done] for at in coordinates)] = value[done]
             return [value[left] for value in (*coordinates, *after)]

@@ -107,7 +107,9 @@ class Guards:
                 found[sym] = bound if bound and len(bound.terms) <= _MAX_TERMS else None
         return found
 
-    def magnitude(self, sym: Sym, known: Mapping[Sym, Affine | None] | None = None) -> Affine | None:
+    def magnitude(
+        self, sym: Sym, known: Mapping[Sym, Affine | None] | None = None
+    ) -> Affine | None:
         if not isinstance(sym.type, Scalar) or sym.type.kind not in "biu":
             return None
         static = self.nest.ranges[sym].magnitude
@@ -164,7 +166,9 @@ class Guards:
             conditions.append(evaluate(above, atom_value) >= evaluate(above - claim, atom_value))
         if self.small:
             products = {product for bound in self.small for product in bound.terms}
-            largest = Affine({p: max(x.terms.get(p, 0) for x in self.small) for p in sorted(products)})
+            largest = Affine(
+                {p: max(x.terms.get(p, 0) for x in self.small) for p in sorted(products)}
+            )
             conditions.append(evaluate(largest, lambda x: abs(atom_value(x))) <= LARGEST_INT)
         return conditions + [emit(op(*map(value, arrays))) for op, *arrays in self.tests]
 

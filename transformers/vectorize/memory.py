@@ -41,12 +41,16 @@ class Place:
         if any(isinstance(length, Sym) and length.ndim for length in lengths):
             raise Blocked(f"the length of {access} differs between iterations")
         self.sizes = (*frame.sizes, *lengths)
-        self.axes = frame.axes | {x: Axis(frame.rank + k, 0, 1) for k, (x, _) in enumerate(access.spans)}
+        self.axes = frame.axes | {
+            x: Axis(frame.rank + k, 0, 1) for k, (x, _) in enumerate(access.spans)
+        }
         self.unchecked: set[int] = set()
         """The axes whose index may be out of bounds in a lane that does not count."""
         # An array that the nest makes has a part for each lane.
         own = self.array.ndim - access.array.ndim
-        self.entries: list[Any] = [Line(0, {k: 1} if varies(self.array, k) else {}) for k in range(own)]
+        self.entries: list[Any] = [
+            Line(0, {k: 1} if varies(self.array, k) else {}) for k in range(own)
+        ]
         for axis in range(access.array.ndim):
             self.entries.append(self._entry(axis))
 
@@ -77,7 +81,9 @@ class Place:
             scale, axis = frame.evaluate(factor), self.axes[atom]
             start = plus(start, times(scale, axis.start))
             steps[axis.position] = plus(steps.get(axis.position, 0), times(scale, axis.step))
-        return Line(plus(start, frame.evaluate(at)), {k: n for k, n in steps.items() if constant(n) != 0})
+        return Line(
+            plus(start, frame.evaluate(at)), {k: n for k, n in steps.items() if constant(n) != 0}
+        )
 
     def _in_bounds(self, at: Affine, size: Affine) -> bool:
         guards, claims = self.frame.guards, (at, size - 1 - at)
@@ -132,7 +138,9 @@ class Place:
         steps = [step for entry in entries for step in entry.steps.values()]
         is_sliced = all(len(entry.steps) <= 1 for entry in entries) and len(moving) == len(order)
         if is_sliced and all(isinstance(step, int) for step in steps):
-            index = tuple(_slice(entry, sizes, n) for entry, n in zip(entries, self.array.numeric.shape))
+            index = tuple(
+                _slice(entry, sizes, n) for entry, n in zip(entries, self.array.numeric.shape)
+            )
             view = self.array if all(x is WHOLE for x in index) else self.array[(*index, ...)]
             if any(step < 0 for step in steps):
                 view = view[tuple(slice(None, None, -1 if step < 0 else None) for step in steps)]
@@ -141,7 +149,9 @@ class Place:
         array = self.array if all(entry.steps for entry in entries) else self.array[fixed]
         entries = [entry for entry in entries if entry.steps]
         rows = tuple(tuple(entry.steps.get(k, 0) for entry in entries) for k in order)
-        return emit(Strided(array, tuple(x.start for x in entries), rows, tuple(sizes[k] for k in order)))
+        return emit(
+            Strided(array, tuple(x.start for x in entries), rows, tuple(sizes[k] for k in order))
+        )
 
     def padded(self, value: Sym, present: list[int]) -> Sym:
         """A value that has only some of the axes, with the others added."""
@@ -160,7 +170,11 @@ def _slice(entry: Line, sizes: dict[int, Any], whole: int | None) -> Any:
     start = entry.start if step > 0 else entry.start + 1 - reach
     if constant(start) == 0 and abs(step) == 1 and whole is not None and constant(reach) == whole:
         return WHOLE
-    return slice(None if constant(start) == 0 else start, plus(start, reach), abs(step) if abs(step) > 1 else None)
+    return slice(
+        None if constant(start) == 0 else start,
+        plus(start, reach),
+        abs(step) if abs(step) > 1 else None,
+    )
 
 
 def _transposed(value: Sym, axes: list[int], order: list[int]) -> Sym:
@@ -212,7 +226,9 @@ def _gather(place: Place) -> Sym:
     # In the view, each axis that is indexed by an array is whole, and has a negative number.
     arrays = {-1 - k: entry for k, entry in enumerate(entries) if isinstance(entry, Sym)}
     lines = [Line(0, {-1 - k: 1}) if isinstance(x, Sym) else x for k, x in enumerate(entries)]
-    sizes: dict[int, Any] = dict(enumerate(place.sizes)) | {k: dim(place.array, -1 - k) for k in arrays}
+    sizes: dict[int, Any] = dict(enumerate(place.sizes)) | {
+        k: dim(place.array, -1 - k) for k in arrays
+    }
     before = [k for k in sliced if k < min(picked, default=0)]
     after = sliced[len(before) :]
     view = place.view(lines, [*before, *arrays, *after], sizes)
@@ -282,5 +298,9 @@ def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:
         return False
     alone = [k for x in entries for k, n in x.steps.items() if len(x.steps) == 1 and constant(n)]
     doubtful = set(place.axes_of(entries)) - set(alone)
-    loops = {frame.nest.patterns.iterators[x.sym] for x, at in frame.axes.items() if at.position in doubtful}
+    loops = {
+        frame.nest.patterns.iterators[x.sym]
+        for x, at in frame.axes.items()
+        if at.position in doubtful
+    }
     return not doubtful or (mask is None and not frame.planner.collides(place.access, loops))

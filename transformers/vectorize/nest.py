@@ -60,7 +60,9 @@ class Nest:
         found = {sym for sym in self.defined if sym in self.patterns.iterators}
         for sym in sorted(self.statements, key=lambda sym: sym.time):
             sources = [*sym.op.inputs, *(x for block in sym.op.blocks for x in block.results)]
-            if not isinstance(sym.op, ops.Load | ops.View | ops.Loop) and not found.isdisjoint(sources):
+            if not isinstance(sym.op, ops.Load | ops.View | ops.Loop) and not found.isdisjoint(
+                sources
+            ):
                 found.add(sym)
         return found
 

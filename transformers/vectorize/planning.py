@@ -250,7 +250,9 @@ class Planner:
             plan.groups.append(self._group(plan, members, carried, needs, causes))
         for step in steps:
             if step.sym.op.blocks:
-                plan.inner[step.sym] = self._inner(step.sym, deeper[step], outer | {loop: plan.mode})
+                plan.inner[step.sym] = self._inner(
+                    step.sym, deeper[step], outer | {loop: plan.mode}
+                )
         return plan
 
     def _unsettled(self, item: _Pending, plan: Plan, depth: int) -> _Pending | None:
@@ -281,7 +283,7 @@ class Planner:
             name = user_name(recurrence.source) or "a value"
             if self.exact and reorders(recurrence.ufunc, recurrence.source):
                 in_order = len(recurrence.terms) == 1 and not recurrence.loops
-                if not in_order or plan.mode is not Mode.RAGGED and plan.loop is not self.nest.loop:
+                if not in_order or (plan.mode is not Mode.RAGGED and plan.loop is not self.nest.loop):
                     raise Blocked(f"exact=True keeps the order in which {name} accumulates")
             if not _can_compute(recurrence, group, plan.mode):
                 raise Blocked(f"{name} depends on its value in the iteration before")

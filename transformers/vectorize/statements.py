@@ -27,7 +27,9 @@ def emit_statement(frame: Frame, step: Step) -> None:
     if op.has_writes or (op.observable and not isinstance(op, ops.Raise)):
         raise Blocked(f"each {type(op).__name__} has to happen in its turn")
     value = _value(frame, sym, op)
-    if isinstance(sym.type, Array) and frame.nest.program.history.written(frame.nest.program.aliases.roots(sym)):
+    if isinstance(sym.type, Array) and frame.nest.program.history.written(
+        frame.nest.program.aliases.roots(sym)
+    ):
         value = _private(frame, sym, value)
     if not value.name and user_name(sym):
         value.name = sym.name
@@ -61,7 +63,11 @@ def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:
     update = access and frame.planner.update_of(access)
     if update:
         return neutral(frame, update.ufunc, operand.numeric.element)
-    if operand in frame.nest.patterns.views or isinstance(sym.op, ops.Load) and operand is sym.op.array:
+    if (
+        operand in frame.nest.patterns.views
+        or (isinstance(sym.op, ops.Load)
+        and operand is sym.op.array)
+    ):
         if access is None:
             raise unsupported(sym.op)
         return memory.read(frame, access)
@@ -81,7 +87,9 @@ def _once(frame: Frame, sym: Sym, op: Op) -> Sym:
     if sym.type.mutable:
         raise Blocked("a branch in it makes an array that may not be valid")
     frame.flush_checks()
-    return ops.cond(anywhere(frame.mask), lambda: [emit(op)], lambda: [emit(ops.Undefined(sym.type))])[0]
+    return ops.cond(
+        anywhere(frame.mask), lambda: [emit(op)], lambda: [emit(ops.Undefined(sym.type))]
+    )[0]
 
 
 def choose(condition: Sym, a: Sym, b: Sym) -> Sym:

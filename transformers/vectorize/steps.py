@@ -42,7 +42,9 @@ class Step:
         return [*found, *op.uses]
 
 
-def flatten(nest: Nest, block: Block, apart: Container[Sym], predicate: Predicate = ()) -> list[Step]:
+def flatten(
+    nest: Nest, block: Block, apart: Container[Sym], predicate: Predicate = ()
+) -> list[Step]:
     """The steps of a block. The stores in `apart` are not merged with any other."""
     steps: list[Step] = []
     for sym, op in block:
@@ -70,7 +72,11 @@ def _merge_stores(
         for step in reversed(steps):
             effects = nest.program.aliases.footprint(step.sym)
             always = len(step.predicate) == len(predicate) + 1 and step.sym not in apart
-            if always and isinstance(step.sym.op, ops.Store) and not overlap(effects.writes, touched):
+            if (
+                always
+                and isinstance(step.sym.op, ops.Store)
+                and not overlap(effects.writes, touched)
+            ):
                 (access,) = nest.patterns[step.sym]
                 found[access.array, access.indices, access.conditions] = step
             touched |= effects.reads | effects.writes

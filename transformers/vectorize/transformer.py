@@ -8,7 +8,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import loop_name
-from graphkit.ir import Op, Program, Sym
+from graphkit.ir import Block, Op, Program, Sym
 from graphkit.passes import Transformer
 from graphkit.transformers.vectorize.cost import Costs, require_enough_lanes
 from graphkit.transformers.vectorize.emitter import emit_nest
@@ -22,28 +22,28 @@ _NAMES = {"add": "sum", "multiply": "product", "bitwise_or": "or", "bitwise_and"
 class Vectorize(Transformer):
     """Rewrite loops as statements on whole arrays. Run `Simplify` before it and after.
 
-    With `exact`, floats are added and multiplied in their original order. With `force`, a loop is
+    With `exact`, floats are added and multiplied in their original order. With `always`, a loop is
     vectorized wherever that is right, even if it is too short to gain.
     """
 
     _RUN_STATE = (*Transformer._RUN_STATE, "_planners", "_times")
 
-    def __init__(self, exact: bool = False, *, force: bool = False) -> None:
-        self.exact, self.force = exact, force
+    def __init__(self, exact: bool = False, *, always: bool = False) -> None:
+        self.exact, self.always = exact, always
 
     def process(self, program: Program) -> Program:
-        if not any(isinstance(op, ops.Loop) for _, op in program.walk()):
+        if not _has_loop(program.body):
             return program
         self._planners: dict[Sym, Planner | Blocked] = {}
         self._times: dict[Sym, float] = {}
         return super().process(program)
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if not isinstance(op, ops.Loop):
+        if not isinstance(op, ops.Loop) or any(outer.op.sealed for outer in self.enclosing):
             return None
         try:
             planner = self._planner(sym)
-            if not self.force:
+            if not self.always:
                 self._require_gain(planner)
             results = emit_nest(planner, self.__getitem__)
         except Blocked as reason:
@@ -57,7 +57,10 @@ class Vectorize(Transformer):
         position, vectorized = len(self.remarks), self.hits["vectorized"]
         new = self.mirror(sym)
         message = f"{loop_name(sym)} stays serial: {reason}"
-        is_scalar = any(isinstance(x, ops.Load | ops.Store | ops.Elementwise) and not s.type.mutable for s, x in op.blocks[0].walk())
+        is_scalar = any(
+            isinstance(x, ops.Load | ops.Store | ops.Elementwise) and not s.type.mutable
+            for s, x in op.blocks[0].walk()
+        )
         if is_scalar and self.hits["vectorized"] == vectorized:
             message += '; backend="c" would compile it'
         self.remark(message, sym)
@@ -96,10 +99,19 @@ class Vectorize(Transformer):
                 self._times[sym] = self._serial_time(sym, costs, True)
                 with contextlib.suppress(Blocked):
                     planner = self._planner(sym)
-                    self._times[sym] = min(self._times[sym], Costs(planner.nest).vector(planner.plan))
+                    self._times[sym] = min(
+                        self._times[sym], Costs(planner.nest).vector(planner.plan)
+                    )
             return self._times[sym]
 
         return costs.serial(loop, inner)
+
+
+def _has_loop(block: Block) -> bool:
+    return any(
+        isinstance(op, ops.Loop) or (not op.sealed and any(map(_has_loop, op.blocks)))
+        for _, op in block
+    )
 
 
 def _describe(planner: Planner, plan: Plan) -> str:
@@ -109,7 +121,9 @@ def _describe(planner: Planner, plan: Plan) -> str:
     if not plan.mode.is_vector:
         lanes = "those still running" if plan.mode is Mode.DIVERGENT else "whole arrays"
         return f"{name} stays serial, on {lanes}: {plan.reason}"
-    parts = {Mode.BOX: ["a mask for its range"], Mode.RAGGED: ["its ranges end to end"]}.get(plan.mode, [])
+    parts = {Mode.BOX: ["a mask for its range"], Mode.RAGGED: ["its ranges end to end"]}.get(
+        plan.mode, []
+    )
     for recurrence in planner.nest.recurrences[plan.loop]:
         if recurrence.ufunc is not None:
             operator = _NAMES.get(recurrence.ufunc.__name__, recurrence.ufunc.__name__)
@@ -118,4 +132,6 @@ def _describe(planner: Planner, plan: Plan) -> str:
     for update in planner.updates.values():
         if plan.loop in update.write.loops and planner.collides(update.write, {plan.loop}):
             parts.append(f"{update.write} accumulated")
-    return f"{name} is vectorized" + (", with " + " and ".join(dict.fromkeys(parts)) if parts else "")
+    return f"{name} is vectorized" + (
+        ", with " + " and ".join(dict.fromkeys(parts)) if parts else ""
+    )
