@@ -115,13 +115,16 @@ class Trial:
         tally["calls"] += 1
         tally["calls that raise"] += expected.error is not None
         # The interpreter is slow, so it gets one small call, and those that need explaining.
-        wanted = call is self.calls[0] and max(call.sizes) < 10
-        if not wanted and not self._strict_difference(expected, actual, self.settings.exact):
+        agree = not self._strict_difference(expected, actual, self.settings.exact)
+        if agree and call is min(self.calls) and math.prod(call.sizes) <= 36:
+            tally["calls interpreted"] += 1
+            interpreted = observe(functools.partial(gk.interpret, program), args)
+            agree = not self._strict_difference(expected, interpreted, True)
+        if agree:
             return None
         audit = Audit(program, args)
         if isinstance(audit.outcome.error, StepLimitError):
             return None
-        tally["calls interpreted"] += 1
         if problem := self._strict_difference(expected, audit.outcome, True):
             if not (reason := _staging_freedom(audit, expected)):
                 return Failure(f"interpreter: {_gist(problem)}", problem, call)
