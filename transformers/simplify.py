@@ -104,8 +104,8 @@ class _Sweep(CarriedValues, CommonSubexpressions):
         if not _is_pure(op):
             return value
         if not sym.type.mutable and not op.effects().reads:
-            # Have the next request for this size stop here.
-            if (earlier := CommonSubexpressions.transform(self, sym, op)) is not None:
+            earlier = CommonSubexpressions.transform(self, sym, op)  # The next walk stops here.
+            if earlier is not None:
                 return earlier
         for _ in range(sym.time - self.program.body.scope.time + _MAX_SWEEPS):
             if not isinstance(value, Sym) or not self._is_fresh(value) or not _is_pure(value.op):

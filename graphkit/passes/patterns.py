@@ -328,15 +328,14 @@ def _could_match(wanted: Op, op: Op) -> bool:
         return False
     if len(wanted.inputs) != len(op.inputs) or any(f.kind != "operand" for f in wanted.fields):
         return True
-    has_constant = any(type(sym.op) is Const for sym in op.inputs)
+    constants = {constant(sym) for sym in op.inputs} - {None}
     match wanted.inputs, op.inputs:
-        case (_Term() as x, y), (a, b) if x is y and x.name and a is not b and not has_constant:
+        case (_Term() as x, y), (a, b) if x is y and x.name and a is not b and not constants:
             return False
     for term in wanted.inputs:
         if (tree := _op_of(term)) is not None:
             if not any(isinstance(sym.op, type(tree)) for sym in op.inputs):
                 return False
-        elif type(term) is not _Term and term == term:
-            if not any(type(x.op) is Const and x.op.value in {term} for x in op.inputs):
-                return False
+        elif type(term) in (int, float) and term == term and term not in constants:
+            return False
     return True
