@@ -6,6 +6,7 @@ from typing import Any
 
 from graphkit.ir import Op, Sym, Type, VerificationError
 from graphkit.ir.builder import fold
+from graphkit.ops import Const
 from graphkit.passes import Transformer
 
 
@@ -21,7 +22,7 @@ class ConstantFolding(Transformer):
 
 def folded(op: Op, type: Type) -> Any:
     """The constant that `op` gives, or else what it simplifies to, or None."""
-    value = fold(op, type)
+    value = fold(op, type) if op.inputs and op.inputs[0].op.__class__ is Const else None
     try:
         return op.simplify() if value is None else value
     except VerificationError as error:

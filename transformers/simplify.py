@@ -6,7 +6,7 @@ One sweep folds, applies the identities and merges, each seeing the others' resu
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit.ir import Block, Op, Program, Sym, index
@@ -66,8 +66,18 @@ class _Sweep(CarriedValues, CommonSubexpressions):
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
         """Take back what was emitted and not used, which saves building the program again."""
         results = super().transform_block(block, inputs)
-        emitted, used, kept = current_builder().symbols, set(results), []
-        for sym in reversed(emitted):
+        emitted = current_builder().symbols
+        emitted[:] = self._needed(emitted, results)
+        return results
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        if symbols is self.program.body.symbols:
+            symbols = self._needed(self.program.body.symbols, self.program.results)
+        super().transform_statements(symbols)
+
+    def _needed(self, symbols: Sequence[Sym], results: Sequence[Sym]) -> list[Sym]:
+        used, kept = set(results), []
+        for sym in reversed(symbols):
             op = sym.op
             if op.blocks or op.has_writes or op.observable:
                 self.has_effects = True
@@ -77,9 +87,9 @@ class _Sweep(CarriedValues, CommonSubexpressions):
             else:
                 continue
             kept.append(sym)
-        self.hits["deleted"] += len(emitted) - len(kept)
-        emitted[:] = reversed(kept)
-        return results
+        if len(kept) < len(symbols):
+            self.hits["deleted"] += len(symbols) - len(kept)
+        return kept[::-1]
 
     def _simpler(self, sym: Sym, op: Op) -> Any:
         if (value := folded(op, sym.type)) is not None:

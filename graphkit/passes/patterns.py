@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 import linecache
 import math
+import operator
 import re
 import sys
 from collections import Counter
@@ -79,6 +80,11 @@ class Match(dict[str, Any]):
     inner: tuple[Sym, ...]
     """The other statements that its ops matched."""
 
+    def __missing__(self, name: str) -> Sym:
+        if name != "root":
+            raise KeyError(f"the pattern has no variable {name!r}")
+        return self.root
+
 
 class Pattern:
     """An expression to look for, such as `Pattern(lambda a, b, c: a * b + c)`.
@@ -118,9 +124,14 @@ class Pattern:
     def bind(self, function: Callable[..., Any]) -> Callable[[Match], Any]:
         """A function of some variables, by name, and of `root`, as a function of a match."""
         parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.default is p.empty or p.name in self.variables]
+        names = [p.name for p in parameters if p.default is p.empty]
         self._require_variables(names, getattr(function, "__name__", "a function"))
-        return lambda match: function(**{n: match.root if n == "root" else match[n] for n in names})
+        if not names:
+            return lambda match: function()
+        pick = operator.itemgetter(*names)
+        if len(names) == 1:
+            return lambda match: function(pick(match))
+        return lambda match: function(*pick(match))
 
     def find(self, program: Program) -> Iterator[Match]:
         """A match for each statement that has one, in order, at any depth."""
