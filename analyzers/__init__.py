@@ -7,9 +7,11 @@ from graphkit.analyzers.cost import CostEstimate
 from graphkit.analyzers.dependence import Dependence, DependenceAnalyzer, Dependences
 from graphkit.analyzers.graphs import to_networkx
 from graphkit.analyzers.liveness import Liveness
+from graphkit.analyzers.memory_plan import MemoryPlan, MemoryPlanner
 from graphkit.analyzers.ordering import Ordering, critical_path
 from graphkit.analyzers.paths import backward_slice, between, data_path, forward_slice
 from graphkit.analyzers.ranges import Interval, RangeAnalyzer
+from graphkit.analyzers.recurrences import Recurrence, RecurrenceAnalyzer
 from graphkit.analyzers.uses import Uses
 
 __all__ = [
@@ -24,8 +26,12 @@ __all__ = [
     "Dependences",
     "Interval",
     "Liveness",
+    "MemoryPlan",
+    "MemoryPlanner",
     "Ordering",
     "RangeAnalyzer",
+    "Recurrence",
+    "RecurrenceAnalyzer",
     "Uses",
     "backward_slice",
     "between",

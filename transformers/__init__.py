@@ -5,6 +5,7 @@ from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.constant_folding import ConstantFolding
 from graphkit.transformers.copy_elision import CopyElision
 from graphkit.transformers.dead_code import DeadCode
+from graphkit.transformers.fusion import Fuse
 from graphkit.transformers.lowering import Lower
 from graphkit.transformers.powers import ExpandPowers
 from graphkit.transformers.simplify import Simplify
@@ -16,6 +17,7 @@ __all__ = [
     "CopyElision",
     "DeadCode",
     "ExpandPowers",
+    "Fuse",
     "LoopInvariantCodeMotion",
     "Lower",
     "Simplify",
