@@ -1,1 +1,26 @@
-"""To be filled."""
+"""The loop level: lowering array ops to loops, and the passes that improve loops."""
+
+from graphkit.transformers.loops.bounds import RemoveIndexChecks
+from graphkit.transformers.loops.cells import ContractArrays, ForwardStores, PromoteCells
+from graphkit.transformers.loops.fusion import FuseLoops
+from graphkit.transformers.loops.lower import LowerToLoops
+from graphkit.transformers.loops.nests import pin
+from graphkit.transformers.loops.parallel import MarkParallel
+from graphkit.transformers.loops.printer import format_loops
+from graphkit.transformers.loops.reorder import InterchangeLoops, TileLoops
+from graphkit.transformers.loops.virtualize import Virtualize
+
+__all__ = [
+    "ContractArrays",
+    "ForwardStores",
+    "FuseLoops",
+    "InterchangeLoops",
+    "LowerToLoops",
+    "MarkParallel",
+    "PromoteCells",
+    "RemoveIndexChecks",
+    "TileLoops",
+    "Virtualize",
+    "format_loops",
+    "pin",
+]

@@ -1,0 +1,152 @@
+"""Calling a compiled region from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphkit.backends.c.compiler import has_vector_math, load_libraries
+from graphkit.backends.c.expressions import TRANSCENDENTALS, c_type
+from graphkit.backends.c.functions import FunctionPrinter, Strides, slot_field
+from graphkit.backends.c.statements import Failure
+from graphkit.ir import Array, Program
+from graphkit.ir.calling import written_inputs
+
+_CODES = {"i": "q", "u": "Q", "f": "d"}
+_PYTHON_API = (ctypes.c_void_p * 3)(
+    *(
+        ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p)
+        for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+    )
+)
+
+
+class Build(NamedTuple):
+    """How regions are compiled and run."""
+
+    threads: int
+    exact: bool
+    always_parallel: bool
+    flags: tuple[str, ...]
+
+
+@functools.cache
+def _header(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+def _declarations(source: str, vectorized: bool) -> str:
+    """Declare the functions of the C library that the source calls, with their vector forms."""
+    lines = []
+    for name in TRANSCENDENTALS.values():
+        for type, function in ("f64", name), ("f32", f"{name}f"):
+            if f"{function}(" in source:
+                parameters = ", ".join([type] * (1 + (name in ("pow", "atan2", "hypot"))))
+                lines += ["#pragma omp declare simd notinbranch"] * vectorized
+                lines.append(f"__attribute__((const)) {type} {function}({parameters});")
+    return "".join(f"{line}\n" for line in lines)
+
+
+class CompiledRegion:
+    """A region as a function. It is compiled again for each kind of strides that it meets.
+
+    `fallback` runs the region when C cannot: on unaligned or read-only arrays, or on huge ints.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        expected: tuple[Strides, ...],
+        build: Build,
+        fallback: Callable[..., Any],
+    ) -> None:
+        self.program, self.expected, self.build, self.fallback = program, expected, build, fallback
+        written = set(written_inputs(program))
+        self._writes = bool(written)
+        self._kinds = [(x in written) if x.type.mutable else None for x in program.inputs]
+        self._in = struct.Struct(
+            "".join(
+                "Q" + "qq" * x.ndim if x.type.mutable else _CODES[slot_field(c_type(x.type))]
+                for x in program.inputs
+            )
+        )
+        self._out = struct.Struct("".join(_CODES[c_type(x.type)[0]] for x in program.results))
+        self._buffer = ctypes.c_int64 * max(len(program.results), 2)
+        self._converters = [x.numeric.element.python for x in program.results]
+        self._variants: dict[tuple[Strides, ...], tuple[Callable[..., int], list[Failure]]] = {}
+        self.source, self._failures = self._print(expected)
+
+    def _print(self, strides: tuple[Strides, ...]) -> tuple[str, list[Failure]]:
+        arrays = (sym for sym in self.program.inputs if isinstance(sym.type, Array))
+        printer = FunctionPrinter(
+            self.program, dict(zip(arrays, strides)), self.build.always_parallel
+        )
+        source = printer.source()
+        vectorized = has_vector_math() and not self.build.exact
+        return _declarations(source, vectorized) + source, printer.failures
+
+    @staticmethod
+    def load_expected(regions: Sequence[CompiledRegion], build: Build) -> None:
+        """Compile several regions at once."""
+        functions = _load([region.source for region in regions], build)
+        for region, function in zip(regions, functions):
+            region._variants[region.expected] = function, region._failures
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        values: list[Any] = []
+        kinds: tuple[Strides, ...] = ()
+        for value, is_written in zip(arguments, self._kinds):
+            if is_written is None:
+                values.append(value if type(value) is not np.bool_ else bool(value))
+                continue
+            flags, strides = value.flags, value.strides
+            if not flags.aligned or (is_written and not flags.writeable):
+                return self.fallback(*arguments)  # type: ignore[no-any-return]
+            values += (value.ctypes.data, *value.shape, *strides)
+            by_rows = flags.c_contiguous or strides[-1] == value.itemsize
+            kinds += ("dense" if flags.c_contiguous else "rows" if by_rows else "any",)
+        try:
+            packed = self._in.pack(*values)
+        except struct.error:
+            return self.fallback(*arguments)  # type: ignore[no-any-return]
+        function, failures = self._variants.get(kinds) or self._variant(kinds)
+        out = self._buffer()
+        if failed := function(packed, out):
+            return self._failed(failures[failed - 1], out, arguments)
+        return tuple([to(x) for to, x in zip(self._converters, self._out.unpack_from(out))])
+
+    def _variant(self, kinds: tuple[Strides, ...]) -> tuple[Callable[..., int], list[Failure]]:
+        serves = (known for known in list(self._variants) if all(map(_serves, known, kinds)))
+        if (known := next(serves, None)) is not None:
+            self._variants[kinds] = self._variants[known]
+        else:
+            source, failures = self._print(kinds)
+            self._variants[kinds] = _load([source], self.build)[0], failures
+        return self._variants[kinds]
+
+    def _failed(self, failure: Failure, out: Any, arguments: tuple[Any, ...]) -> Any:
+        if failure.error is OverflowError and not self._writes:
+            return self.fallback(*arguments)  # Python's own ints give the right value.
+        given = [failure.arguments[0].format(*out)] if failure.numbers else failure.arguments
+        error = failure.error(*given)
+        if failure.location is not None:
+            error.add_note(f"  {failure.location}    {failure.location.text}")
+        raise error
+
+
+def _serves(compiled: Strides, given: Strides) -> bool:
+    return compiled == given or (compiled, given) == ("rows", "dense")
+
+
+def _load(sources: list[str], build: Build) -> list[Callable[..., int]]:
+    """For each source, a function of the packed inputs and a buffer for the results."""
+    sources = [_header("kernel.h") + source for source in (*sources, _header("runtime.h"))]
+    *libraries, runtime = load_libraries(sources, build.flags)
+    threads = ctypes.c_int64(build.threads)
+    return [functools.partial(runtime.gk_run, _PYTHON_API, x.gk_region, threads) for x in libraries]

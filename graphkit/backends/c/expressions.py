@@ -1,0 +1,367 @@
+"""C expressions for scalar ops, with NumPy's rules for its scalars and Python's for weak ones.
+
+This table is the closed set that C runs: anything that raises `Inexpressible` stays in NumPy. It
+looks only at element types, so it also answers for an elementwise op on arrays.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.ir import (
+    Array,
+    Op,
+    Scalar,
+    Sym,
+    Type,
+    UnsupportedError,
+    bool_,
+    constant,
+    f64,
+    index,
+    pyfloat,
+    scalar_type,
+)
+from graphkit.ir.core import Undefined
+from graphkit.ops import loop_level
+from graphkit.ops.elementwise import Ufunc, may_overflow
+from graphkit.ops.scalars import MATH_UFUNCS, Extremum
+from graphkit.ops.ufuncs import Compare
+
+_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot"
+# The functions of the C library that round as they please, by the name of their ufunc.
+TRANSCENDENTALS = (
+    {name: name for name in _SAME_NAME.split()}
+    | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+    | {"power": "pow", "erf": "erf", "erfc": "erfc"}
+)
+_ANY_KIND = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "negative": "-{0}",
+    "positive": "{0}",
+    "conjugate": "{0}",
+    "square": "{0} * {0}",
+    "logical_and": "({0} != 0) & ({1} != 0)",
+    "logical_or": "({0} != 0) | ({1} != 0)",
+    "logical_xor": "({0} != 0) ^ ({1} != 0)",
+    "logical_not": "{0} == 0",
+    "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
+    "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
+    "fmax": "({0} > {1}) | ({1} != {1}) ? {0} : {1}",
+    "fmin": "({0} < {1}) | ({1} != {1}) ? {0} : {1}",
+    "sign": "{0} != {0} ? {0} : ({0} > 0) - ({0} < 0)",
+    "isnan": "{0} != {0}",
+    "isinf": "__builtin_fabs({0}) == __builtin_inf()",
+    "isfinite": "__builtin_fabs({0}) < __builtin_inf()",
+}
+_INTEGER = _ANY_KIND | {
+    "bitwise_and": "{0} & {1}",
+    "bitwise_or": "{0} | {1}",
+    "bitwise_xor": "{0} ^ {1}",
+    "invert": "~{0}",
+    "absolute": "{0} < 0 ? -{0} : {0}",
+    "floor_divide": "gk_floordiv_{kind}({0}, {1})",
+    "remainder": "gk_mod_{kind}({0}, {1})",
+    "fmod": "gk_fmod_{kind}({0}, {1})",
+    "power": "gk_power({0}, {1})",
+    "left_shift": "(u64){1} < {bits} ? (u64){0} << ({1} & 63) : 0",
+    "right_shift": "(u64){1} < {bits} ? {0} >> ({1} & ({bits} - 1)) : ({T})-({0} < 0)",
+    **dict.fromkeys(("floor", "ceil", "trunc"), "{0}"),
+}
+_FLOAT = _ANY_KIND | {
+    "divide": "{0} / {1}",
+    "reciprocal": "1 / {0}",
+    "floor_divide": "gk_floordiv_{T}({0}, {1})",
+    "remainder": "gk_mod_{T}({0}, {1})",
+    "absolute": "__builtin_fabs{f}({0})",
+    "signbit": "__builtin_copysign{f}(1, {0}) < 0",
+    **{x: f"__builtin_{x}{{f}}({{0}})" for x in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")},
+    **{x: f"__builtin_{x}{{f}}({{0}}, {{1}})" for x in ("fmod", "copysign")},
+    **{name: f"{function}{{f}}({{all}})" for name, function in TRANSCENDENTALS.items()},
+}
+_BOOLEAN = _INTEGER | {"add": "{0} | {1}", "invert": "!{0}"}
+_TEMPLATES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
+
+# When arithmetic on Python ints stays within 64 bits. Sums use bit tests, which vectorize.
+_FITS = {
+    "add": "(({0} ^ ({0} + {1})) & ({1} ^ ({0} + {1}))) >= 0",
+    "subtract": "(({0} ^ {1}) & ({0} ^ ({0} - {1}))) >= 0",
+    "multiply": "gk_product_fits({0}, {1})",
+    "negative": "{0} != GK_MIN_I64",
+    "absolute": "{0} != GK_MIN_I64",
+    "floor_divide": "{0} != GK_MIN_I64 || {1} != -1",
+    "power": "gk_power_fits({0}, {1})",
+    "left_shift": "!{0} || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
+}
+_OVERFLOW = "a Python int outgrew 64 bits in compiled code"
+_FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+
+
+class Inexpressible(Exception):
+    """C cannot be relied on for this. The message names what it is."""
+
+
+class Statements(Protocol):
+    """What an expression may put in front of itself."""
+
+    def require(self, condition: str, error: type[BaseException], *arguments: Any) -> None:
+        """Fail with `error(*arguments)` unless the C condition holds."""
+
+    def temporary(self, type: Scalar, value: str) -> str:
+        """The name of a new variable."""
+
+
+def c_type(type: Type) -> str:
+    """The C type of a scalar, or of an array's elements."""
+    if isinstance(type, Scalar | Array) and type.dtype.isnative:
+        name = "u8" if type.kind == "b" else f"{type.kind}{type.dtype.itemsize * 8}"
+        if type.kind in "biu" or name in ("f32", "f64"):
+            return name
+    raise Inexpressible(f"values of type {type}")
+
+
+def literal(value: Any, type: Scalar) -> str:
+    name = c_type(type)
+    if type.kind == "f":
+        size = abs(float(value))
+        digits = "__builtin_inf()" if size == math.inf else repr(size)
+        digits = '__builtin_nan("")' if math.isnan(size) else digits
+        return f"(({name}){'-' * (math.copysign(1, value) < 0)}{digits})"
+    if type.weak and not -(2**63) <= value < 2**63:
+        raise Inexpressible("an int of more than 64 bits")
+    value = int(value)
+    return "GK_MIN_I64" if value == -(2**63) else f"(({name}){value}{'u' * (value >= 2**63)})"
+
+
+def expression(op: Op, result: Scalar, operands: Sequence[str], before: Statements) -> str:
+    """C for what `op` gives, from the C for each of its inputs."""
+    for sym in op.inputs:
+        c_type(sym.type)
+    return f"({c_type(result)})({_Expression(op, result, operands, before).text()})"
+
+
+class _Expression:
+    def __init__(self, op: Op, result: Scalar, operands: Sequence[str], before: Statements) -> None:
+        self.op, self.result, self.operands, self.before = op, result, operands, before
+        self.require = before.require
+        self.types = [sym.numeric.element for sym in op.inputs]
+
+    def text(self) -> str:
+        op, result, given = self.op, self.result, self.operands
+        own: Callable[..., str] | None = getattr(op, "c_expression", None)
+        if own is not None:
+            return self.from_user(own)
+        if not type(op).__module__.startswith("graphkit."):  # A subclass may mean anything.
+            raise Inexpressible(f"{type(op).__name__}, which has no c_expression")
+        match op:
+            case ops.Const(value):
+                return literal(value, result)
+            case Undefined():
+                return "0"
+            case Ufunc():
+                return self.python(op) if result.weak else self.numpy(op.ufunc)
+            case ops.ApplyUfunc(ufunc) if ufunc is getattr(np, ufunc.__name__, None):
+                return self.numpy(ufunc)
+            case ops.Cast() | loop_level.IndexValue():
+                return self.operand(0, result, checked=isinstance(op, ops.Cast))
+            case loop_level.Select():
+                return "{} ? {} : {}".format(*given)
+            case ops.Where() | ops.Clip() if not may_overflow(op):
+                return self.choice()
+            case Extremum():
+                a, b = self.operand(0, result), self.operand(1, result)
+                return f"{b} {'<' if isinstance(op, ops.ScalarMin) else '>'} {a} ? {b} : {a}"
+            case ops.Not():
+                return f"!{given[0]}"
+            case ops.MathCall():
+                return self.math(op.function)
+            case ops.Round(_, None):
+                return self.whole("rint")
+            case loop_level.SliceBound(_, _, backward):
+                return f"gk_slice_bound({given[0]}, {given[1]}, {int(backward)})"
+            case loop_level.Stretch():
+                return "{0} * ({1} == {2})".format(*given)
+            case loop_level.CommonSize(_, _, stretch):
+                fits = "{0} == {1}" + " || {1} == 1" * (stretch != "neither")
+                fits += " || {0} == 1" * (stretch == "either")
+                self.require(fits.format(*given), ValueError, "operands' shapes do not match")
+                return "{1} == 1 ? {0} : {1}".format(*given)
+        raise Inexpressible(type(op).__name__)
+
+    def from_user(self, own: Callable[..., str]) -> str:
+        text = own(*self.operands)
+        if text is NotImplemented:
+            raise Inexpressible(type(self.op).__name__)
+        if not isinstance(text, str):
+            name = type(self.op).__name__
+            raise TypeError(f"{name}.c_expression must return a string, not {text!r}")
+        return text
+
+    def operand(self, position: int, to: Scalar, checked: bool = True) -> str:
+        return self.convert(self.operands[position], self.types[position], to, checked)
+
+    def convert(self, text: str, given: Scalar, to: Scalar, checked: bool = True) -> str:
+        """As `to(value)`: it raises if a Python number does not fit, and NumPy's own wrap."""
+        name = c_type(to)
+        if given.dtype == to.dtype:
+            return text
+        if to.kind == "b":
+            return f"({text} != 0)"
+        if to.kind == "f":
+            return f"(({name})(f64){text})" if given.weak else f"(({name}){text})"
+        if checked and (given.weak or to.weak) and not np.can_cast(given.dtype, to.dtype):
+            self.require_fit(text, given, to)
+        if given.kind == "f":
+            via = "u64" if name == "u64" else "i32" if np.can_cast(to.dtype, "i4") else "i64"
+            text = f"gk_to_{via}({text})"
+        return f"(({name}){text})"
+
+    def require_fit(self, text: str, given: Scalar, to: Scalar) -> None:
+        low, high = np.iinfo(to.dtype).min, np.iinfo(to.dtype).max
+        if given.kind == "f":
+            self.require(f"{text} == {text}", ValueError, "cannot convert float NaN to integer")
+            fits = f"(__builtin_trunc({text}) >= {float(low)}) & ({text} < {float(high + 1)})"
+        elif given.kind == "u" or to.dtype == np.uint64:
+            fits = f"(i64){text} >= 0"
+        else:
+            fits = f"({text} >= {low}) & ({text} <= {high})"
+        problem = _OVERFLOW if to.weak else f"Python integer out of bounds for {to.dtype}"
+        self.require(fits, OverflowError, problem)
+
+    def apply(self, name: str, type: Scalar, values: Sequence[str]) -> str:
+        template = _TEMPLATES[type.kind].get(name)
+        if template is None:
+            raise Inexpressible(f"{name} of {type}")
+        divisor = constant(self.op.inputs[-1]) if type.kind in "iu" else None
+        if name in ("floor_divide", "remainder") and divisor is not None:
+            shift = int(divisor).bit_length() - 1
+            if divisor > 0 and int(divisor) == 1 << shift:
+                template = "{0} & ({1} - 1)" if name == "remainder" else f"{{0}} >> {shift % 64}"
+                template = template if shift < type.dtype.itemsize * 8 else "0"
+        text = template.format(
+            *values,
+            all=", ".join(values),
+            T=c_type(type),
+            kind=type.kind,
+            bits=type.dtype.itemsize * 8,
+            f="f" * (type.dtype == np.float32),
+        )
+        return f"({text})"
+
+    def numpy(self, ufunc: np.ufunc) -> str:
+        if isinstance(self.op, Compare) and all(type.kind in "biu" for type in self.types):
+            return self.compare_integers(self.op.symbol)
+        given = [t.python if t.weak and t.kind != "b" else t.dtype for t in self.types]
+        loop = [scalar_type(dtype) for dtype in ufunc.resolve_dtypes((*given, None))]
+        values = [self.operand(at, type) for at, type in enumerate(loop[:-1])]
+        if isinstance(self.op, Compare):
+            return f" {self.op.symbol} ".join(values)
+        if loop[-1].dtype != self.result.dtype:
+            raise Inexpressible(f"{ufunc.__name__} of {self.types}")
+        if ufunc is np.power and loop[0].kind == "i":
+            problem = "Integers to negative integer powers are not allowed."
+            self.require(f"{values[1]} >= 0", ValueError, problem)
+        return self.apply(ufunc.__name__, loop[0], values)
+
+    def compare_integers(self, symbol: str) -> str:
+        common = np.result_type(*(type.dtype for type in self.types))
+        name = "i128" if common.kind == "f" else c_type(scalar_type(common))
+        return f" {symbol} ".join(f"({name}){text}" for text in self.operands)
+
+    def python(self, op: Ufunc) -> str:
+        """An operator on Python's own numbers."""
+        name, given = op.ufunc.__name__, self.operands
+        floats = [type.kind == "f" for type in self.types]
+        if isinstance(op, Compare):
+            return self.compare_python(op, floats)
+        if name in ("divide", "floor_divide", "remainder"):
+            self.require(f"{given[1]} != 0", ZeroDivisionError, "division by zero")
+        if name == "power":
+            problem = "zero cannot be raised to a negative power"
+            pole = "({0} == 0) & ({1} < 0) & ({1} > -__builtin_inf())".format(*given)
+            self.require(f"!({pole})", ZeroDivisionError, problem)
+        if any(floats):
+            values = [self.operand(at, pyfloat) for at in range(len(given))]
+            value = self.apply(name, pyfloat, values)
+            if name == "power":
+                complex_power = "a power is complex, which the compiled code did not expect"
+                value = self.checked(value, values, (UnsupportedError, complex_power), "1")
+            return value
+        if name == "divide":
+            return "gk_ratio({}, {})".format(*given)
+        values = [self.operand(at, index) for at in range(len(given))]
+        if name == "power":
+            problem = (
+                "an int to a negative power is a float, which the compiled code did not expect"
+            )
+            self.require(f"{values[1]} >= 0", UnsupportedError, problem, "Use a float base.")
+        if name.endswith("shift"):
+            self.require(f"{values[1]} >= 0", ValueError, "negative shift count")
+        if name in _FITS:
+            self.require(_FITS[name].format(*values), OverflowError, _OVERFLOW)
+        return self.apply(name, index, values)
+
+    def compare_python(self, op: Compare, floats: list[bool]) -> str:
+        (a, b), symbol = self.operands, op.symbol
+        whole = constant(op.inputs[floats[0]])
+        if floats[0] == floats[1] or (whole is not None and abs(whole) < 2**53):
+            return f"{a} {symbol} {b}"
+        if floats[0]:
+            return f"0 {symbol} gk_difference({b}, {a})"
+        return f"gk_difference({a}, {b}) {symbol} 0"
+
+    def math(self, function: str) -> str:
+        if function in ("floor", "ceil", "trunc"):
+            return self.whole(function)
+        name = MATH_UFUNCS[function].__name__ if function in MATH_UFUNCS else function
+        values = [self.operand(at, pyfloat) for at in range(len(self.operands))]
+        if len(values) != (MATH_UFUNCS[function].nin if function in MATH_UFUNCS else 1):
+            raise Inexpressible(f"math.{function} of {len(values)} values")
+        value, domain = self.apply(name, pyfloat, values), (ValueError, "math domain error")
+        if function == "sqrt":
+            self.require(f"!({values[0]} < 0)", *domain)
+        elif function == "pow":
+            return self.checked(value, values, domain, f"{values[0]} != 0")
+        elif function != "hypot" and (name in TRANSCENDENTALS or function == "fmod"):
+            return self.checked(value, values, domain, str(int(function in _OVERFLOWING)))
+        return value
+
+    def checked(self, value: str, values: list[str], domain: Any, overflows: str) -> str:
+        """Python's rule: a NaN from numbers, or an infinity from finite ones, is an error."""
+        value = self.before.temporary(f64, value)
+        numbers = " & ".join(f"({x} == {x})" for x in values)
+        finite = " & ".join(map(_FINITE.format, values))
+        infinite = f"(__builtin_fabs({value}) == __builtin_inf()) & {finite}"
+        self.require(f"!({infinite} & ({overflows}))", OverflowError, "math range error")
+        self.require(f"!((({value} != {value}) & {numbers}) | ({infinite}))", *domain)
+        return value
+
+    def whole(self, rounding: str) -> str:
+        """A function that rounds to a Python int."""
+        if self.types[0] is index:
+            return self.operands[0]
+        if self.types[0].kind != "f" or self.result is not index:
+            raise Inexpressible(f"{rounding} of {self.types[0]}")
+        return self.convert(f"__builtin_{rounding}({self.operands[0]})", pyfloat, index)
+
+    def choice(self) -> str:
+        op, result = self.op, self.result
+        if isinstance(op, ops.Where):
+            test = self.operand(0, bool_)
+            return f"{test} ? {self.operand(1, result)} : {self.operand(2, result)}"
+        assert isinstance(op, ops.Clip)
+        value, position = self.operand(0, result), 1
+        limits: tuple[tuple[str, Sym | None], ...] = ("maximum", op.low), ("minimum", op.high)
+        for name, limit in limits:
+            if limit is not None:
+                clipped = self.apply(name, result, [value, self.operand(position, result)])
+                value, position = self.before.temporary(result, clipped), position + 1
+        return value

@@ -1,0 +1,147 @@
+/* What generated code needs. It includes no system header, since those slow the compiler down.
+ * Compile with -fwrapv. Every helper is defined for all arguments. */
+
+typedef __INT8_TYPE__ i8;
+typedef __INT16_TYPE__ i16;
+typedef __INT32_TYPE__ i32;
+typedef __INT64_TYPE__ i64;
+typedef __UINT8_TYPE__ u8;
+typedef __UINT16_TYPE__ u16;
+typedef __UINT32_TYPE__ u32;
+typedef __UINT64_TYPE__ u64;
+typedef __int128 i128;
+typedef unsigned __int128 u128;
+typedef float f32;
+typedef double f64;
+
+#define GK_INLINE static inline __attribute__((always_inline, unused))
+#define GK_MIN_I64 (-__INT64_MAX__ - 1)
+
+/* ---- Calls between Python, the runtime and generated code ---- */
+
+typedef union { i64 i; u64 u; f64 f; void *p; } gk_slot;
+typedef struct gk_context gk_context;
+
+/* A region, or the iterations of one loop from `first` up to `last`. Not zero means failure. */
+typedef int gk_task(gk_context *, const gk_slot *in, i64 first, i64 last, gk_slot *out);
+
+#define GK_MAX_CHUNKS 256
+
+struct gk_context {
+    /* Not zero if the caller should stop: on Ctrl-C, or when another thread has failed. */
+    int (*poll)(gk_context *);
+    /* Record which check failed, with two numbers for its message. */
+    int (*fail)(gk_context *, i64 check, i64 a, i64 b);
+    /* Run a loop in chunks, each of which leaves `width` slots in `out`. Gives their count or -1. */
+    i64 (*spread)(gk_context *, gk_task *, const gk_slot *in, i64 first, i64 last, f64 cost,
+                  gk_slot *out, i64 width);
+};
+
+#define GK_REQUIRE(ok, check, a, b) \
+    if (__builtin_expect(!(ok), 0)) return context->fail(context, check, a, b), 1
+
+/* Loops pay for their iterations, and poll when the fuel runs out. */
+#define GK_FUEL (1 << 19)
+#define GK_STRIP (1 << 16)
+#define GK_SPEND(count) \
+    if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = GK_FUEL, context->poll(context))) \
+        return 1
+
+/* ---- Loops, indices and memory ---- */
+
+GK_INLINE i64 gk_trips(i64 start, i64 stop, i64 step) {
+    if (!step || (step > 0 ? start >= stop : start <= stop)) return 0;
+    u64 span = step > 0 ? (u64)stop - start : (u64)start - stop;
+    u64 count = (span - 1) / (step > 0 ? (u64)step : -(u64)step) + 1;
+    return count > __INT64_MAX__ ? __INT64_MAX__ : (i64)count;
+}
+
+GK_INLINE i64 gk_strip_end(i64 first, i64 last) {
+    return (u64)last - first > GK_STRIP ? first + GK_STRIP : last;
+}
+
+GK_INLINE i64 gk_slice_bound(i64 bound, i64 size, int backward) {
+    if (bound < 0) bound += size;
+    return bound < 0 ? -backward : bound >= size ? size - backward : bound;
+}
+
+GK_INLINE void *gk_allocate(f64 estimate, u64 bytes) {
+    return estimate < 0x1p46 ? __builtin_malloc(bytes + 1) : 0;
+}
+
+static inline __attribute__((unused)) void gk_release(void **block) { __builtin_free(*block); }
+#define GK_OWNED __attribute__((cleanup(gk_release)))
+
+/* ---- Integers ---- */
+
+GK_INLINE i64 gk_floordiv_i(i64 a, i64 b) {
+    if (b == 0 || b == -1) return a * b;
+    return a / b - ((a % b != 0) & ((a ^ b) < 0));
+}
+
+GK_INLINE i64 gk_fmod_i(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+GK_INLINE i64 gk_mod_i(i64 a, i64 b) {
+    i64 rest = gk_fmod_i(a, b);
+    return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
+}
+
+GK_INLINE u64 gk_floordiv_u(u64 a, u64 b) { return b ? a / b : 0; }
+GK_INLINE u64 gk_mod_u(u64 a, u64 b) { return b ? a % b : 0; }
+GK_INLINE u64 gk_fmod_u(u64 a, u64 b) { return gk_mod_u(a, b); }
+GK_INLINE u64 gk_magnitude(i64 a) { return a < 0 ? -(u64)a : (u64)a; }
+
+GK_INLINE u64 gk_power(u64 base, u64 exponent) {
+    u64 result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+GK_INLINE int gk_product_fits(i64 a, i64 b) { return !__builtin_mul_overflow(a, b, &a); }
+
+GK_INLINE int gk_power_fits(i64 base, i64 exponent) {
+    if (base >= -1 && base <= 1) return 1;
+    for (i64 result = 1; exponent > 0; --exponent)
+        if (__builtin_mul_overflow(result, base, &result)) return 0;
+    return 1;
+}
+
+/* Python rounds the quotient of two ints once, however large they are. */
+GK_INLINE f64 gk_ratio(i64 a, i64 b) {
+    u64 n = gk_magnitude(a), d = gk_magnitude(b);
+    if ((n | d) >> 53 == 0 || !n || !d) return (f64)a / (f64)b;
+    int shift = __builtin_clzll(n) + 63;
+    u128 scaled = (u128)n << shift;
+    f64 size = __builtin_ldexp((f64)(scaled / d | (scaled % d != 0)), -shift);
+    return (a ^ b) < 0 ? -size : size;
+}
+
+/* Python compares an int with a float exactly. This has the sign of a - b. */
+GK_INLINE f64 gk_difference(i64 a, f64 b) {
+    return (f64)a != b ? (f64)a - b : b >= 0x1p63 ? -1.0 : (f64)(a - (i64)b);
+}
+
+/* C leaves the conversion of a float that is out of range undefined. */
+GK_INLINE i32 gk_to_i32(f64 x) { return (i32)(x > -0x1p31 && x < 0x1p31 ? x : -0x1p31); }
+GK_INLINE i64 gk_to_i64(f64 x) { return (i64)(x > -0x1p63 && x < 0x1p63 ? x : -0x1p63); }
+GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u64)gk_to_i64(x); }
+
+/* ---- Floats: the remainder takes the sign of the divisor, and the quotient matches it ---- */
+
+#define GK_FLOAT_DIVISION(T, f) \
+    GK_INLINE T gk_mod_##T(T a, T b) { \
+        T rest = __builtin_fmod##f(a, b); \
+        if (rest == 0) return __builtin_copysign##f(0, b); \
+        return (b < 0) != (rest < 0) ? rest + b : rest; \
+    } \
+    GK_INLINE T gk_floordiv_##T(T a, T b) { \
+        if (b == 0) return a / b; \
+        T rest = __builtin_fmod##f(a, b), quotient = (a - rest) / b; \
+        if (rest != 0 && (b < 0) != (rest < 0)) quotient -= 1; \
+        if (quotient == 0) return __builtin_copysign##f(0, a / b); \
+        T whole = __builtin_floor##f(quotient); \
+        return quotient - whole > (T)0.5 ? whole + 1 : whole; \
+    }
+GK_FLOAT_DIVISION(f32, f)
+GK_FLOAT_DIVISION(f64, )

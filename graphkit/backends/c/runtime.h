@@ -1,0 +1,147 @@
+/* The runtime: it releases the GIL, watches for Ctrl-C, and spreads loops over threads.
+ * It follows kernel.h, and is compiled once, into a library of its own.
+ *
+ * Threads live for one loop. That costs less than a hand-over to a Python pool, works for a loop
+ * deep inside a region, and leaves nothing behind that a fork could break. */
+
+#include <pthread.h>
+#include <sched.h>
+#include <time.h>
+
+#define CHUNK_COST 16384.0   /* Operations that make a chunk worth its call. */
+#define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
+#define POLL_SECONDS 0.05
+#define MAX_THREADS GK_MAX_CHUNKS
+#define INTERRUPTED (-1)
+
+typedef struct {
+    void *(*release_gil)(void);
+    void (*acquire_gil)(void *);
+    int (*check_signals)(void);
+} python_api;
+
+typedef struct {
+    gk_context context;
+    const python_api *python;
+    void *thread_state;
+    pthread_t caller;
+    i64 threads, check, a, b;
+    f64 polled;
+} call;
+
+typedef struct {
+    call *call;
+    gk_task *task;
+    const gk_slot *in;
+    gk_slot *out;
+    i64 first, width, chunks, next, running;
+    u64 count;
+} loop;
+
+static f64 now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static int has_failed(call *self) { return __atomic_load_n(&self->check, __ATOMIC_RELAXED) != 0; }
+
+static int fail(gk_context *context, i64 check, i64 a, i64 b) {
+    call *self = (call *)context;
+    i64 none = 0;
+    if (__atomic_compare_exchange_n(&self->check, &none, check, 0, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST)) {
+        self->a = a;
+        self->b = b;
+    }
+    return 1;
+}
+
+static int poll_signals(gk_context *context) {
+    call *self = (call *)context;
+    if (!has_failed(self) && pthread_equal(pthread_self(), self->caller)) {
+        f64 time = now();
+        if (!self->polled) self->polled = time;
+        if (time - self->polled > POLL_SECONDS) {
+            self->python->acquire_gil(self->thread_state);
+            if (self->python->check_signals()) fail(context, INTERRUPTED, 0, 0);
+            self->thread_state = self->python->release_gil();
+            self->polled = now();
+        }
+    }
+    return has_failed(self);
+}
+
+static i64 boundary(loop *self, i64 chunk) {
+    return self->first + (i64)((u128)self->count * chunk / self->chunks);
+}
+
+/* Run the next chunk, and say whether there was one. */
+static int step(loop *self) {
+    gk_context *context = &self->call->context;
+    i64 chunk = __atomic_fetch_add(&self->next, 1, __ATOMIC_RELAXED);
+    if (chunk >= self->chunks || (chunk % 8 == 7 ? poll_signals(context) : has_failed(self->call)))
+        return 0;
+    gk_slot *out = self->out + chunk * self->width;
+    return !self->task(context, self->in, boundary(self, chunk), boundary(self, chunk + 1), out);
+}
+
+static void *help(void *argument) {
+    loop *self = argument;
+    while (step(self)) {}
+    __atomic_fetch_sub(&self->running, 1, __ATOMIC_RELEASE);
+    return 0;
+}
+
+/* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
+static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
+                  f64 cost, gk_slot *out, i64 width) {
+    if (first >= last) return 0;
+    loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS};
+    self.count = (u64)last - first;
+    f64 worth = self.count * cost / CHUNK_COST;
+    if (worth < 2 || self.count == 1) return task(context, in, first, last, out) ? -1 : 1;
+    if (worth < self.chunks) self.chunks = (i64)worth;
+    if (self.count < (u64)self.chunks) self.chunks = (i64)self.count;
+
+    /* A clock judges the work better than `cost` does, where one chunk is a small part of it. */
+    f64 seconds = worth * CHUNK_COST * 1e-10;
+    if (self.chunks >= 16 && seconds < 1000 && self.call->threads > 1) {
+        f64 start = now();
+        step(&self);
+        seconds = (now() - start) * (self.chunks - 1);
+    }
+    pthread_t helpers[MAX_THREADS];
+    i64 started = 0;
+    for (i64 n = 2; n <= self.call->threads && n <= self.chunks; ++n) {
+        if (seconds < n * (n - 1) * THREAD_SECONDS) break; /* One more would not pay. */
+        __atomic_fetch_add(&self.running, 1, __ATOMIC_RELAXED);
+        if (pthread_create(&helpers[started], 0, help, &self)) {
+            __atomic_fetch_sub(&self.running, 1, __ATOMIC_RELAXED);
+            break;
+        }
+        ++started;
+    }
+    while (step(&self)) {}
+    for (int spins = 0; __atomic_load_n(&self.running, __ATOMIC_ACQUIRE);) {
+        if (spins < 2000) ++spins, sched_yield();
+        else nanosleep(&(struct timespec){0, 100000}, 0);
+        poll_signals(context);
+    }
+    while (started) pthread_detach(helpers[--started]); /* They no longer touch `self`. */
+    return has_failed(self.call) ? -1 : self.chunks;
+}
+
+/* Called with the GIL held. Gives 0, or the check that failed, with its numbers in `out`. */
+int gk_run(const python_api *python, gk_task *region, i64 threads, const gk_slot *in,
+           gk_slot *out) {
+    call self = {{poll_signals, fail, spread}, python, 0, pthread_self(), threads};
+    self.thread_state = python->release_gil();
+    region(&self.context, in, 0, 0, out);
+    python->acquire_gil(self.thread_state);
+    if (self.check) {
+        out[0].i = self.a;
+        out[1].i = self.b;
+    }
+    return (int)self.check;
+}

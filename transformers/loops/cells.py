@@ -1,0 +1,179 @@
+"""Three passes that keep values out of memory, or in less of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from graphkit import ops
+from graphkit.ir import Block, Footprint, Op, Program, Sym, constant, emit, trace_block, unpack
+from graphkit.ir.trees import exact_key
+from graphkit.ops.loop_level import Get, Local, Set
+from graphkit.transformers.common_subexpressions import CommonSubexpressions
+from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
+from graphkit.transformers.loops.windows import stored
+
+
+class ForwardStores(CommonSubexpressions):
+    """Merge equal statements, and replace a load by the value that was just stored there."""
+
+    def process(self, program: Program) -> Program:
+        self._stores: dict[Any, tuple[Sym, Sym]] = {}
+        try:
+            return super().process(program)
+        finally:
+            del self._stores
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        if isinstance(op, Local):
+            new = self.mirror(sym, op)
+            self._stores[new, exact_key(())] = sym, op.value
+            return new
+        if isinstance(op, ops.Store) and op.value.type is op.array.numeric.element:
+            self._stores[op.array, exact_key(op.indices)] = sym, op.value
+        elif isinstance(op, ops.Load) and isinstance(sym.op, ops.Load):
+            store, value = self._stores.get((op.array, exact_key(op.indices)), (None, None))
+            roots = self.program.aliases.roots(sym.op.array)
+            if (
+                store is not None
+                and value is not None
+                and value.type is sym.type
+                and store.scope in (sym.scope, *(owner.scope for owner in self.enclosing))
+                and not self.program.history.written(roots, store.time, sym.time)
+            ):
+                self.hits["forwarded"] += 1
+                return value
+        return super().transform(sym, op)
+
+
+class ContractArrays(PlannedTransformer):
+    """Where each iteration of a loop uses only its own row of an array, allocate just that row."""
+
+    def plan(self, program: Program) -> dict[Any, Any]:
+        uses: defaultdict[Sym, list[tuple[Op | None, tuple[Sym, ...]]]] = defaultdict(list)
+        depths: dict[Sym, int] = {}
+
+        def scan(block: Block, loops: tuple[Sym, ...]) -> None:
+            for sym, op in block:
+                if isinstance(op, ops.Empty) and not is_pinned(sym):
+                    depths[sym] = len(loops)
+                for used in op.inputs:
+                    uses[used].append((op, loops))
+                for inner in op.blocks:
+                    scan(inner, (*loops, sym) if op.repeats(inner) else loops)
+            for result in block.results:
+                uses[result].append((None, loops))
+
+        scan(program.body, ())
+        plan: dict[Any, Any] = {}
+        for array, depth in depths.items():
+            if not uses[array] or not all(isinstance(op, Get | Set) for op, _ in uses[array]):
+                continue
+            kept, home = list(range(array.ndim)), None
+            for loop, *others in zip(*(loops[depth:] for _, loops in uses[array])):
+                own = [axis for axis in kept if _indexes(loop, axis, uses[array])]
+                if not own or any(other is not loop for other in others):
+                    break
+                kept.remove(own[0])
+                home = loop.op.blocks[0]
+            if home is not None:
+                plan[array] = kept
+                plan.setdefault(home, []).append(array)
+        return plan
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        super().transform_statements([sym for sym in symbols if sym not in self.planned])
+
+    def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
+        for array in self.planned.get(block, ()):
+            sizes = [array.op.shape[axis] for axis in self.planned[array]]
+            shape = tuple(self[size] if isinstance(size, Sym) else size for size in sizes)
+            self.substitute(array, emit(ops.Empty(shape, array.dtype)))
+            self.hits["contracted"] += 1
+        return self.inline(block, *inputs)
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        if isinstance(op, Get | Set) and sym.op.inputs[0] in self.planned:
+            kept = self.planned[sym.op.inputs[0]]
+            return emit(op.replace(indices=tuple(op.indices[axis] for axis in kept)))
+        return None
+
+
+def _indexes(loop: Sym, axis: int, uses: list[Any]) -> bool:
+    return isinstance(loop.op, ops.For) and all(
+        op.indices[axis] is loop.op.iterator for op, _ in uses
+    )
+
+
+class PromoteCells(PlannedTransformer):
+    """Carry a cell through a loop as a scalar, if it is all that the loop touches of its array."""
+
+    def plan(self, program: Program) -> dict[Sym, Any]:
+        plan: dict[Sym, Any] = {}
+        for loop, op in program.walk():
+            if not isinstance(op, ops.For | ops.While):
+                continue
+            cells = {x.array: x for _, x in op.body if isinstance(x, Set)}
+            outside = set(op.body.captured)
+            cells = {
+                array: cell
+                for array, cell in cells.items()
+                if outside.issuperset(cell.inputs[:-1]) and self._is_alone(cell, op.body)
+            }
+            if cells and (isinstance(op, ops.While) or not op.may_fail()):
+                plan[loop] = list(cells.values())
+                plan |= {
+                    x: None for x, y in op.body if isinstance(y, Get | Set) and y.array in cells
+                }
+        return plan
+
+    def _is_alone(self, cell: Set, body: Block) -> bool:
+        aliases = self.program.aliases
+        roots = aliases.roots(cell.array)
+        for sym, op in body:
+            if isinstance(op, Get | Set) and op.array is cell.array:
+                if exact_key(op.indices) != exact_key(cell.indices):
+                    return False
+            elif aliases.footprint(sym).conflicts(Footprint(writes=roots)):
+                return False
+        return True
+
+    def before_blocks(self, sym: Sym, op: Op) -> Any:
+        if sym not in self.planned or not isinstance(op, ops.For | ops.While):
+            return None
+        self.hits["promoted"] += len(self.planned[sym])
+        if op.always_runs():
+            return self._promoted(sym, op)
+        if isinstance(op, ops.While):
+            runs = op.condition
+        else:
+            runs = op.start < op.stop if constant(op.step) > 0 else op.start > op.stop
+        # The cell need not exist if the loop does not run.
+        return ops.cond(runs, lambda: self._promoted(sym, op), lambda: op.inits)
+
+    def _promoted(self, sym: Sym, loop: ops.For | ops.While) -> tuple[Sym, ...]:
+        cells, old, count = self.planned[sym], loop.body, len(loop.inits)
+        places = [Get(x.array, x.indices).map_inputs(self.__getitem__) for x in cells]
+
+        def body(*inputs: Sym) -> list[Sym]:
+            values = {cell.array: value for cell, value in zip(cells, inputs[len(old.inputs) :])}
+            for before, new in zip(old.inputs, inputs):
+                new.inherit(before)
+                self.substitute(before, new)
+            for statement, op in old:
+                if statement not in self.planned or not isinstance(op, Get | Set):
+                    self.transform_statements([statement])
+                elif isinstance(op, Get):
+                    self.substitute(statement, values[op.array])
+                else:
+                    values[op.array] = stored(self[op.value], op.array.numeric.element)
+            results = [self[result] for result in old.results]
+            return [*results[:count], *values.values(), *results[count:]]
+
+        firsts = [*map(emit, places)]
+        block = trace_block(body, *(x.type for x in (*old.inputs, *firsts)))
+        results = unpack(emit(loop.replace(inits=(*loop.inits, *firsts), body=block)))
+        for place, value in zip(places, results[count:]):
+            emit(Set(place.array, place.indices, value))
+        return results[:count]

@@ -1,0 +1,394 @@
+"""Whole-array ops as nests of loops over elements.
+
+Each op gets a new array and a nest of its own; later passes merge them. A view turns into index
+arithmetic at its uses. Indices are checked by `Position`, after which `Get` and `Set` trust them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.ir import (
+    Array,
+    Op,
+    Program,
+    Scalar,
+    Sym,
+    as_sym,
+    bool_,
+    constant,
+    emit,
+    index,
+    scalar_type,
+)
+from graphkit.ir.core import ArrayConst, Check, Copy, Dim, ShapeCast
+from graphkit.ir.trees import leaves
+from graphkit.ops.elementwise import UFUNC_OPS, may_overflow
+from graphkit.ops.loop_level import (
+    CommonSize,
+    IndexValue,
+    Select,
+    Stretch,
+    ZeroOut,
+    loop_over_dims,
+)
+from graphkit.passes import Transformer
+from graphkit.transformers.loops.windows import (
+    Size,
+    Window,
+    advanced,
+    as_size,
+    filled,
+    is_static,
+    position,
+    stored,
+)
+
+Element = Callable[[Sequence[Size]], Any]
+_MAX_LISTED = 64
+_SHORT_ROW = 8
+
+
+def can_lower(sym: Sym, exact: bool = False) -> bool:
+    """Whether `LowerToLoops` replaces this statement, or the uses of this view."""
+    op = sym.op
+    reorders = exact and isinstance(sym.type, Array | Scalar) and sym.type.kind in "fc"
+    match op:
+        case ops.Subscript():
+            steps = [entry.step for entry in op.index if isinstance(entry, slice)]
+            return all(step is None or 0 < abs(constant(step) or 0) < 2**31 for step in steps)
+        case ShapeCast():
+            return not op.may_fail()
+        case ops.Where() if may_overflow(op):
+            return False
+        case ops.Elementwise():
+            return any(isinstance(x.type, Array) for x in (sym, *op.inputs))
+        case ops.Assign():
+            return op.value.ndim <= op.array.ndim
+        case ops.Full():
+            return not op.value.ndim
+        case ops.Arange():
+            whole = all(type(x) is int or getattr(x, "type", None) is index for x in op.bounds)
+            return whole and op.dtype == np.int64 and isinstance(op.bounds[2], int)
+        case ArrayConst(value) if value.flags.fnc:
+            return False
+        case ArrayConst() | ops.FromItems():
+            return math.prod(sym.shape) <= _MAX_LISTED
+        case ops.Gather(_, (Sym() as chosen, *rest)):
+            return chosen.numeric.kind in "iu" and all(map(_is_whole, rest))
+        case ops.Sum() | ops.Prod() | ops.Mean():
+            return not reorders and (type(op) is not ops.Mean or op.dtype is None)
+        case ops.Max() | ops.Min() | ops.AnyTrue() | ops.AllTrue() | ops.ArgMax() | ops.ArgMin():
+            return op.array.numeric.kind != "c"
+        case ops.Scan():
+            return op.ufunc in (np.add, np.multiply, np.maximum, np.minimum)
+        case ops.MatMul():
+            return not reorders and max(op.a.ndim, op.b.ndim) <= 2
+        case Copy():
+            return op.order in "KC"
+    return isinstance(op, ops.Load | ops.Store | ops.Transpose | ops.Empty | ops.Zeros | ZeroOut)
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and all(bound is None for bound in leaves(entry))
+
+
+class LowerToLoops(Transformer):
+    """Rewrite array ops as `For` nests of scalar loads and stores. Other ops stay as they are.
+
+    With `exact`, sums and products of floats stay too, since loops would change their order.
+    Without `keep_order`, new arrays are in C order whatever the order of the operands.
+    """
+
+    def __init__(self, *, exact: bool = False, keep_order: bool = True) -> None:
+        self.exact, self.keep_order = exact, keep_order
+
+    def process(self, program: Program) -> Program:
+        self._windows: dict[Sym, Window] = {}
+        try:
+            return super().process(program)
+        finally:
+            del self._windows
+
+    def transform(self, sym: Sym, op: Op) -> Any:
+        if isinstance(op, Dim) and op.array in self._windows:
+            return self._windows[op.array].sizes[op.axis]
+        if not can_lower(sym, self.exact):
+            return None
+        self.hits[type(op).__name__] += 1
+        match op:
+            case ops.Subscript() | ops.Transpose() | ShapeCast():
+                return self._view(sym, op)
+            case ops.Load() | ops.Store():
+                window = self._window(op.array)
+                at = [*map(position, op.indices, window.sizes)]
+                if isinstance(op, ops.Load):
+                    return window.get(at)
+                return window.set(at, stored(op.value, op.array.numeric.element))
+            case ops.Assign():
+                return self._assign(sym, op.array, op.value)
+            case ZeroOut():
+                return self._assign(sym, op.array, as_sym(op.array.dtype.type(0)))
+            case ops.Elementwise():
+                sizes, element = self._broadcast(op.inputs)
+                return self._tabulate(sym, sizes, lambda at: _apply(op, element(at)), *op.inputs)
+            case Copy(array, order):
+                window = self._window(array)
+                return self._tabulate(sym, window.sizes, window.get, *[array] * (order == "K"))
+            case ops.Gather():
+                return self._gather(sym, op)
+            case ops.Reduction():
+                return self._reduction(sym, op)
+            case ops.Scan():
+                return self._scan(sym, op)
+            case ops.MatMul():
+                return self._product(sym, op)
+        return self._creation(sym, op)
+
+    def _window(self, array: Sym) -> Window:
+        return self._windows.get(array) or Window.whole(array)
+
+    def _view(self, sym: Sym, op: ops.Subscript | ops.Transpose | ShapeCast) -> Sym:
+        window = self._window(op.array)
+        if isinstance(op, ops.Subscript):
+            window = window.subscripted(op.index)
+        elif isinstance(op, ops.Transpose):
+            window = window.transposed(op.axes)
+        view = self.mirror(sym, op)  # It is dead, unless an op that stays uses it.
+        self._windows[view] = window
+        return view
+
+    def _new_array(self, dtype: Any, sizes: Sequence[Size], *models: Sym | None) -> Window:
+        like = None
+        for model in models if self.keep_order and len(sizes) > 1 else ():
+            if model is not None and model.ndim == len(sizes) and 1 not in model.numeric.shape:
+                like = model.op.like if isinstance(model.op, ops.Empty) else model
+                break
+        return Window.whole(emit(ops.Empty(tuple(sizes), dtype, like)))
+
+    def _tabulate(
+        self, sym: Sym, sizes: Sequence[Size], element: Element, *models: Sym | None
+    ) -> Sym:
+        """The value of `sym`, from what each of its elements is."""
+        type = sym.numeric
+        if isinstance(type, Scalar):
+            return ops.cast(element(()), type)
+        sizes = [size if static is None else static for size, static in zip(sizes, type.shape)]
+        out = self._new_array(type.dtype, sizes, *models)
+        loop_over_dims(sizes, lambda *at: out.set(at, ops.cast(element(at), type.element)))
+        return out.array
+
+    def _broadcast(self, values: Sequence[Sym], into: Window | None = None) -> tuple[Any, Element]:
+        """The sizes at which the values meet, and a function that gives their elements."""
+        windows = {x: self._window(x) for x in values if isinstance(x.type, Array)}
+        shapes = [window.sizes for window in (into, *windows.values()) if window is not None]
+        sizes = []
+        for axis in range(-max(map(len, shapes), default=0), 0):
+            meeting = [x[axis] for x in shapes if len(x) >= -axis and not is_static(x[axis], 1)]
+            size = into.sizes[axis] if into else meeting[0] if meeting else 1
+            for other in meeting:
+                if other is not size and not (isinstance(other, int) and is_static(size, other)):
+                    size = emit(CommonSize(size, other, "second" if into else "either"))
+            sizes.append(size)
+
+        def read(window: Window, at: Sequence[Size]) -> Sym:
+            def stretched(i: Size, own: Size, size: Size) -> Size:
+                if isinstance(own, int) and (own == 1 or isinstance(size, int)):
+                    return 0 if own == 1 else i
+                return i if own is size else emit(Stretch(i, own, size))
+
+            skipped = len(sizes) - len(window.sizes)
+            return window.get([*map(stretched, at[skipped:], window.sizes, sizes[skipped:])])
+
+        def element(at: Sequence[Size]) -> list[Sym]:
+            loaded = {x: read(window, at) for x, window in windows.items()}
+            return [loaded.get(x, x) for x in values]
+
+        return sizes, element
+
+    def _assign(self, sym: Sym, array: Sym, value: Sym) -> tuple[()]:
+        target, element = self._window(array), array.numeric.element
+        if isinstance(value.type, Scalar):
+            value = stored(value, element)
+        elif isinstance(old := sym.op, ops.Assign) and self.program.aliases.may_alias(*old.inputs):
+            source = self._window(value)
+            value = self._tabulate(value, source.sizes, source.get)
+        sizes, read = self._broadcast([value], target)
+        loop_over_dims(sizes, lambda *at: target.set(at, ops.cast(read(at)[0], element)))
+        return ()
+
+    def _creation(self, sym: Sym, op: Op) -> Sym:
+        element = sym.numeric.element
+        if isinstance(op, ops.Arange):
+            start, stop, step = op.bounds
+            count = -((start - stop) // step)
+            size = ops.scalar_max(count, 0) if isinstance(count, Sym) else max(count, 0)
+            return self._tabulate(
+                sym, [size], lambda at: emit(IndexValue(advanced(start, step, at[0]), op.dtype))
+            )
+        if isinstance(op, ArrayConst | ops.FromItems):
+            out = self._new_array(sym.dtype, sym.shape)
+            items = op.value.flat if isinstance(op, ArrayConst) else leaves(op.items)
+            for at, item in zip(np.ndindex(*out.sizes), items):
+                out.set(at, stored(as_sym(item), element))
+            return out.array
+        assert isinstance(op, ops.Empty | ops.Zeros | ops.Full)
+        sizes = [*map(as_size, op.shape)]
+        if isinstance(op, ops.Empty):
+            return self._new_array(op.dtype, sizes, op.like).array
+        value = filled(op.value if isinstance(op, ops.Full) else element.python(0), element)
+        return self._tabulate(sym, sizes, lambda at: value, op.like)
+
+    def _gather(self, sym: Sym, op: ops.Gather) -> Sym:
+        source, chosen = self._window(op.array), self._window(ops.as_array(op.index[0]))
+        rank = len(chosen.sizes)
+
+        def element(at: Sequence[Size]) -> Sym:
+            return source.get([position(chosen.get(at[:rank]), source.sizes[0]), *at[rank:]])
+
+        return self._tabulate(sym, chosen.sizes + source.sizes[1:], element)
+
+    def _reduction(self, sym: Sym, op: ops.Reduction) -> Sym:
+        source, result = self._window(op.array), sym.numeric.element
+        reduced = [source.sizes[axis] for axis in op.axes]
+        count = math.prod(reduced[1:], start=reduced[0]) if reduced else 1
+        if op.may_fail():
+            emit(Check(count > 0, "an empty array has no least or greatest element", ValueError))
+        if isinstance(op, ops.ArgMax | ops.ArgMin):
+            return self._search(sym, op, source)
+        return self._fold(
+            sym,
+            op.ufunc or np.add,
+            source.sizes,
+            op.kept_axes,
+            lambda at: ops.cast(source.get(at), result),
+            (lambda total: total / count) if isinstance(op, ops.Mean) else lambda total: total,
+        )
+
+    def _fold(
+        self,
+        sym: Sym,
+        ufunc: np.ufunc,
+        sizes: Sequence[Size],
+        kept: Sequence[int | None],
+        element: Element,
+        finish: Callable[[Sym], Sym] = lambda total: total,
+    ) -> Sym:
+        """Combine the elements of a space of `sizes`, along the axes that are not `kept`."""
+        type = sym.numeric.element
+        if ufunc is np.add and type.kind in "fc":  # Wide sums need not be pairwise to be accurate.
+            type = scalar_type(np.promote_types(type.dtype, np.float64))
+        start = _identity(ufunc, type)
+        shape = [1 if axis is None else sizes[axis] for axis in kept]
+        reduced = [axis for axis in range(len(sizes)) if axis not in kept]
+
+        def combined(total: Sym, at: Sequence[Size]) -> Sym:
+            return emit(UFUNC_OPS[ufunc](total, ops.cast(element(at), type)))  # type: ignore[call-arg]
+
+        def one_result(outer: Sequence[Size]) -> Sym:
+            def step(*values: Sym) -> Sym:
+                return combined(values[-1], _merged(kept, outer, reduced, values[:-1]))
+
+            return finish(*loop_over_dims([sizes[axis] for axis in reduced], step, [start]))
+
+        last = len(sizes) - 1
+        if (
+            not reduced
+            or last in reduced
+            or (isinstance(sizes[-1], int) and sizes[-1] < _SHORT_ROW)
+        ):
+            return self._tabulate(sym, shape, one_result)
+        totals = self._new_array(type.dtype, shape)  # Whole rows at a time, in memory order.
+
+        def accumulate(*at: Sym) -> None:
+            cell = [0 if axis is None else at[axis] for axis in kept]
+            totals.set(cell, combined(totals.get(cell), at))
+
+        loop_over_dims(shape, lambda *at: totals.set(at, start))
+        loop_over_dims(sizes, accumulate)
+        return self._tabulate(sym, shape, lambda at: finish(totals.get(at)))
+
+    def _search(self, sym: Sym, op: ops.Reduction, source: Window) -> Sym:
+        type, kept, largest = op.array.numeric.element, op.kept_axes, isinstance(op, ops.ArgMax)
+        lengths = [source.sizes[axis] for axis in op.axes]
+        starts = _identity(np.maximum if largest else np.minimum, type), 0
+
+        def one_result(outer: Sequence[Size]) -> Sym:
+            def step(*values: Sym) -> tuple[Sym, Sym]:
+                *inner, best, found = values
+                value, flat = source.get(_merged(kept, outer, op.axes, inner)), as_sym(0)
+                for i, length in zip(inner, lengths):
+                    flat = i if i is inner[0] else flat * length + i
+                better = value > best if largest else value < best
+                if type.kind == "f":  # The first NaN wins.
+                    better = better | (emit(ops.IsNan(value)) & ~emit(ops.IsNan(best)))
+                return ops.cond(better, lambda: (value, flat), lambda: (best, found))  # type: ignore[return-value]
+
+            return loop_over_dims(lengths, step, starts)[1]
+
+        shape = [1 if axis is None else source.sizes[axis] for axis in kept]
+        return self._tabulate(sym, shape, one_result)
+
+    def _scan(self, sym: Sym, op: ops.Scan) -> Sym:
+        source, type, axis = self._window(op.array), sym.numeric.element, op.axis
+        out = self._new_array(type.dtype, source.sizes, op.array)
+
+        def line(*outer: Sym) -> None:
+            def step(i: Sym, total: Sym) -> Sym:
+                at = (*outer[:axis], i, *outer[axis:])
+                total = emit(UFUNC_OPS[op.ufunc](total, ops.cast(source.get(at), type)))  # type: ignore[call-arg]
+                out.set(at, total)
+                return total
+
+            start = _identity(op.ufunc, type)
+            start = -start if op.ufunc is np.add and type.kind in "fc" else start  # -0.0 + x is x.
+            loop_over_dims([source.sizes[axis]], step, [start])
+
+        loop_over_dims(source.sizes[:axis] + source.sizes[axis + 1 :], line)
+        return out.array
+
+    def _product(self, sym: Sym, op: ops.MatMul) -> Sym:
+        a, b, type = self._window(op.a), self._window(op.b), sym.numeric.element
+        shared, inner = len(a.sizes) - 1, a.sizes[-1]
+        if not (isinstance(inner, int) and is_static(b.sizes[0], inner)):
+            inner = emit(CommonSize(inner, b.sizes[0], "neither"))
+        sizes = (*a.sizes[:-1], inner, *b.sizes[1:])
+
+        def term(at: Sequence[Size]) -> Sym:
+            return ops.cast(a.get(at[: shared + 1]), type) * ops.cast(b.get(at[shared:]), type)
+
+        return self._fold(sym, np.add, sizes, [x for x in range(len(sizes)) if x != shared], term)
+
+
+def _merged(
+    kept: Sequence[int | None], outer: Sequence[Size], reduced: Sequence[int], inner: Sequence[Size]
+) -> list[Size]:
+    """The indices of a reduction's operand, from those of its result and of its reduced axes."""
+    at = {axis: i for axis, i in zip((*kept, *reduced), (*outer, *inner)) if axis is not None}
+    return [at[axis] for axis in range(len(at))]
+
+
+def _identity(ufunc: np.ufunc, type: Scalar) -> Any:
+    if ufunc.identity is not None:
+        return type.python(ufunc.identity)
+    if type.kind in "iu":
+        limits = np.iinfo(type.dtype)
+        return type.python(limits.min if ufunc is np.maximum else limits.max)
+    low, high = (0, 1) if type.kind == "b" else (-math.inf, math.inf)
+    return type.python(low if ufunc is np.maximum else high)
+
+
+def _apply(op: ops.Elementwise, values: Sequence[Sym]) -> Sym:
+    """An elementwise op on one element of each operand."""
+    if isinstance(op, ops.Where):
+        type = op.infer().element  # type: ignore[union-attr]
+        test, a, b = map(ops.cast, values, (bool_, type, type))
+        return emit(Select(test, a, b))
+    if isinstance(op, ops.Pow) and constant(op.b) == 0.5 and op.a.numeric.kind == "f":
+        return emit(ops.Sqrt(ops.cast(values[0], op.infer().element)))  # type: ignore[union-attr]
+    return ops.as_scalar(emit(op.with_inputs(values)))
