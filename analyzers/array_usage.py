@@ -119,7 +119,8 @@ class ArrayUsageAnalyzer(Traversal):
             self.found[root].read_before_written = True
 
     def _write(self, root: Sym, access: Access) -> None:
-        op, cells = access.sym.op, None
+        op = access.sym.op
+        cells: _Cells | None = None
         self.found[root].read_only = False
         if access.operand is root and isinstance(op, ops.Assign | ZeroOut):
             cells = (None,) * root.ndim

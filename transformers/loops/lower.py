@@ -28,6 +28,7 @@ from graphkit.ir import (
 )
 from graphkit.ir.core import ArrayConst, Check, Copy, Dim, ShapeCast
 from graphkit.ir.trees import leaves
+from graphkit.ir.types import static_size
 from graphkit.ops.elementwise import UFUNC_OPS, may_overflow
 from graphkit.ops.loop_level import (
     CommonSize,
@@ -78,7 +79,7 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
         case ArrayConst(value) if value.flags.fnc:
             return False
         case ArrayConst() | ops.FromItems():
-            return math.prod(sym.shape) <= _MAX_LISTED
+            return (static_size(sym.numeric.shape) or 0) <= _MAX_LISTED
         case ops.Gather(_, (Sym() as chosen, *rest)):
             return chosen.numeric.kind in "iu" and all(map(_is_whole, rest))
         case ops.Sum() | ops.Prod() | ops.Mean():

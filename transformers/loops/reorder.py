@@ -83,7 +83,7 @@ class _Reordering(PlannedTransformer):
             return None
         self.hits["reordered"] += 1
         self.transform_statements(pair.invariant)
-        self.reorder(pair, *([self[x] for x in loop.op.inputs] for loop in pair[:2]))  # type: ignore[attr-defined]
+        self.reorder(pair, *([self[x] for x in loop.op.inputs] for loop in pair[:2]))
         return ()
 
     def reorder(self, pair: _Pair, outer: list[Sym], inner: list[Sym]) -> None:

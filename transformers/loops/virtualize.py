@@ -140,10 +140,10 @@ class Virtualize(PlannedTransformer):
             if not isinstance(writer.op, ZeroOut):
                 self._add_writer(virtual, array, writer, [x for x in accesses if x.sym in held])
             virtual.sources |= self.program.aliases.footprint(writer).reads - inside - {array}
-        for source in (found.get(getattr(sym.op, "array", array)) for sym in inside):
-            if source is not None:
-                virtual.inlined += source.inlined
-                virtual.sources |= source.sources
+        for sym in inside:
+            if isinstance(sym.op, ops.Load) and sym.op.array in found:
+                virtual.inlined += found[sym.op.array].inlined
+                virtual.sources |= found[sym.op.array].sources
         if virtual.inlined > _MAX_INLINED:
             raise _Refusal("too much has been inlined into it already")
         read_times = [x.sym.time for x in accesses if x.sym not in inside]
@@ -168,7 +168,7 @@ class Virtualize(PlannedTransformer):
         if any(x.indices != first.indices or isinstance(x.sym.op, ZeroOut) for x in own):
             raise _Refusal("it is recurrent: the loop that writes it touches several cells")
         loops = [loop for loop in first.loops if loop in held]
-        sweeps = {patterns.affine(x.op.iterator): x for x in loops if _is_sweep(x.op)}
+        sweeps = {patterns.affine(x.op.blocks[0].inputs[0]): x for x in loops if _is_sweep(x.op)}
         indexing = []
         for axis, at in enumerate(first.indices):
             size = patterns.size(array, axis)

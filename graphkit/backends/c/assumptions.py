@@ -7,7 +7,20 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.backends.c.expressions import Inexpressible
-from graphkit.ir import Array, Block, Op, Program, Sym, constant, emit, index, overlap, unpack
+from graphkit.ir import (
+    Array,
+    Block,
+    Op,
+    Program,
+    Sym,
+    bool_,
+    constant,
+    emit,
+    index,
+    overlap,
+    pybool,
+    unpack,
+)
 from graphkit.ir.core import Check, Copy, Dim
 from graphkit.ops.loop_level import CommonSize
 from graphkit.transformers.loops.nests import PlannedTransformer
@@ -23,9 +36,9 @@ def known_on_entry(program: Program) -> dict[Sym, None]:
     """The inputs, and the integers and booleans that can be computed safely from them alone."""
     known = dict.fromkeys(program.inputs)
     for sym, op in program.walk():
-        is_whole = sym.type is index or getattr(sym.type, "dtype", None) == bool
+        is_whole = sym.type in (index, pybool, bool_)
         is_safe = isinstance(op, CommonSize) or not (op.may_fail() or any(op.effects()))
-        if is_whole and is_safe and not sym.type.mutable and all(x in known for x in op.inputs):
+        if is_whole and is_safe and all(x in known for x in op.inputs):
             known[sym] = None
     return known
 

@@ -118,7 +118,7 @@ class CompiledRegion:
         function, failures = self._variants.get(kinds) or self._variant(kinds)
         out = self._buffer()
         if failed := function(packed, out):
-            return self._failed(failures[failed - 1], out, arguments)
+            return self._failed(failures[failed - 1], out, arguments)  # type: ignore[no-any-return]
         return tuple([to(x) for to, x in zip(self._converters, self._out.unpack_from(out))])
 
     def _variant(self, kinds: tuple[Strides, ...]) -> tuple[Callable[..., int], list[Failure]]:

@@ -188,7 +188,7 @@ class _Expression:
             case loop_level.SliceBound(_, _, backward):
                 return f"gk_slice_bound({given[0]}, {given[1]}, {int(backward)})"
             case loop_level.Stretch():
-                return "{0} * ({1} == {2})".format(*given)
+                return "{} * ({} == {})".format(*given)
             case loop_level.CommonSize(_, _, stretch):
                 fits = "{0} == {1}" + " || {1} == 1" * (stretch != "neither")
                 fits += " || {0} == 1" * (stretch == "either")

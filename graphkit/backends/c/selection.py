@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.backends import NumPyBackend, Options
 from graphkit.backends.c.compiler import has_vector_math
 from graphkit.backends.c.expressions import TRANSCENDENTALS, Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
@@ -73,7 +74,7 @@ def work(sym: Sym, scalar_cost: float) -> float:
 
 
 def is_matrix_product(loop: Sym, program: Program) -> bool:
-    """Whether the vectorizer makes a nest into a product of large float matrices."""
+    """Whether the NumPy back end makes a nest into a product of large float matrices."""
     depth = sum(isinstance(op, ops.For) for _, op in loop.op.blocks[0].walk())
     products = (
         sym
@@ -82,9 +83,7 @@ def is_matrix_product(loop: Sym, program: Program) -> bool:
     )
     if depth < 2 or not any(map(_multiplies_matrices, products)):
         return False
-    from graphkit.transformers.vectorize import Vectorize
-
-    vectorized = Vectorize().run(isolate([loop], [loop], program)[0])
+    vectorized = NumPyBackend().pipeline(Options()).run(isolate([loop], [loop], program)[0])
     return any(
         isinstance(op, ops.MatMul)
         and min(op.a.ndim, op.b.ndim) > 1
