@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING
+
+from graphkit.passes.document import Document
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from graphkit.driver.kernel import Kernel
 
 
-class Explanation:
-    def __init__(self, kernel: Any, *, diff: bool = False, code: bool = False) -> None:
-        self.kernel = kernel
+@dataclass(frozen=True, repr=False)
+class Explanation(Document):
+    """What became of each source line, and what each pass did. Print it, or `save` it."""
 
-    def __rich__(self) -> Any:
-        from rich.text import Text
+    kernel: Kernel
+    _: KW_ONLY
+    diff: bool = False
+    code: bool = False
+    full: bool = False
 
-        return Text("\n".join(step.name for step in self.kernel.report.steps))
+    @property
+    def title(self) -> str:
+        return self.kernel.report.original.name
+
+    def showing(self, *, diff: bool = False, code: bool = False, full: bool = False) -> Explanation:
+        """The same with each pass's `diff`, with the generated `code`, or with nothing elided."""
+        return replace(self, diff=diff or self.diff, code=code or self.code, full=full or self.full)
+
+    def __rich__(self) -> RenderableType:
+        from graphkit.driver.rendering import render
+
+        return render(self.kernel, diff=self.diff, code=self.code, full=self.full)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from graphkit.ir import Program
 from graphkit.passes.base import Pass, Remark
+from graphkit.passes.document import Document
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,14 @@ class Step:
         return self.source.name
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Document):
+    """The steps of one run of a pipeline. Print it, with rich or without, or `save` it."""
+
     original: Program
     steps: tuple[Step, ...]
+    _diff: bool = field(default=False, kw_only=True)
+    _full: bool = field(default=False, kw_only=True)
 
     @property
     def program(self) -> Program:
@@ -39,3 +47,18 @@ class Report:
     @property
     def remarks(self) -> list[Remark]:
         return [remark for step in self.steps for remark in step.remarks]
+
+    @property
+    def title(self) -> str:
+        return f"Passes on {self.original.name}"
+
+    def showing(self, *, diff: bool = False, full: bool = False) -> Report:
+        """The same report with what each pass did to the IR or, if `full`, with nothing elided."""
+        return replace(self, _diff=diff or self._diff, _full=full or self._full)
+
+    def __rich__(self) -> RenderableType:
+        from graphkit.passes import rendering
+
+        details = rendering.details(self.steps, diff=self._diff, full=self._full)
+        summary = rendering.section(self.title, rendering.summary(self.steps, self._full))
+        return rendering.spaced([summary, *details])

@@ -1,0 +1,74 @@
+"""What every report can do: print with rich, as plain text, as HTML and in a notebook."""
+
+from __future__ import annotations
+
+import html
+import io
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+_FRAGMENT = (
+    '<pre style="font-family: ui-monospace, Menlo, Consolas, monospace; line-height: 1.25; '
+    'color: {foreground}; background: {background}; padding: 1em; overflow-x: auto">{code}</pre>'
+)
+
+
+class Document:
+    """A subclass gives a `title` and `__rich__`."""
+
+    @property
+    def title(self) -> str:
+        raise NotImplementedError
+
+    def __rich__(self) -> RenderableType:
+        raise NotImplementedError
+
+    def _printed(self, width: int) -> Console:
+        from rich.console import Console
+
+        console = Console(
+            file=io.StringIO(), width=width, record=True, force_jupyter=False, legacy_windows=False
+        )
+        console.print(self)
+        return console
+
+    def text(self, width: int = 80) -> str:
+        """The report without colour."""
+        return "\n".join(map(str.rstrip, self._printed(width).export_text().splitlines()))
+
+    def html(self, width: int = 100) -> str:
+        """The report as a page that needs no other file."""
+        head = f'<meta charset="utf-8">\n<title>{html.escape(self.title)}</title>'
+        return f"<!DOCTYPE html>\n{head}\n{self._repr_html_(width)}\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as HTML if the name ends in `.html`, and otherwise as text."""
+        is_html = os.fspath(path).lower().endswith((".html", ".htm"))
+        content = self.html() if is_html else self.text() + "\n"
+        with open(path, "w", encoding="utf-8") as stream:
+            stream.write(content)
+
+    def _repr_html_(self, width: int = 100) -> str:
+        return self._printed(width).export_html(code_format=_FRAGMENT, inline_styles=True)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def visible(value: Any) -> str:
+    """`str(value)` with escapes for the characters that a terminal would obey or cannot show."""
+    text = str(value).expandtabs(4)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
