@@ -48,7 +48,7 @@ class Fates:
         for step in reversed(report.steps):
             taken = missing & self._by_line(step.before).keys() if missing else set()
             missing -= taken
-            # A line that a pass took while it rewrote the loop around it went into that loop's code.
+            # What a pass took as it rewrote the loop around it went into that loop's new code.
             rewritten = {remark.location for remark in step.remarks}
             for line in taken:
                 around = [x.location for x in first[line][0].loops if x.location in rewritten]

@@ -161,7 +161,7 @@ def _indent(line: Text) -> int:
 
 def _code_line(line: Text) -> RenderableType:
     rest = Text(overflow="fold").append_text(line[_indent(line) :])
-    return indented(rest, _indent(line))
+    return indented(rest, _indent(line)) if rest else rest
 
 
 def _kernels(fused: dict[str, Sym], full: bool) -> Table:
