@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -14,8 +13,8 @@ import numpy as np
 
 from graphkit.ir.aliases import Aliases, History
 from graphkit.ir.blocks import Block
-from graphkit.ir.constraints import Dimension
 from graphkit.ir.core import ArrayConst, Check, Const, Dim, MakeTuple, Project, Raise, constant
+from graphkit.ir.equations import Equation
 from graphkit.ir.errors import (
     ConstraintError,
     GraphkitError,
@@ -23,10 +22,9 @@ from graphkit.ir.errors import (
     UnsupportedError,
     VerificationError,
 )
-from graphkit.ir.inference import Equations, infer
+from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT, Op
 from graphkit.ir.symbol import (
-    IMPLEMENTATIONS,
     Comparison,
     Sym,
     active_builder,
@@ -195,7 +193,7 @@ def emit(op: Op) -> Sym:
     memo = op._types
     result = memo.get(tuple([sym.type for sym in op.inputs])) if memo else None
     if result is None or op.relations:
-        result = _check(builder, op)
+        op, result = _check(builder, op)
     if builder.folding and (simpler := _simplest(op, result)) is not None:
         return as_sym(simpler)
     return _locate(builder.append(op, result))
@@ -226,27 +224,38 @@ def _place(code: CodeType, offset: int) -> Location | None:
 _OWN_SOURCE = (__file__.removesuffix("builder.py")[: -len("ir/")], np.__path__[0])
 
 
-def _check(builder: Builder, op: Op) -> Type:
+def _check(builder: Builder, op: Op) -> tuple[Op, Type]:
     """Infer the type of `op`, and stage the relations that are not known to hold."""
     tracing, builder.tracing = builder.tracing, False
     try:
-        equations: Equations = []
+        equations: list[Equation] = []
         result = infer(op, equations)
-        for name, a, b in equations:
-            if all(side.size is not None or side.sym is not None for side in (a, b)):
-                message = f"{type(op).__name__}: dimensions differ for {name}"
-                _stage_relation(builder, message, functools.partial(_equal_sizes, a, b))
+        # Relations are users' code: `==` as a truth value must raise, not compare identities.
+        builder.tracing = True
+        for equation in equations:
+            op = _stage_equation(builder, op, equation)
         for relation in op.relations:
             message = f"{type(op).__name__} requires that {relation.relation}"  # type: ignore[attr-defined]
             _stage_relation(builder, message, functools.partial(relation, op))
-        return result
+        return op, result
     finally:
         builder.tracing = tracing
 
 
-def _equal_sizes(*sides: Dimension) -> Any:
-    sizes = (side.size if side.sym is None else dim(side.sym, side.axis) for side in sides)
-    return IMPLEMENTATIONS[operator.eq](*sizes)
+def _stage_equation(builder: Builder, op: Op, equation: Equation) -> Op:
+    """Check it before `op` or, if it is about a block's result, at the end of that block."""
+    message = f"{type(op).__name__}: dimensions differ for {equation.name}"
+    at, blocks = equation.block(), list(op.blocks)
+    if at is None:
+        _stage_relation(builder, message, equation.stage)
+        return op
+
+    def checked_results() -> tuple[Sym, ...]:
+        _stage_relation(builder, message, equation.stage)
+        return blocks[at].results
+
+    blocks[at] = builder.extend(blocks[at], checked_results)
+    return op.with_blocks(blocks)
 
 
 def _stage_relation(builder: Builder, message: str, relation: Callable[[], Any]) -> None:

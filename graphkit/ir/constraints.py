@@ -7,59 +7,88 @@ any size, and leaves behind an equation to check at run time.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from graphkit.ir.equations import Dimension, Equation, Source, is_promised
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.symbol import Sym
-from graphkit.ir.trees import exact_key
-from graphkit.ir.types import Array, Scalar, TupleType, Type
+from graphkit.ir.trees import exact_key, map_tree
+from graphkit.ir.types import Array, Scalar, TupleType, Type, scalar_type
 
 
-@dataclass(frozen=True, eq=False)
-class Dimension:
-    """One dimension of an operand, which `sym` is if the operand is itself the array."""
-
-    size: int | None
-    sym: Sym | None = None
-    axis: int = 0
-
-    def __repr__(self) -> str:
-        return "?" if self.size is None else str(self.size)
+def _plain(value: Any) -> Any:
+    """A dtype as the scalar type that it names, so that one `Var` can stand for both."""
+    is_dtype = isinstance(value, np.dtype) and value.kind in "biufc"
+    return scalar_type(value) if is_dtype else value
 
 
-@dataclass
+def _shown(pattern: Any) -> str:
+    return pattern.__name__ if isinstance(pattern, type) else repr(pattern)
+
+
 class Bindings:
     """The state of matching one op."""
 
-    values: dict[Any, Any] = field(default_factory=dict)
-    equations: list[tuple[str, Dimension, Dimension]] = field(default_factory=list)
-    operand: Sym | None = None
-    reason: str = ""
-    sizes_differ: bool = False
+    def __init__(self) -> None:
+        self.values: dict[Any, Any] = {}
+        self.equations: list[Equation] = []
+        self.source: Source | None = None
+        """Where the type that is being matched occurs."""
+        self.saw_operands = False
+        """Whether the outcome may depend on more than the operands' types."""
+        self.reason = ""
+        self.sizes_differ = False
+
+    @property
+    def operand(self) -> Sym | None:
+        """The symbol whose type is being matched, if there is one."""
+        self.saw_operands = True
+        return None if self.source is None else self.source.sym
 
     def match(self, pattern: Any, value: Any) -> bool:
+        value = _plain(value)
         if isinstance(pattern, Constraint):
             return pattern.match(value, self)
         if isinstance(value, Dimension):
-            return pattern is None or self.equate(f"size {pattern}", Dimension(pattern), value)
+            if pattern is None or isinstance(pattern, type):
+                return pattern in (None, int)
+            return self.equate(f"size {pattern}", pattern, value)
         if isinstance(pattern, type):
-            return isinstance(value, pattern)
+            return isinstance(value, pattern) or (
+                isinstance(value, Scalar) and not value.weak and issubclass(value.python, pattern)
+            )
         if isinstance(pattern, Array):
             exact = isinstance(value, Array) and value.dtype == pattern.dtype
             return exact and ArrayOf(shape=pattern.shape).match(value, self)
+        if isinstance(pattern, TupleType):
+            return self.match(pattern.items, value)
         if isinstance(pattern, Type):
-            return pattern is value or (
-                type(pattern) is type(value) and self.match(pattern.parameters, value.parameters)
-            )
+            return pattern is value or self._match_fields(pattern, value)
         if isinstance(pattern, tuple):
             items = value.items if isinstance(value, TupleType) else value
             return (
                 isinstance(items, tuple)
                 and len(items) == len(pattern)
-                and all(map(self.match, pattern, items))
+                and all(map(self._match_inside, range(len(items)), pattern, items))
             )
-        return exact_key(pattern) == exact_key(value)
+        return bool(exact_key(_plain(pattern)) == exact_key(value))
+
+    def _match_inside(self, step: int | str, pattern: Any, value: Any) -> bool:
+        outer = self.source
+        self.source = outer and outer.inside(step)
+        matched = self.match(pattern, value)
+        self.source = outer
+        return matched
+
+    def _match_fields(self, pattern: Type, value: Any) -> bool:
+        if type(pattern) is not type(value) or isinstance(value, Scalar):
+            return False
+        parts = value.parameters
+        if type(value).stage_field is not Type.stage_field and self.source is not None:
+            parts = tuple(map(_dynamic_sizes, parts, map(self.source.inside, value._field_names)))
+        return all(map(self._match_inside, value._field_names, pattern.parameters, parts))
 
     def equate(self, name: str, bound: Any, value: Any) -> bool:
         if isinstance(bound, tuple) and isinstance(value, tuple):
@@ -67,19 +96,21 @@ class Bindings:
                 self.equate(name, *pair) for pair in zip(bound, value)
             )
         if not isinstance(bound, Dimension) and not isinstance(value, Dimension):
-            return exact_key(bound) == exact_key(value)
+            return bool(exact_key(bound) == exact_key(value))
+        if not all(isinstance(x, Dimension | int) for x in (bound, value)):
+            return False
         a, b = (x if isinstance(x, Dimension) else Dimension(x) for x in (bound, value))
-        if a.size is None or b.size is None:
-            self.equations.append((name, a, b))
-            return True
-        self.sizes_differ = a.size != b.size
-        return a.size == b.size
+        if a.size is not None and b.size is not None:
+            self.sizes_differ |= a.size != b.size
+            return a.size == b.size
+        if a.key() != b.key() and not is_promised(a, b):
+            self.equations.append(Equation(name, (((a, b),),)))
+        return True
 
     def require(self, what: str, pattern: Any, value: Any) -> None:
         self.reason, self.sizes_differ = "", False
         if not self.match(pattern, value):
-            shown = pattern.__name__ if isinstance(pattern, type) else repr(pattern)
-            message = f"{what} must be {shown}, not {value!r}{self.reason}"
+            message = f"{what} must be {_shown(pattern)}, not {value!r}{self.reason}"
             raise VerificationError(
                 message, ConstraintError(message) if self.sizes_differ else None
             )
@@ -105,6 +136,13 @@ class Bindings:
         return built
 
 
+def _dynamic_sizes(value: Any, source: Source) -> Any:
+    """A parameter of a user's type, with a dimension for each None in it."""
+    if type(value) is tuple:
+        return tuple(_dynamic_sizes(item, source.inside(at)) for at, item in enumerate(value))
+    return Dimension(None, source) if value is None else value
+
+
 class Constraint:
     """The base of patterns that are not themselves types or values."""
 
@@ -126,23 +164,53 @@ class AnyType(Constraint):
 
 
 class AnyOf(Constraint):
-    """Matches the first alternative that fits. One that fails leaves nothing bound."""
+    """Matches the first alternative that fits. One that fails leaves nothing bound.
+
+    Where dynamic dimensions leave several open, the run-time check allows each of them.
+    """
 
     def __init__(self, *alternatives: Any) -> None:
         self.alternatives = alternatives
 
     def match(self, value: Any, bindings: Bindings) -> bool:
-        if isinstance(value, Dimension) and value.size is None:
-            raise VerificationError(f"{self!r} needs a static dimension; use a relation")
+        before, equations = bindings.values, bindings.equations
+        fitting: list[tuple[dict[Any, Any], list[Equation]]] = []
         for alternative in self.alternatives:
-            values, equations = dict(bindings.values), list(bindings.equations)
+            bindings.values, bindings.equations = dict(before), []
             if bindings.match(alternative, value):
-                return True
-            bindings.values, bindings.equations = values, equations
-        return False
+                fitting.append((bindings.values, bindings.equations))
+                if not bindings.equations:
+                    break
+        bindings.values, bindings.equations, bindings.reason = before, equations, ""
+        if len(fitting) == 1:
+            bindings.values = fitting[0][0]
+            equations += fitting[0][1]
+        elif fitting:
+            self._merge(fitting, value, bindings)
+        return bool(fitting)
+
+    def _merge(self, fitting: list[Any], value: Any, bindings: Bindings) -> None:
+        """Keep what the open alternatives agree on, and require that one of them holds."""
+        added = [
+            {var: map_tree(_key, x) for var, x in values.items() if var not in bindings.values}
+            for values, _ in fitting
+        ]
+        if any(other != added[0] for other in added):
+            raise VerificationError(
+                f"{value!r} is too dynamic to choose among {self!r}, whose variables differ; "
+                "use a relation"
+            )
+        bindings.values = fitting[0][0] | bindings.values
+        if all(equations for _, equations in fitting):
+            alternatives = tuple(tuple(equations) for _, equations in fitting)
+            bindings.equations.append(Equation(repr(self), alternatives))
 
     def __repr__(self) -> str:
-        return " | ".join(getattr(a, "__name__", None) or repr(a) for a in self.alternatives)
+        return " | ".join(map(_shown, self.alternatives))
+
+
+def _key(value: Any) -> Any:
+    return value.key() if isinstance(value, Dimension) else exact_key(value)
 
 
 class AllOf(Constraint):
@@ -160,12 +228,13 @@ class AllOf(Constraint):
                 built = bindings.build(part)
             except VerificationError:
                 continue
+            bindings.source = None
             if not isinstance(built, type) and self.match(built, bindings):
                 return built
         return super().build(bindings)
 
     def __repr__(self) -> str:
-        return " & ".join(getattr(p, "__name__", None) or repr(p) for p in self.parts)
+        return " & ".join(map(_shown, self.parts))
 
 
 class Var(Constraint):
@@ -178,7 +247,7 @@ class Var(Constraint):
     def match(self, value: Any, bindings: Bindings) -> bool:
         if self not in bindings.values:
             if not bindings.match(self.constraint, value):
-                bindings.reason = f": {self.name} must be {self.constraint!r}"
+                bindings.reason = f": {self.name} must be {_shown(self.constraint)}"
                 return False
             bindings.values[self] = value
             return True
@@ -201,7 +270,11 @@ class Var(Constraint):
 def _more_static(bound: Any, value: Any) -> Any:
     if isinstance(bound, tuple):
         return tuple(map(_more_static, bound, value))
-    return value if isinstance(bound, Dimension) and bound.size is None else bound
+    if not isinstance(bound, Dimension) or bound.size is not None:
+        return bound
+    if isinstance(value, Dimension) and value.size is None:
+        return value if value.is_outer and not bound.is_outer else bound
+    return value
 
 
 class SameValue(Var):
@@ -227,14 +300,14 @@ class ArrayOf(Constraint):
     def match(self, value: Any, bindings: Bindings) -> bool:
         if not isinstance(value, Array):
             return False
-        sym = bindings.operand
-        sym = sym if sym is not None and sym.type is value else None
-        shape = tuple(Dimension(size, sym, axis) for axis, size in enumerate(value.shape))
+        shape = tuple(
+            Dimension(size, bindings.source, axis) for axis, size in enumerate(value.shape)
+        )
         parts = (self.element, value.element), (self.rank, len(shape)), (self.shape, shape)
         return all(pattern is None or bindings.match(pattern, part) for pattern, part in parts)
 
     def build(self, bindings: Bindings) -> Any:
-        element = bindings.build(self.element)
+        element = _plain(bindings.build(self.element))
         if not isinstance(element, Scalar) or (self.shape is None and self.rank is None):
             return super().build(bindings)
         if self.shape is None:
@@ -242,7 +315,7 @@ class ArrayOf(Constraint):
         return element[bindings.build(self.shape)]
 
     def __repr__(self) -> str:
-        parts = [repr(part) for part in (self.element, self.shape) if part is not None]
+        parts = [_shown(part) for part in (self.element, self.shape) if part is not None]
         parts += [] if self.rank is None else [f"rank={self.rank!r}"]
         return f"ArrayOf({', '.join(parts)})"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 import types
 import typing
@@ -45,6 +46,14 @@ class Field:
     repeats: bool = True
     name: str = ""
     annotation: Any = None
+    accepts: Callable[[Any], bool] | None = None
+    """Whether a parameter or a mixed value fits the annotation."""
+
+    @property
+    def described(self) -> str:
+        """The annotation, without the names of modules."""
+        text = self.annotation.__name__ if type(self.annotation) is type else str(self.annotation)
+        return re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)", "", text)
 
     @property
     def holds_symbols(self) -> bool:
@@ -146,8 +155,9 @@ def declared_fields(cls: type) -> dict[str, Field]:
         if not isinstance(value, Field):
             bare = _BARE.get(text.rpartition(".")[2], Field("param"))
             value = bare if value is REQUIRED else replace(bare, default=value)
-        if value.kind == "param" and isinstance(annotation, str):
-            annotation = _resolve(annotation, cls)
+        if value.kind in ("param", "mixed"):
+            annotation = _resolve(annotation, cls) if isinstance(annotation, str) else annotation
+            value = replace(value, accepts=acceptor(annotation))
         found[name] = replace(value, name=name, annotation=annotation)
     for name, value in vars(cls).items():
         if isinstance(value, Field) and name not in found:
@@ -167,22 +177,32 @@ def _resolve(annotation: str, cls: type) -> Any:
     module = sys.modules.get(cls.__module__)
     try:
         return typing.get_type_hints(holder, vars(module) if module else {})["field"]
-    except NameError:  # A name that is local, or imported for type checkers only.
+    except (NameError, AttributeError):  # A name that is local, or for type checkers only.
         return Any
 
 
-def has_type(value: Any, annotation: Any) -> bool:
-    """Whether a parameter fits its annotation, as far as that can be told at run time."""
+def acceptor(annotation: Any) -> Callable[[Any], bool]:
+    """A test of whether a value fits an annotation, as far as that can be told at run time."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType):
-        return any(has_type(value, argument) for argument in arguments)
     if origin is Literal:
-        return value in arguments
-    if origin is tuple and isinstance(value, tuple):
-        if arguments[1:] == (...,):
-            return all(has_type(item, arguments[0]) for item in value)
-        return len(value) == len(arguments) and all(map(has_type, value, arguments))
+        return lambda value: any(type(x) is type(value) and x == value for x in arguments)
     cls = origin or annotation
-    if cls is Any or not isinstance(cls, type):
-        return True
-    return isinstance(value, (int, float) if cls is float else cls)
+    if origin in (typing.Union, types.UnionType):
+        options = [acceptor(argument) for argument in arguments]
+        return lambda value: any(accepts(value) for accepts in options)
+    if cls is Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
+        return lambda value: True
+    if origin is type and arguments and type(arguments[0]) is type:
+        return lambda value: isinstance(value, type) and issubclass(value, arguments[0])
+    if origin is tuple and arguments and arguments[1:] != (...,):
+        items = [acceptor(argument) for argument in arguments]
+        return lambda value: (
+            isinstance(value, tuple)
+            and len(value) == len(items)
+            and all(accepts(item) for accepts, item in zip(items, value))
+        )
+    if origin in (tuple, list, set, frozenset, Sequence) and arguments and arguments[0] is not Any:
+        each = acceptor(arguments[0])
+        return lambda value: isinstance(value, origin) and all(map(each, value))
+    wider = {float: (int, float), complex: (int, float, complex)}.get(cls, cls)
+    return lambda value: isinstance(value, wider)

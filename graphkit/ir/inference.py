@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from graphkit.ir.blocks import Block
-from graphkit.ir.constraints import Bindings, SameValue
+from graphkit.ir.constraints import Bindings
+from graphkit.ir.equations import Equation, Source
 from graphkit.ir.errors import VerificationError
-from graphkit.ir.fields import Field, has_type
+from graphkit.ir.fields import Field
 from graphkit.ir.op import Op
+from graphkit.ir.symbol import Sym
+from graphkit.ir.trees import leaves
 from graphkit.ir.types import TupleType, Type
 
-Equations = list[tuple[str, Any, Any]]
 _MEMO_LIMIT = 4096
 
 # Set by the tracer, which this module cannot import: the type of what `op.lower()` returns.
 type_of_lowering: list[Callable[[Op], Type | None]] = []
 
 
-def infer(op: Op, equations: Equations | None = None) -> Type:
+def infer(op: Op, equations: list[Equation] | None = None) -> Type:
     """Check `op` on its own and return its type. Add what only a run can check to `equations`."""
     memo = op._types
     if memo is not None:
@@ -29,8 +30,8 @@ def infer(op: Op, equations: Equations | None = None) -> Type:
     bindings = Bindings()
     try:
         for field in op.fields:
-            _check_field(field, getattr(op, field.name), bindings)
-        bindings.operand = None
+            _check_field(op, field, bindings)
+        bindings.source = None
         op.verify()
         result = _result_type(op, bindings)
         if op.blocks:
@@ -40,34 +41,49 @@ def infer(op: Op, equations: Equations | None = None) -> Type:
         raise
     if equations is not None:
         equations += bindings.equations
-    by_identity = any(isinstance(variable, SameValue) for variable in bindings.values)
-    if memo is not None and not bindings.equations and not by_identity:
+    if memo is not None and not bindings.equations and not bindings.saw_operands:
         if len(memo) >= _MEMO_LIMIT:
             memo.clear()
         memo[key] = result
     return result
 
 
-def _check_field(field: Field, value: Any, bindings: Bindings) -> None:
-    bindings.operand = None
+def _check_field(op: Op, field: Field, bindings: Bindings) -> None:
+    value = getattr(op, field.name)
+    bindings.source = None
     if field.kind == "block":
         if not isinstance(value, Block):
             raise VerificationError(f"{field.name} must be a block; see gk.trace_block")
-        for part, pattern in zip(("inputs", "results"), field.constraint):
-            if pattern is not None:
-                types = tuple(sym.type for sym in getattr(value, part))
-                bindings.require(f"the {part} of {field.name}", tuple(pattern), types)
-    elif field.kind == "param":
-        if not has_type(value, field.annotation):
-            wanted = field.annotation
-            shown = wanted.__name__ if isinstance(wanted, type) else wanted
-            raise VerificationError(f"{field.name} must be {shown}, not {value!r}")
+        _check_block(field, value, op.blocks.index(value), bindings)
+        return
+    if field.accepts is not None and not field.accepts(value):
+        raise VerificationError(f"{field.name} must be {field.described}, not {value!r}")
+    if field.kind == "param":
+        if type(value) is not int and any(isinstance(leaf, Sym) for leaf in leaves(value)):
+            raise VerificationError(
+                f"{field.name} is static; a symbol needs gk.operand or gk.mixed"
+            )
         if field.constraint is not None:
             bindings.require(field.name, field.constraint, value)
     elif field.constraint is not None:
         for sym in field.symbols(value):
-            bindings.operand = sym
+            bindings.source = Source(sym)
             bindings.require(field.name, field.constraint, sym.type)
+
+
+def _check_block(field: Field, block: Block, position: int, bindings: Bindings) -> None:
+    for part, patterns in zip(("inputs", "results"), field.constraint):
+        if patterns is None:
+            continue
+        symbols, what = getattr(block, part), f"the {part} of {field.name}"
+        bindings.source = None
+        if not isinstance(patterns, tuple | list) or len(patterns) != len(symbols):
+            whole = tuple(patterns) if isinstance(patterns, list) else patterns
+            bindings.require(what, whole, TupleType(tuple(sym.type for sym in symbols)))
+            continue
+        for at, (pattern, sym) in enumerate(zip(patterns, symbols)):
+            bindings.source = Source(sym, (), position, part == "inputs")
+            bindings.require(f"item {at} of {what}", pattern, sym.type)
 
 
 def _result_type(op: Op, bindings: Bindings) -> Type:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from graphkit.ir.op import Op
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
 from graphkit.ir.trees import map_tree
-from graphkit.ir.types import Array, Type, join, type_of
+from graphkit.ir.types import Array, TupleType, Type, join, refines, type_of
 
 _RETYPE_ROUNDS = 8
 
@@ -141,7 +142,7 @@ def mirror(old: Sym, op: Op) -> Sym:
     try:
         if op.blocks:
             op = convert_joins(op)
-        sym = builder.append(op, old.type if _same_types(op, old.op) else infer(op))
+        sym = builder.append(*((op, old.type) if _same_types(op, old.op) else _infer(op, old.op)))
     except VerificationError as error:
         if error.at_run_time is None:
             raise
@@ -151,6 +152,28 @@ def mirror(old: Sym, op: Op) -> Sym:
         builder.location = location
     sym.inherit(old)
     return sym
+
+
+def _infer(op: Op, old: Op) -> tuple[Op, Type]:
+    """An op that needs equal types may not take more static ones: it gets them as they were."""
+    try:
+        return op, infer(op)
+    except VerificationError as error:
+        if error.at_run_time is not None or type(op) is not type(old):
+            raise
+
+    def as_before(new: Sequence[Sym], previous: Sequence[Sym]) -> list[Sym]:
+        if len(new) != len(previous):
+            return list(new)
+        pairs = zip(new, (sym.type for sym in previous))
+        return [convert(sym, type) if refines(sym.type, type) else sym for sym, type in pairs]
+
+    blocks = [
+        current_builder().extend(new, functools.partial(as_before, new.results, previous.results))
+        for new, previous in zip(op.blocks, old.blocks)
+    ]
+    op = op.with_inputs(as_before(op.inputs, old.inputs)).with_blocks(blocks)
+    return op, infer(op)
 
 
 def _same_types(op: Op, old: Op) -> bool:
@@ -172,6 +195,8 @@ def convert(value: Any, type: Type) -> Sym:
         return sym
     if isinstance(sym.op, Undefined):
         return emit(Undefined(type))
+    if isinstance(type, TupleType) and isinstance(sym.type, TupleType):
+        return as_sym(tuple(convert(*pair) for pair in zip(sym, type.items, strict=True)))
     if isinstance(type, Array) and isinstance(sym.type, Array) and sym.dtype == type.dtype:
         return emit(ShapeCast(sym, type))
     return IMPLEMENTATIONS[convert](sym, type)  # type: ignore[no-any-return]

@@ -62,6 +62,13 @@ class Type(metaclass=_Interned):
         """Whether a run-time value has this type."""
         return True
 
+    def stage_field(self, value: Any, name: str) -> Any:
+        """Emit the part of the symbol `value` that a field describes, for run-time checks.
+
+        That is an array for a field that holds an array type, and a size for one that holds None.
+        """
+        return None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.parameters
 

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphkit.ir import Sym, TupleType, Type, registry
-from graphkit.ir.fields import has_type
 from graphkit.text.numbers import SCALARS, Numbers
 from graphkit.text.references import resolve
 
@@ -68,14 +67,9 @@ class Values(Numbers):
         if self.accept("tuple") or self.peek() == "(":
             self.expect("(")
             return TupleType(tuple([self.type() for _ in self.until(")")]))
-        start = self.at
         cls = self.class_named(Type, "a type")
         self.expect("(")
         parameters = self._without_symbols(lambda: self._items(")"))
-        annotations = cls.__dataclass_fields__.values()
-        for parameter, field in zip(parameters, annotations):
-            if not has_type(parameter, field.type):
-                self.fail(f"{cls.__name__}: {field.name} cannot be {parameter!r}", start)
         return cls(*parameters)  # type: ignore[no-any-return]
 
     def class_named(self, base: Any, description: str) -> Any:
