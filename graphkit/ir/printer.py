@@ -90,8 +90,8 @@ def _compound(value: Any, brief: bool) -> str | None:
         return f"{{{', '.join(pairs)}}}"
     if kind is slice or kind is range:
         return f"{kind.__name__}({_listed((value.start, value.stop, value.step))})"
-    if kind is set or kind is frozenset:
-        return f"{kind.__name__}({', '.join(sorted(map(format_value, value)))})"
+    if kind is frozenset:
+        return f"frozenset({', '.join(sorted(map(format_value, value)))})"
     if kind is TupleType:
         return f"tuple({', '.join(map(format_type, value.items))})"
     if isinstance(value, Type):

@@ -212,7 +212,6 @@ _COMPOUNDS: dict[str, Callable[[Values], Any]] = {
     "{": Values._dict,
     "slice": lambda text: slice(*text._arguments(symbols=True)),
     "range": lambda text: range(*text._arguments()),
-    "set": lambda text: set(_limited(text._arguments())),
     "frozenset": lambda text: frozenset(_limited(text._arguments())),
     "bytes": lambda text: _bytes(*text._arguments()),
     "complex": lambda text: complex(*text.complex_parts()),
