@@ -28,6 +28,7 @@ from graphkit.ir import (
     implements,
     mixed,
     operand,
+    pybool,
     unit,
 )
 from graphkit.ir.constraints import INTEGER, NUMERIC
@@ -288,13 +289,22 @@ def _picked_shape(entry: Any, sizes: Shape, axis: int) -> Shape:
     return (None,)
 
 
+def _as_bound(bound: Any) -> int | Sym | None:
+    if not isinstance(bound, Sym):
+        return None if bound is None else as_integer(bound)
+    if bound.type is pybool:
+        return bound + 0
+    if bound.ndim or bound.numeric.kind not in "iu":
+        raise VerificationError.of(TypeError("slice indices must be integers or None"))
+    return as_integer(bound)
+
+
 def as_index(index: Any) -> tuple[Any, ...]:
     """What stands between square brackets as a tuple, with a symbol for each list or array."""
 
     def entry(item: Any) -> Any:
         if isinstance(item, slice):
-            bounds = item.start, item.stop, item.step
-            return slice(*(None if bound is None else as_integer(bound) for bound in bounds))
+            return slice(*map(_as_bound, (item.start, item.stop, item.step)))
         if isinstance(item, list | tuple | range):
             return creation.array(item, None if len(item) else np.intp)
         if isinstance(item, Sym | np.ndarray | bool | np.bool_):

@@ -26,7 +26,7 @@ from graphkit.ir import (
     mixed,
     operand,
 )
-from graphkit.ir.core import Sized, static_shape
+from graphkit.ir.core import Check, Sized, static_shape
 from graphkit.ir.types import static_size
 from graphkit.ops.static import as_axes, as_axis, as_sizes, fold_constants
 
@@ -169,7 +169,7 @@ class Part(Sized):
 @implements(np.transpose)
 def transpose(a: Sym, axes: Any = None) -> Sym:
     if not isinstance(a.type, Array):
-        return a
+        return _array(a) if a.numeric.element.weak else a
     return emit(Transpose(a, as_axes(axes, a.ndim)[:: -1 if axes is None else 1]))
 
 
@@ -217,9 +217,17 @@ def expand_dims(a: Any, axis: Any) -> Sym:
 
 @implements(np.squeeze)
 def squeeze(a: Sym, axis: Any = None) -> Sym:
-    ones = [at for at in as_axes(axis, a.ndim) if int(dim(a, at)) == 1]
-    if axis is not None and len(ones) < len(as_axes(axis, a.ndim)):
-        raise VerificationError.of(ValueError("cannot squeeze out an axis whose size is not one"))
+    if not isinstance(a.type, Array):
+        return transpose(a)
+    ones = as_axes(axis, a.ndim)
+    if axis is None:  # The rank of the result depends on the sizes.
+        ones = tuple(at for at in ones if int(dim(a, at)) == 1)
+    problem = "cannot select an axis to squeeze out which has size not equal to one"
+    for at in () if axis is None else ones:
+        if a.type.shape[at] is None:
+            emit(Check(dim(a, at) == 1, problem, ValueError))
+        elif a.type.shape[at] != 1:
+            raise VerificationError.of(ValueError(problem))
     return a[(*(0 if at in ones else slice(None) for at in range(a.ndim)), ...)]
 
 
