@@ -10,6 +10,7 @@ from graphkit.transformers.lowering import Lower
 from graphkit.transformers.powers import ExpandPowers
 from graphkit.transformers.simplify import Simplify
 from graphkit.transformers.unrolling import Unroll
+from graphkit.transformers.vectorize import Vectorize
 
 __all__ = [
     "CommonSubexpressions",
@@ -22,4 +23,5 @@ __all__ = [
     "Lower",
     "Simplify",
     "Unroll",
+    "Vectorize",
 ]
