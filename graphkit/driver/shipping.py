@@ -7,6 +7,8 @@ function travels by value, with cloudpickle (which Dask brings) and with its sou
 from __future__ import annotations
 
 import functools
+import io
+import marshal
 import pickle
 import sys
 import threading
@@ -35,9 +37,17 @@ def reduce(jitted: Any, function: Any, settings: Any) -> Any:
     active.add(id(jitted))
     try:
         lines = _sources(function) if module == "__main__" or named is not function else {}
-        return _rebuild, (cloudpickle.dumps((function, settings, lines)),)
+        # Some versions of cloudpickle drop a code object's file name, which finds its source.
+        table = {**cloudpickle.Pickler.dispatch_table, types.CodeType: _reduce_code}
+        pickler = type("Pickler", (cloudpickle.Pickler,), {"dispatch_table": table})
+        pickler(payload := io.BytesIO()).dump((function, settings, lines))
+        return _rebuild, (payload.getvalue(),)
     finally:
         active.discard(id(jitted))
+
+
+def _reduce_code(code: types.CodeType) -> Any:
+    return marshal.loads, (marshal.dumps(code, 2),)  # Later formats vary from call to call.
 
 
 def _identity(function: Any) -> Any:

@@ -18,6 +18,7 @@ from graphkit.ir import Program, UnsupportedError
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
 from graphkit.transformers.fusion import Fuse
+from graphkit.transformers.vectorize import Vectorize
 
 _serial = itertools.count(1)
 

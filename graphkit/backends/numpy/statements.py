@@ -97,23 +97,27 @@ class BlockPrinter:
         remaining = Counter(x for sym in block.symbols for x in sym.op.uses) + Counter(
             block.results
         )
+        dead: list[Sym] = []
+        deferred = False
         for sym, op in block:
             self.location = sym.location
-            if sym not in self.direct:
+            if sym in self.direct:
+                deferred = True  # It is printed with its store, and needs its operands until then.
+            else:
                 self.statement(sym, op)
-            for operand in op.uses:
-                remaining[operand] -= 1
-            self._free([x for x in dict.fromkeys(op.uses) if not remaining[x]], sym)
+                deferred &= not isinstance(op, ops.Assign)
+            remaining.subtract(op.uses)
+            dead += [x for x in dict.fromkeys(op.uses) if x.scope is block.scope and not remaining[x]]
+            if not self.pending and not deferred:
+                self._free(dead)
+                dead = []
 
-    def _free(self, dead: list[Sym], user: Sym) -> None:
+    def _free(self, dead: list[Sym]) -> None:
         """Let go of large temporaries, as the plain function does."""
-        if self.pending or user in self.direct:
-            return
         large = [
             self.names[sym]
             for sym in dead
-            if sym in self.variables and sym.scope is user.scope and sym not in self.buffers
-            if isinstance(sym.type, Array) and not isinstance(sym.op, ops.View)
+            if sym in self.variables and sym not in self.buffers and isinstance(sym.type, Array)
             if (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
         ]
         if large:
