@@ -21,6 +21,8 @@ _local = threading.local()
 
 
 def reduce(jitted: Any, function: Any, settings: Any) -> Any:
+    if "_payload" in vars(jitted):  # It is passing through, as on Dask's scheduler.
+        return _rebuild, (jitted._payload,)
     module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
     named = functools.reduce(
         lambda x, part: getattr(x, part, None), name.split("."), sys.modules.get(module or "")
@@ -95,7 +97,9 @@ def _load(payload: bytes) -> Any:
 
     function, settings, files = pickle.loads(payload)
     source.shipped.update(files)
-    return JitFunction(function, settings)
+    jitted = JitFunction(function, settings)
+    vars(jitted)["_payload"] = payload
+    return jitted
 
 
 def _rebuild(payload: bytes) -> Any:

@@ -163,7 +163,9 @@ class Grouper:
                 spare = [
                     a for a in sorted(pinned) if a not in axes and host.sizes[a] in (size, None)
                 ]
-                if not spare:
+                if not spare or any(
+                    axis is not None and axis < spare[0] for axis in axes[position:]
+                ):
                     return None
                 axes[position] = spare[0]
             elif axes[position] is not None and size == 1:

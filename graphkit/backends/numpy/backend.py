@@ -41,14 +41,15 @@ class NumPyBackend(Backend):
         return Settings.choose(self.tile_size, self.min_parallel_size, options.threads)
 
     def pipeline(self, options: Options) -> Pipeline:
-        fuse = Fuse(options.exact, self.settings(options).min_size)
         return Pipeline(
             [
                 *super().pipeline(options),
+                Vectorize(options.exact),
+                Simplify(),
                 LoopInvariantCodeMotion(guard=True),
                 Simplify(),
                 CopyElision(),
-                fuse,
+                Fuse(options.exact, self.settings(options).min_size),
             ],
             name="standard",
         )

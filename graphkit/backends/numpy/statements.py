@@ -107,7 +107,9 @@ class BlockPrinter:
                 self.statement(sym, op)
                 deferred &= not isinstance(op, ops.Assign)
             remaining.subtract(op.uses)
-            dead += [x for x in dict.fromkeys(op.uses) if x.scope is block.scope and not remaining[x]]
+            dead += [
+                x for x in dict.fromkeys(op.uses) if x.scope is block.scope and not remaining[x]
+            ]
             if not self.pending and not deferred:
                 self._free(dead)
                 dead = []
