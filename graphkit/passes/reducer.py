@@ -85,7 +85,7 @@ class _Reducer:
         for at in range(len(results)):
             yield _Edit(results=results[:at] + results[at + 1 :])
         kept = len(symbols)
-        for end in sorted({kept // 2, *range(max(kept - 8, 1), kept)} - {0}):
+        for end in sorted({kept - (kept >> k) for k in range(1, kept.bit_length())}):
             yield _Edit(dropped=symbols[end:], results=[symbols[end - 1]])
 
     def unwrapped(self) -> Iterator[_Edit]:

@@ -52,8 +52,8 @@ def draw_values(choices: Choices, shape: tuple[int, ...], dtype: DType) -> NDArr
     table = np.array(_VALUES[dtype.kind], dtype)
     start, step = choices.below(len(table)), 1 + choices.below(2)
     values = table[(start + step * np.arange(math.prod(shape))) % len(table)]
-    if dtype.kind == "f" and values.size and choices.one_in(3, "special_values"):
-        values[choices.below(values.size)] = choices.one_of((np.nan, np.inf, -np.inf))
+    if dtype.kind == "f" and values.size and choices.one_in(2, "special_values"):
+        values[choices.below(values.size)] = choices.one_of((np.nan, np.inf, np.nan, -np.inf))
     return values.reshape(shape)
 
 

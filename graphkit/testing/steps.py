@@ -68,9 +68,9 @@ def binary(g: Generator) -> Any:
 
 def neutral(g: Generator) -> Any:
     """What algebraic rules look for."""
-    x = g.pick()
+    x = g.array() if g.choices.below(3) else g.pick()
     forms: Functions = (py.mul, py.add, py.mul, py.mul, py.sub, py.truediv, py.floordiv)
-    return g.choices.one_of(forms)(x, g.choices.one_of((1, 0, 1, 0, x, 1.0, 0.0, -1)))
+    return g.choices.one_of(forms)(x, g.choices.one_of((1, 0, 1, 0, 0, x, 1.0, 0.0, -1)))
 
 
 def unary(g: Generator) -> Any:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 # Common dtypes come several times, so that operands often agree. The first is the simplest.
-_DTYPES = "f8 f8 f8 f8 f8 f8 i8 i8 i8 f4 f4 i4 ? u1 c16 i1 f2 i2 u2 u4 u8 c8"
+_DTYPES = "f8 f8 f8 f8 f8 f8 f8 f8 f8 i8 i8 i8 f4 f4 f4 i4 ? u1 c16 i1 f2 i2 u2 u4 u8 c8"
 _INPUT_FEATURES = ("dynamic_shapes", "layouts", "overlap", "special_values")
 FEATURES = (*FAMILIES, *_INPUT_FEATURES)
 

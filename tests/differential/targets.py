@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import graphkit as gk
 from graphkit.backends import NumPyBackend
+from graphkit.transformers.vectorize import Vectorize
 
 
 class Settings(NamedTuple):
@@ -21,7 +22,15 @@ class Settings(NamedTuple):
         """For `jit` and `compile`."""
         backend = NumPyBackend(tile_size=self.tile_size, min_parallel_size=0)
         options = {"backend": backend, "exact": self.exact, "threads": self.threads}
-        return options | {"pipeline": gk.standard_pipeline(**options)}
+        return options | {"pipeline": self._eager(gk.standard_pipeline(**options))}
+
+    def _eager(self, item):
+        """The same passes, but with the vectorizer's cost model off."""
+        if isinstance(item, gk.Pipeline):
+            if not any(isinstance(x, Vectorize) for x in item):
+                item = item.insert(Vectorize(), before="LoopInvariantCodeMotion")
+            return gk.Pipeline(map(self._eager, item), name=item.name, repeat=item.repeat)
+        return Vectorize(self.exact, always=True) if isinstance(item, Vectorize) else item
 
 
 def optimizations(program, kernel):
