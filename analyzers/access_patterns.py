@@ -44,6 +44,12 @@ class Access(Region):
     """The loops around it, outermost first."""
     facts: tuple[Affine, ...]
     """What is at least 0 whenever it runs, from the bounds of loops and the tests of branches."""
+    branches: tuple[tuple[Sym, Block], ...]
+    """The branches around it, and the side of each that it is on."""
+
+    def excludes(self, other: Access) -> bool:
+        """Whether the two are on different sides of a branch."""
+        return any(a[0] is b[0] and a[1] is not b[1] for a, b in zip(self.branches, other.branches))
 
     @functools.cached_property
     def exact(self) -> bool:
@@ -151,12 +157,13 @@ class AccessPatternAnalyzer(Traversal):
         self.found = AccessPatterns()
         self.loops: tuple[Sym, ...] = ()
         self.facts: tuple[Affine, ...] = ()
+        self.branches: tuple[tuple[Sym, Block], ...] = ()
 
     def postprocess(self, program: Program) -> AccessPatterns:
         return self.found
 
     def visit_block(self, block: Block) -> None:
-        outer = self.loops, self.facts
+        outer = self.loops, self.facts, self.branches
         if self.enclosing:
             owner = self.enclosing[-1]
             if owner.op.repeats(block):
@@ -168,8 +175,9 @@ class AccessPatternAnalyzer(Traversal):
                 self.facts += self._bounds(owner.op)
             elif isinstance(owner.op, ops.If):
                 self.facts += self._tested(owner.op.condition, block is owner.op.then)
+                self.branches += ((owner, block),)
         super().visit_block(block)
-        self.loops, self.facts = outer
+        self.loops, self.facts, self.branches = outer
 
     def visit(self, sym: Sym, op: Op) -> None:
         found = self.found
@@ -301,6 +309,7 @@ class AccessPatternAnalyzer(Traversal):
             writes=writes,
             loops=self.loops,
             facts=tuple(facts),
+            branches=self.branches,
         )
         self.found.accesses.setdefault(sym, []).append(access)
         for loop in self.loops:
@@ -318,7 +327,9 @@ class AccessPatternAnalyzer(Traversal):
             return ()
         gap = self.found.affine(op.inputs[0]) - self.found.affine(op.inputs[1])
         if isinstance(op, ops.Equal | ops.NotEqual):
-            return (gap, -gap) if holds == isinstance(op, ops.Equal) else ()
+            if holds == isinstance(op, ops.Equal):
+                return gap, -gap
+            return tuple(side - 1 for side in (gap, -gap) if implies(self.facts, side))
         claims = {
             ops.Greater: gap - 1,
             ops.GreaterEqual: gap,

@@ -102,6 +102,8 @@ class Dependences:
         for directions in meeting.directions():
             steps = tuple(0 if way == "=" else n for way, n in zip(directions, distances))
             first = directions.lstrip("=")[:1]
+            if not first and a.excludes(b):
+                continue
             if first == "<" or (not first and (a.sym.time, a.writes) < (b.sym.time, b.writes)):
                 yield Dependence(a, b, loops, directions, steps)
             elif a is not b:

@@ -73,7 +73,7 @@ class Recurrences:
         """How `result` follows from `source`, where `end` is the statement that takes the result."""
         found, influenced = Recurrence(source, result, chain={source}), self._influence(source, end)
         if result not in influenced:
-            found.kind = "previous"
+            found.kind, found.observed = "previous", bool(self._users[source])
             return found
         operators: set[np.ufunc | None] = set()
         tests: set[Sym] = set()

@@ -181,6 +181,18 @@ class MathEach(Elementwise):
         return flat.reshape(arrays[0].shape)
 
 
+class FromParts(Elementwise):
+    """`complex(real, imag)` of each element. `real + 1j * imag` would spread a NaN to both."""
+
+    real: Operand = operand(ArrayOf())
+    imag: Operand = operand(ArrayOf())
+
+    def evaluate(self, real: NDArray, imag: NDArray) -> NDArray:
+        result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.complex128)
+        result.real, result.imag = real, imag
+        return result
+
+
 class Disjoint(Total):
     """Whether two arrays are certain to share no memory."""
 

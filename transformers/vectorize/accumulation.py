@@ -94,7 +94,7 @@ class Accumulator:
         if recurrence.kind == "last":
             return self._last(terms, run_again)
         if ufunc is None:
-            if recurrence.source in frame.nest.needed:
+            if recurrence.observed:
                 frame.bind(recurrence.source, self._after_init(terms)[..., :-1])
             return _final(frame.array(terms))
         if self.type is index and ufunc is np.add:

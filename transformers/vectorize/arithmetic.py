@@ -15,8 +15,8 @@ import numpy as np
 from graphkit import ops
 from graphkit.ir import Op, Scalar, Sym, UnsupportedError, bool_, constant, dim, emit, f64, index
 from graphkit.ops.elementwise import is_weak, may_overflow
-from graphkit.ops.lanes import MathEach
-from graphkit.ops.scalars import MATH_UFUNCS
+from graphkit.ops.lanes import FromParts, MathEach
+from graphkit.ops.scalars import MATH_UFUNCS, MakeComplex
 from graphkit.transformers.vectorize.contraction import total
 from graphkit.transformers.vectorize.frame import WHOLE, Frame
 from graphkit.transformers.vectorize.guards import LARGEST_INT
@@ -43,11 +43,6 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     op = sym.op
     if isinstance(op, ops.Reduction | ops.MatMul | ops.Scan | ops.Call):
         return _along_axes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
-    if not isinstance(
-        op,
-        ops.Elementwise | ops.Extremum | ops.MathCall | ops.Round | ops.Not | ops.Copy | ops.Part,
-    ):
-        raise unsupported(op)
     args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
     result = _elementwise(frame, sym, args)
     if result.dtype != sym.dtype:
@@ -75,8 +70,11 @@ def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
             return _math(frame, sym, op.function, args)
         case ops.Round(x, None) if x.numeric.kind in "fi":
             return _to_integer(frame, np.rint, args[0])
-        case ops.Part():
-            return emit(ops.Copy(emit(op.with_inputs(args))))
+        case MakeComplex() if all(x.numeric.kind != "c" for x in args):
+            return emit(FromParts(*(frame.array(ops.cast(x, f64)) for x in args)))
+        case ops.Part(x) if isinstance(x.type, Scalar):
+            part = emit(op.with_inputs(args))
+            return emit(ops.Copy(part)) if frame.shown_by(args[0]) else part
         case ops.Elementwise() | ops.Copy():
             cast = (
                 ops.cast(x, sym.dtype) if _is_weak_array(old, x) else x

@@ -57,7 +57,7 @@ class Frame:
         """The loads that were not copied, and the old memory that they still show."""
         self._own: set[Sym] = set()
         self._loans: dict[Any, Roots] = {}
-        self._checks: list[ops.Check] = []
+        self._checks: list[tuple[Sym, str, type[BaseException]]] = []
 
     def child(self, size: Any = None, coordinates: Sequence[Sym] | None = None) -> Frame:
         """The frame of an inner loop: with the same lanes, one more axis, or a selection."""
@@ -198,12 +198,12 @@ class Frame:
         if isinstance(wrong, Sym) or wrong:
             wrong = as_sym(wrong)
             wrong = anywhere(self.masked(wrong, max(wrong.ndim - self.rank, 0)))
-            self._checks.append(ops.Check(emit(ops.Not(wrong)), message, error))
+            self._checks.append((wrong, message, error))
 
     def flush_checks(self) -> None:
         """Called before anything that a wrong value could make fail in its own way, or hang."""
-        for check in self._checks:
-            emit(check)
+        for wrong, message, error in self._checks:
+            emit(ops.Check(negation(wrong), message, error))
         self._checks.clear()
 
 

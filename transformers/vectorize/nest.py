@@ -74,13 +74,14 @@ class Nest:
         return not op.may_fail() and (isinstance(sym.type, Scalar) or isinstance(op, ops.View))
 
     def _needed(self) -> set[Sym]:
-        needed = set(self.loop.op.blocks[0].results)
+        blocks = [block for sym in (self.loop, *self.statements) for block in sym.op.blocks]
+        needed = {result for block in blocks for result in block.results}
+        needed.update(x for sym in self.statements if sym.op.blocks for x in sym.op.inputs)
         for sym in reversed(self.statements):
             op = sym.op
-            needed.update(result for block in op.blocks for result in block.results)
+            is_index = sym in self.patterns.values and sym not in needed
             if isinstance(op, ops.Store):
                 needed.add(op.value)
-            elif not isinstance(op, ops.Load) and sym not in self.patterns.views:
-                if sym in needed or sym not in self.patterns.values:
-                    needed.update(op.inputs)
+            elif not (is_index or isinstance(op, ops.Load) or sym in self.patterns.views):
+                needed.update(op.inputs)
         return needed
