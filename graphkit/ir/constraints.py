@@ -7,7 +7,7 @@ any size, and leaves behind an equation to check at run time.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -143,7 +143,14 @@ def _dynamic_sizes(value: Any, source: Source) -> Any:
     return Dimension(None, source) if value is None else value
 
 
-class Constraint:
+# A pattern can stand in for any field of a type, as in `Fifo(T)`. Type checkers must allow that.
+if TYPE_CHECKING:
+    _Anything = Any
+else:
+    _Anything = object
+
+
+class Constraint(_Anything):  # type: ignore[misc]
     """The base of patterns that are not themselves types or values."""
 
     def match(self, value: Any, bindings: Bindings) -> bool:
