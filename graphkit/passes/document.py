@@ -26,18 +26,9 @@ class Document:
     def __rich__(self) -> RenderableType:
         raise NotImplementedError
 
-    def _printed(self, width: int) -> Console:
-        from rich.console import Console
-
-        console = Console(
-            file=io.StringIO(), width=width, record=True, force_jupyter=False, legacy_windows=False
-        )
-        console.print(self)
-        return console
-
     def text(self, width: int = 80) -> str:
         """The report without colour."""
-        return "\n".join(map(str.rstrip, self._printed(width).export_text().splitlines()))
+        return plain_text(self, width)
 
     def html(self, width: int = 100) -> str:
         """The report as a page that needs no other file."""
@@ -52,10 +43,25 @@ class Document:
             stream.write(content)
 
     def _repr_html_(self, width: int = 100) -> str:
-        return self._printed(width).export_html(code_format=_FRAGMENT, inline_styles=True)
+        return _printed(self, width).export_html(code_format=_FRAGMENT, inline_styles=True)
 
     def __repr__(self) -> str:
         return self.text()
+
+
+def _printed(renderable: RenderableType, width: int, encoding: str = "utf-8") -> Console:
+    from rich.console import Console
+
+    # Rich draws its lines with what the encoding has.
+    file = io.TextIOWrapper(io.BytesIO(), encoding, "replace")
+    console = Console(file=file, width=width, record=True, force_jupyter=False)
+    console.print(renderable)
+    return console
+
+
+def plain_text(renderable: RenderableType, width: int, encoding: str = "utf-8") -> str:
+    lines = _printed(renderable, width, encoding).export_text().splitlines()
+    return "\n".join(map(str.rstrip, lines))
 
 
 def visible(value: Any) -> str:
