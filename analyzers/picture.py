@@ -105,9 +105,9 @@ class _Drawing:
     def lines(self) -> Iterator[str]:
         yield from _STYLE
         yield from self._block(self.program.body, 0)
-        for a, b, kinds in self.graph.edges(data="kinds"):
+        for a, b, edge in self.graph.edges(data=True):
             if a is not b and a in self.nodes and b in self.nodes:
-                yield from self._edge(a, b, kinds)
+                yield from self._edge(a, b, edge["kinds"])
         if self.program.results:
             yield 'result [label="return", shape=plaintext, style=""]'
             yield from (f"{self.nodes[x]} -> result" for x in dict.fromkeys(self.program.results))

@@ -86,7 +86,9 @@ def _save(path: str, result: Any, written: dict[str, Any]) -> None:
     values = [
         x for x in leaves(result) if isinstance(x, int | float | complex | np.generic | np.ndarray)
     ]
-    returned = {f"result{n if len(values) > 1 else ''}": x for n, x in enumerate(values)}
+    returned: dict[str, Any] = {
+        f"result{n if len(values) > 1 else ''}": x for n, x in enumerate(values)
+    }
     single = list((returned or written).values())
     if path.endswith(".npz"):
         # `savez` takes names as keywords, and `file` is one of its own.

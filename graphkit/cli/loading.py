@@ -84,7 +84,7 @@ def load_program(name: str) -> Program | Callable[..., Any]:
     found = _attribute(name)
     if not isinstance(found, Program) and (not callable(found) or isinstance(found, type)):
         raise UsageError(f"{name} is not a function or a Program")
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 class _Analysis(Pass):

@@ -88,9 +88,10 @@ class Subject:
         return JitFunction(self._function, settings)
 
     def kernel(self) -> Kernel:
-        if isinstance(self.compiled, Kernel):
-            return self.compiled
-        return self.compiled.kernel(*self.call[0], **self.call[1])
+        compiled: Kernel | JitFunction[..., Any] = self.compiled
+        if isinstance(compiled, Kernel):
+            return compiled
+        return compiled.kernel(*self.call[0], **self.call[1])
 
     @property
     def reference(self) -> tuple[str, Callable[..., Any]]:
