@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from graphkit.ir import Program, Sym
 from graphkit.passes.display import Table, table
+from graphkit.passes.flow_graph import in_order
 
 
 class Aliasing:
@@ -28,7 +29,7 @@ class Aliasing:
 
     def _gather(self, index: dict[Sym, list[Sym]], sym: Sym) -> list[Sym]:
         found = {x for root in self._aliases.roots(sym) for x in index.get(root, ())}
-        return sorted(found, key=lambda x: x.time)
+        return in_order(found)
 
     def aliases(self, sym: Sym) -> list[Sym]:
         """The other values that may share memory with `sym`."""
@@ -49,6 +50,6 @@ class Aliasing:
     def __rich__(self) -> Table:
         rows = (
             (root, self.aliases(root), self.readers(root), self.writers(root), self.escapes(root))
-            for root in sorted(self._views, key=lambda x: x.time)
+            for root in in_order(self._views)
         )
         return table("Aliasing", ("memory", "aliases", "read by", "written by", "escapes"), rows)

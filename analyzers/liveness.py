@@ -11,6 +11,7 @@ import math
 
 from graphkit.ir import Block, Program, Sym
 from graphkit.passes.display import Table, table
+from graphkit.passes.flow_graph import in_order
 
 
 class Liveness:
@@ -63,7 +64,7 @@ class Liveness:
                 live.update(x for inner in owner.op.blocks for x in inner.captured)
             later = (x for sym in block.symbols if sym.time > now for x in sym.op.uses)
             live.update(x for x in (*later, *block.results) if x.scope is not block.scope)
-        return sorted(live, key=lambda sym: sym.time)
+        return in_order(live)
 
     def __rich__(self) -> Table:
         names = {sym.time: sym for sym in self._last_user} | {math.inf: "the end of its block"}

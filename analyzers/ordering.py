@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from graphkit.analyzers.paths import Symbols
 from graphkit.ir import Block, PassError, Program, Sym
 from graphkit.passes.display import Table, table
+from graphkit.passes.flow_graph import in_order
 
 Reason: TypeAlias = Literal["value", "memory", "effect"]
 
@@ -49,7 +50,7 @@ class Ordering(Mapping[Sym, Mapping[Sym, Reason]]):
                     readers[root].append(sym)
                 before.update(dict.fromkeys(earlier, "memory"))
             before.update((x, "value") for x in op.uses if x in self._before)
-            self._before[sym] = {x: before[x] for x in sorted(before, key=lambda x: x.time)}
+            self._before[sym] = {x: before[x] for x in in_order(before)}
 
     def __getitem__(self, sym: Sym) -> Mapping[Sym, Reason]:
         return self._before[sym]

@@ -11,7 +11,7 @@ from graphkit.analyzers.uses import Uses
 from graphkit.ir import PassError, Program, Sym
 from graphkit.passes import analyze
 from graphkit.passes.display import Table, statement_table
-from graphkit.passes.flow_graph import FlowGraph, Node, chain
+from graphkit.passes.flow_graph import FlowGraph, Node, chain, in_order
 
 
 class Symbols(list[Sym]):
@@ -77,8 +77,7 @@ def _graph(program: Program, *symbols: Sym) -> FlowGraph:
 
 
 def _ordered(title: str, nodes: Iterable[Node]) -> Symbols:
-    symbols = {node for node in nodes if isinstance(node, Sym)}
-    return Symbols(title, sorted(symbols, key=lambda sym: sym.time))
+    return Symbols(title, in_order({node for node in nodes if isinstance(node, Sym)}))
 
 
 def _listed(symbols: Iterable[Sym]) -> str:

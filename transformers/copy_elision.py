@@ -66,7 +66,7 @@ class _Plan:
         if copy in program.escaping or program.history.written(frozenset([copy])):
             return False
         roots = program.aliases.roots(op.array)
-        memory = roots.union(*(self.sharing.get(root, ()) for root in roots))
+        memory = frozenset(x for root in roots for x in self.sharing.get(root, [root]))
         end = analyze(program, Liveness).memory_until(copy)
         # A copy that leaves its block may meet an earlier write in the next iteration.
         if program.history.written(memory, -1 if end == math.inf else copy.time, end + 1):

@@ -55,7 +55,7 @@ class FlowGraph:
         return [sym, *self._memory(self._aliases.roots(sym))]
 
     def _memory(self, roots: Roots) -> list[Node]:
-        return [self._versions[root] for root in _in_order(roots) if root in self._versions]
+        return [self._versions[root] for root in in_order(roots) if root in self._versions]
 
     def _junction(self, edges: list[Edge], writer: Sym | None = None) -> Junction:
         node = Junction(writer)
@@ -90,7 +90,7 @@ class FlowGraph:
 
     def _add_writes(self, sym: Sym) -> None:
         if sym.op.has_writes:
-            for root in _in_order(self._aliases.all_roots(sym.op.effects().writes)):
+            for root in in_order(self._aliases.all_roots(sym.op.effects().writes)):
                 sources = [sym, *self._memory(frozenset([root]))]
                 self._versions[root] = self._junction([Edge(x, "memory") for x in sources], sym)
 
@@ -116,7 +116,7 @@ class FlowGraph:
             for target in flow.targets(op):
                 targets.setdefault(target, list(control)).extend(edges)
 
-        written = _in_order(self._aliases.footprint(sym).writes)
+        written = in_order(self._aliases.footprint(sym).writes)
         entry = self._merge(written, [self._versions])
         exits = []
         for block in op.blocks:
@@ -183,5 +183,6 @@ def chain(previous: dict[Node, Node | None], end: Node) -> list[Sym]:
     return found[::-1]
 
 
-def _in_order(roots: Roots) -> list[Sym]:
-    return sorted(roots, key=lambda root: root.time)
+def in_order(symbols: Iterable[Sym]) -> list[Sym]:
+    """Symbols of one program as they are declared, with an op's blocks before the op."""
+    return sorted(symbols, key=lambda sym: (sym.time, sym.id))

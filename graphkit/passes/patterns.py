@@ -22,7 +22,7 @@ import numpy as np
 from graphkit.ir import Op, PassError, Program, Sym, constant
 from graphkit.ir.builder import Builder
 from graphkit.ir.op import INPUT
-from graphkit.ir.trees import exact_key
+from graphkit.ir.trees import exact_key, leaves
 from graphkit.ops import ApplyUfunc, Const, MatMul
 from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.passes.base import analyze
@@ -110,16 +110,15 @@ class Pattern:
         if tree is None or "root" in self.variables:
             raise PassError("a pattern must be an op on its variables, and none may be named root")
         self.op: Op = tree
+        self._used = _variables_in(tree)
         self.constants = frozenset([constants] if isinstance(constants, str) else constants)
         self._require_variables(self.constants, "constants")
         self.single_use = single_use
         self._when = None if when is None else self.bind(when)
 
     def _require_variables(self, names: Iterable[str], where: str) -> None:
-        if unknown := sorted(set(names) - {"root", *self.variables}):
-            raise PassError(
-                f"{where} names {unknown[0]}, but the pattern has only {self.variables}"
-            )
+        if unknown := sorted(set(names) - {"root", *self._used}):
+            raise PassError(f"{where} names {unknown[0]}, but {self} does not use {unknown[0]}")
 
     def bind(self, function: Callable[..., Any]) -> Callable[[Match], Any]:
         """A function of some variables, by name, and of `root`, as a function of a match."""
@@ -201,6 +200,16 @@ def _op_of(term: Any) -> Op | None:
     if type(term) is _Term:
         return None if term.name else term.op
     return term if isinstance(term, Op) else None
+
+
+def _variables_in(op: Op) -> set[str]:
+    names: set[str] = set()
+    for leaf in leaves([getattr(op, field.name) for field in op.fields]):
+        if (inner := _op_of(leaf)) is not None:
+            names |= _variables_in(inner)
+        elif type(leaf) is _Term:
+            names.add(leaf.name)
+    return names
 
 
 def _pair_fields(wanted: Op, op: Op) -> list[list[tuple[Any, Any]]]:
