@@ -1,34 +1,50 @@
 """The ways of compiling a program, set so that tiny arrays take the paths meant for large ones."""
 
+import random
+import re
 from typing import NamedTuple
+
+from differential.transformer_orders import random_order
 
 import graphkit as gk
 from graphkit.backends import NumPyBackend
+from graphkit.backends.c import CBackend
 from graphkit.transformers.vectorize import Vectorize
 
 
 class Settings(NamedTuple):
     backend: str
+    """One of "numpy", "c", or "orders" for the NumPy back end after random passes."""
     exact: bool
     tile_size: int
     threads: int
+    variant: int
 
     @classmethod
     def draw(cls, rng, backend, rough):
         exact = rng.random() < (0.85 if rough else 0.3)
-        return cls(backend, exact, rng.choice([1, 2, 3, 4, 8, 16]), rng.choice([1, 2, 3]))
+        return cls(
+            backend,
+            exact,
+            rng.choice([1, 2, 3, 4, 8, 16]),
+            rng.choice([1, 2, 3]),
+            rng.randrange(10**6),
+        )
 
     def options(self):
         """For `jit` and `compile`."""
-        backend = NumPyBackend(tile_size=self.tile_size, min_parallel_size=0)
+        sizes = {"tile_size": self.tile_size, "min_parallel_size": 0}
+        backend = NumPyBackend(**sizes)
+        if self.backend == "c":
+            backend = CBackend(**sizes, min_work=0, flags=("-O0",) if self.variant % 4 else ())
         options = {"backend": backend, "exact": self.exact, "threads": self.threads}
+        if self.backend == "orders":
+            return options | {"pipeline": random_order(random.Random(self.variant), self.exact)}
         return options | {"pipeline": self._eager(gk.standard_pipeline(**options))}
 
     def _eager(self, item):
         """The same passes, but with the vectorizer's cost model off."""
         if isinstance(item, gk.Pipeline):
-            if not any(isinstance(x, Vectorize) for x in item):
-                item = item.insert(Vectorize(), before="LoopInvariantCodeMotion")
             return gk.Pipeline(map(self._eager, item), name=item.name, repeat=item.repeat)
         return Vectorize(self.exact, always=True) if isinstance(item, Vectorize) else item
 
@@ -46,6 +62,5 @@ def guilty_pass(program, args, settings):
         settings.options()["pipeline"].check(program, *args, **tolerances)
     except gk.MiscompileError as error:
         return str(error).partition("\narguments:")[0]
-    return (
-        f"Each pass is right when interpreted.\n{gk.compile(program, **settings.options()).source}"
-    )
+    source = gk.compile(program, **settings.options()).source
+    return "Each pass is right when interpreted.\n" + re.sub(r"\s*#.*", "", source)
