@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from graphkit.backends import Backend
 from graphkit.driver import shipping
 from graphkit.driver.entry import MISS, Entry, entry_for
+from graphkit.driver.explain import Explanation
 from graphkit.driver.kernel import Kernel, Settings, compiling
 from graphkit.frontend.outside import Policy
 from graphkit.frontend.source import remember
@@ -78,15 +79,18 @@ class JitFunction(Generic[P, R]):
         for variant in variants:
             values = variant.entry(args, kwargs)
             if values is not MISS:
-                if variant is not variants[0] and variant is not variants[1]:
-                    self._promote(variant)
+                buried = variant is not variants[0] and variant is not variants[1]
+                if buried and compiling.lock.acquire(blocking=False):  # Never wait for a compile.
+                    try:
+                        self._promote(variant)
+                    finally:
+                        compiling.lock.release()
                 return variant, values
         return None
 
     def _promote(self, variant: _Variant) -> None:
-        with compiling.lock:
-            others = [other for other in self._variants if other is not variant]
-            self._variants = (variant, *others[: MAX_KERNELS - 1])
+        others = [other for other in self._variants if other is not variant]
+        self._variants = (variant, *others[: MAX_KERNELS - 1])
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
         with compiling.lock:
@@ -131,7 +135,7 @@ class JitFunction(Generic[P, R]):
             raise AttributeError("nothing has been compiled yet; call the function first")
         return self._variants[0].kernel.source
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """A report on the kernel for these arguments, to print with rich. Nothing is run."""
         return self.kernel(*args, **kwargs).explain()
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from graphkit.backends import Backend, NumPyBackend, Options
 from graphkit.backends.pool import default_threads
+from graphkit.driver.explain import Explanation
 from graphkit.ir import Program
 from graphkit.ir.calling import Signature
 from graphkit.passes import Pass, Pipeline
@@ -91,10 +92,8 @@ class Kernel:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*self._signature.bind(args, kwargs))
 
-    def explain(self, *args: Any, diff: bool = False, code: bool = False) -> Any:
+    def explain(self, *args: Any, diff: bool = False, code: bool = False) -> Explanation:
         """A report to print with rich. Any arguments are only checked against the inputs."""
-        from graphkit.driver.explain import Explanation
-
         if args:
             self._signature.bind(args, {})
         return Explanation(self, diff=diff, code=code)

@@ -23,7 +23,7 @@ from graphkit.ir import (
     implements,
     operand,
 )
-from graphkit.ir.core import Sized
+from graphkit.ir.core import Sized, filled
 from graphkit.ops.creation import array as as_array
 from graphkit.ops.elementwise import sampled_type
 from graphkit.ops.scalars import scalar_max
@@ -110,6 +110,8 @@ class Mean(Reduction):
         return False
 
     def evaluate(self, array: NDArray, out: NDArray | None = None) -> Any:
+        if out is not None and out.dtype == np.float16:  # The sum would be rounded into `out`.
+            return filled(out, self.evaluate(array))
         return array.mean(self.axes, self.dtype, out, keepdims=self.keepdims)
 
 
@@ -170,7 +172,7 @@ def reduce(
 ) -> Sym:
     """Emit a reduction, with arguments as NumPy takes them."""
     a = as_array(a, copy=None)
-    if not a.ndim and axis in (0, -1) and op.ufunc is not None:
+    if not a.ndim and axis in (0, -1) and op is not Mean:
         axis = None
     axes = tuple(sorted(as_axes(axis, a.ndim)))
     return emit(op(a, axes, bool(keepdims), None if dtype is None else np.dtype(dtype)))
@@ -179,7 +181,7 @@ def reduce(
 def scan(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None) -> Sym:
     """Emit a scan. With no axis it runs over the flattened array."""
     a = as_array(a, copy=None)
-    if axis is None:
+    if axis is None or (not a.ndim and axis in (0, -1)):
         a, axis = a if a.ndim == 1 else ravel(a), 0
     return emit(Scan(ufunc, a, as_axis(axis, a.ndim), None if dtype is None else np.dtype(dtype)))
 

@@ -168,3 +168,23 @@ def test_a_users_elementwise_op_fuses():
     )
     assert [type(op) for _, op in kernel.program.body if op.blocks] == [Fused]
     np.testing.assert_allclose(kernel(x), np.log1p(np.exp(x * 2.0)) + x)
+
+
+def test_a_check_does_not_split_a_kernel_but_comes_before_a_write():
+    def reads(x):
+        y = x * x - 1.0
+        assert not (y < 0).any(), "negative"
+        return np.sqrt(y).sum()
+
+    def writes(x):
+        y = x * x - 1.0
+        assert not (y < 0).any(), "negative"
+        x[:] = np.sqrt(y)
+
+    for function in reads, writes:
+        kernel, x = gk.jit(function, backend=NumPyBackend(4)), np.linspace(0, 9, 30)
+        assert_same(function, kernel, x + 1)
+        with pytest.raises(AssertionError, match="negative"):
+            kernel(x)
+        assert x[-1] == 9
+        assert count(kernel.kernel(x).program, Fused) == (1 if function is reads else 2)

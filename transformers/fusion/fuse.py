@@ -48,10 +48,11 @@ class Fuse(Transformer):
             size, last = static_size(item.sizes), item.statements[-1]
             if size is None or size >= self.min_size:
                 self._emit(item)
-                continue
-            super().transform_statements(item.statements)
-            if len(item.statements) > 1:
-                self.remark(f"{_summary(item)} would fuse, but are too small to tile", last)
+            else:
+                super().transform_statements(item.statements)
+                if len(item.statements) > 1:
+                    self.remark(f"{_summary(item)} would fuse, but are too small to tile", last)
+            super().transform_statements(item.trailers)
 
     def _emit(self, group: Group) -> None:
         statements = group.statements

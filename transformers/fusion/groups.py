@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from graphkit.ir import Aliases, Footprint, Op, Shape, Sym
-from graphkit.ops import Assign, Mean, Prod, Reduction, Scan, Sum
+from graphkit.ops import Assign, Gather, Mean, Prod, Reduction, Scan, Sum
 from graphkit.ops.fused import Axes, aligned_operands, crossed_axes, is_rearrangement, result_axes
 
 _MAX_OPEN = 8
@@ -33,6 +33,11 @@ class Group:
     accesses: dict[tuple[Sym, Axes], bool] = field(default_factory=dict)
     """Whether each outside array, as it is cut, is written."""
     footprint: Footprint = field(default_factory=Footprint)
+    trailers: dict[Sym, None] = field(default_factory=dict)
+    """Scalar statements and checks on its results, which wait so that the group can go on."""
+
+    def makes(self, sym: Sym) -> bool:
+        return sym in self.operand_axes or sym in self.trailers
 
     def can_pin(self, pinned: frozenset[int]) -> bool:
         if pinned == self.pinned:
@@ -62,9 +67,13 @@ class Grouper:
             related = [
                 group
                 for group in self.open
-                if any(x in group.axes and (fusable or x in group.operand_axes) for x in uses)
+                if any(group.makes(x) or (fusable and x in group.axes) for x in uses)
                 or group.footprint.conflicts(footprint)
             ]
+            if len(related) == 1 and _can_trail(sym, related[0]):
+                related[0].trailers[sym] = None
+                related[0].footprint = Footprint.union([related[0].footprint, footprint])
+                continue
             self.open = [group for group in self.open if group not in related]
             host = self._place(sym, related) if fusable else None
             yield from related
@@ -113,6 +122,10 @@ class Grouper:
         known = ChainMap(*(part.axes for part in parts))
         members = [x for x in op.inputs if any(x in part.operand_axes for part in parts)]
         if is_rearrangement(op) and not members:
+            return False
+        if any(_must_follow_trailers(op, part) for part in parts):
+            return False
+        if len(parts) > 1 and any(part.trailers for part in parts[1:]):
             return False
         pinned = frozenset().union(*(part.pinned for part in parts))
         for member in members:  # What is used inside a tile must be complete there.
@@ -191,6 +204,20 @@ class Grouper:
             for (a, cut), writes in accesses.items()
             for (b, other), written in (*earlier, *accesses.items())
         )
+
+
+def _can_trail(sym: Sym, group: Group) -> bool:
+    op = sym.op
+    if op.blocks or (op.observable and not op.idempotent) or len(group.trailers) > _MAX_STATEMENTS:
+        return False
+    return any(map(group.makes, op.inputs)) and not any(x.type.mutable for x in (sym, *op.inputs))
+
+
+def _must_follow_trailers(op: Op, group: Group) -> bool:
+    if any(x in group.trailers for x in op.inputs):
+        return True
+    # A check may be there to keep this from running.
+    return group.footprint.observable and (op.has_writes or isinstance(op, Gather))
 
 
 def _crossed(member: Sym, parts: list[Group]) -> set[int]:

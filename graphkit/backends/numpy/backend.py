@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import linecache
+import re
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from graphkit.analyzers.memory_plan import MemoryPlanner
 from graphkit.backends.base import Backend, Executable, Options
 from graphkit.backends.numpy.functions import print_program
+from graphkit.backends.numpy.names import TRACEBACK_ONLY
 from graphkit.backends.numpy.tiles import Settings
 from graphkit.ir import Program, UnsupportedError
 from graphkit.passes import Pipeline, analyze
@@ -57,7 +59,8 @@ class NumPyBackend(Backend):
     def build(self, program: Program, options: Options) -> Executable:
         plan = analyze(program, MemoryPlanner)
         source, name, namespace = print_program(program, plan, self.settings(options))
-        function = load(source, namespace, name)
+        function = load(source.replace(TRACEBACK_ONLY, "  # "), namespace, name)
+        source = re.sub(f"{TRACEBACK_ONLY}.*", "", source)
         # Tiles and speculation would add warnings that the plain function does not give.
         return Executable(np.errstate(all="ignore")(function), source, plan)
 

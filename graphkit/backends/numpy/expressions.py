@@ -200,6 +200,11 @@ def _creation(op: ops.Empty | ops.Zeros, sym: Sym, code: Context, out: str | Non
 
 
 @expression.register
+def _arange(op: ops.Arange, sym: Sym, code: Context, out: str | None) -> str:
+    return _call("np.arange", *[tree(code, x) for x in (*op.bounds, op.dtype)])
+
+
+@expression.register
 def _matmul(op: ops.MatMul, sym: Sym, code: Context, out: str | None) -> str:
     return _call(f"np.{type(op).__name__.lower()}", *map(code.use, op.inputs), out=out)
 

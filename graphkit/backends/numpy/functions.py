@@ -16,6 +16,9 @@ from graphkit.backends.numpy.tiles import Output, Settings, Temporary, Tiling
 from graphkit.ir import Array, Op, Program, Sym, UnsupportedError
 from graphkit.ops.fused import Axes, Fused, SumOfProducts, crossed_axes
 
+# NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
+_CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
+
 
 def print_program(
     program: Program, plan: MemoryPlan, settings: Settings
@@ -23,7 +26,7 @@ def print_program(
     """The source, the name of its main function, and the globals that it needs."""
     names = Names()
     for sym in program.inputs:  # They have the first claim on their names.
-        names[sym]
+        names.declare(sym, sym.name)
     name = names.fresh(program.name, is_global=True)
     buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
@@ -128,6 +131,9 @@ class _KernelPrinter(BlockPrinter):
         self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Settings
     ) -> None:
         body = op.body
+        for sym, value in zip(body.inputs, op.values):
+            names.declare(sym, value.name)
+        self.results = set(body.results)
         self.partial = {x for x in body.symbols if crossed_axes(x.op, axes) - set(op.pinned)}
 
         def size_of(sym: Sym) -> int | None:
@@ -187,7 +193,9 @@ class _KernelPrinter(BlockPrinter):
 
     def expression(self, sym: Sym, out: str | None) -> str:
         op = sym.op
-        if out and not op.accepts_out:
+        if out and (
+            not op.accepts_out or (sym in self.results and isinstance(op, _CONTIGUOUS_OUT))
+        ):
             return f"runtime.into({out}, {print_op(sym, self, None)})"
         if not isinstance(op, ops.Reduction):
             return print_op(sym, self, out)

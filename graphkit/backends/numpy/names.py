@@ -45,10 +45,13 @@ class Names:
         self._anywhere.add(name)
         return name
 
-    def __getitem__(self, sym: Sym) -> str:
+    def declare(self, sym: Sym, hint: str) -> str:
         if sym not in self._symbols:
-            self._symbols[sym] = self.fresh(sym.name)
+            self._symbols[sym] = self.fresh(hint)
         return self._symbols[sym]
+
+    def __getitem__(self, sym: Sym) -> str:
+        return self.declare(sym, sym.name)
 
     def bind(self, value: Any, hint: str) -> str:
         """The name of a global that holds `value`."""
@@ -79,6 +82,10 @@ class Names:
         return self.bind(value, name if isinstance(name, str) else "constant")
 
 
+# What follows it on a generated line is shown in tracebacks, and left out of `kernel.source`.
+TRACEBACK_ONLY = "\0"
+
+
 def comment(location: Location) -> str:
-    text = f"{location}: {location.text}"[:100]
-    return "  # " + "".join(char if char.isprintable() else " " for char in text).rstrip()
+    text = f"{location}: {location.text}"[:160]
+    return "".join(char if char.isprintable() else " " for char in text).rstrip()

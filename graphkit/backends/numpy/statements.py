@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.backends.numpy.expressions import Statement, is_standard, print_op, tree
-from graphkit.backends.numpy.names import Names, comment
+from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.ir import Array, Block, Location, Op, Sym, unit
 
 _LONGEST_INLINE = 160
@@ -29,6 +29,7 @@ class BlockPrinter:
         self.lines: list[str] = []
         self.depth = 1
         self.location: Location | None = None
+        self._heading: Location | None = None
         self.known: dict[Sym, str] = {}
         self.items: dict[Sym, Sequence[str]] = {}  # The variables that hold a tuple's items.
         self.pending: dict[Sym, str] = {}
@@ -68,7 +69,13 @@ class BlockPrinter:
         self.variables.add(sym)
 
     def _write(self, text: str, location: Location | None) -> None:
-        self.lines.append("    " * self.depth + text + (comment(location) if location else ""))
+        indent = "    " * self.depth
+        if location is not None:
+            if location != self._heading:
+                self._heading = location
+                self.lines.append(f"{indent}# {comment(location)}")
+            text += TRACEBACK_ONLY + comment(location)
+        self.lines.append(indent + text)
 
     def line(self, text: str) -> None:
         """Add a line that may write or branch, after the pending values."""
