@@ -10,6 +10,7 @@ from graphkit.analyzers.liveness import Liveness
 from graphkit.analyzers.memory_plan import MemoryPlan, MemoryPlanner
 from graphkit.analyzers.ordering import Ordering, critical_path
 from graphkit.analyzers.paths import backward_slice, between, data_path, forward_slice
+from graphkit.analyzers.picture import Picture, draw
 from graphkit.analyzers.ranges import Interval, RangeAnalyzer
 from graphkit.analyzers.recurrences import Recurrence, RecurrenceAnalyzer
 from graphkit.analyzers.uses import Uses
@@ -29,6 +30,7 @@ __all__ = [
     "MemoryPlan",
     "MemoryPlanner",
     "Ordering",
+    "Picture",
     "RangeAnalyzer",
     "Recurrence",
     "RecurrenceAnalyzer",
@@ -37,6 +39,7 @@ __all__ = [
     "between",
     "critical_path",
     "data_path",
+    "draw",
     "forward_slice",
     "to_networkx",
 ]

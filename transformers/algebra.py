@@ -75,6 +75,7 @@ def identities() -> RuleSet:
         ("-(-x)", lambda x: Neg(-x), _same, _keeps_type),
         ("~~x", lambda x: ~~x, _same, _keeps_type),
         ("not not x", lambda x: Not(Not(x)), _same, _keeps_type),  # type: ignore[arg-type]
+        ("cast to the same type", lambda x, to: Cast(x, to), _same, _keeps_type),
         ("cast and back", lambda x, via, to: Cast(Cast(x, via), to), _same, _round_trip),  # type: ignore[arg-type]
         ("x * 0", lambda x: x * 0, _zero, _one_integer),
         ("x % 1", lambda x: x % 1, _zero, _one_integer),
