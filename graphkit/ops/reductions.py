@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -26,7 +25,6 @@ from graphkit.ir import (
 from graphkit.ir.core import Sized, filled
 from graphkit.ops.creation import array as as_array
 from graphkit.ops.elementwise import sampled_type
-from graphkit.ops.scalars import scalar_max
 from graphkit.ops.static import as_axes, as_axis
 from graphkit.ops.views import ravel
 
@@ -200,22 +198,3 @@ implements(np.argmax)(_without_dtype(ArgMax))
 implements(np.argmin)(_without_dtype(ArgMin))
 implements(np.cumsum)(functools.partial(scan, np.add))
 implements(np.cumprod)(functools.partial(scan, np.multiply))
-
-
-@implements(np.var)
-def _variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    """The steps that NumPy takes, as ops that can fuse."""
-    if not isinstance(a, Sym) or not a.ndim or a.dtype not in (np.float32, np.float64):
-        return NotImplemented
-    if isinstance(ddof, Sym) or type(ddof) is not int:
-        return NotImplemented
-    centred = a - reduce(Mean, a, axis, keepdims=True)
-    count: Any = math.prod(dim(a, at) for at in as_axes(axis, a.ndim)) - ddof
-    count = scalar_max(count, 0) if isinstance(count, Sym) else max(count, 0)
-    return reduce(Sum, centred * centred, axis, keepdims=keepdims) / count
-
-
-@implements(np.std)
-def _deviation(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    variance = _variance(a, axis, ddof=ddof, keepdims=keepdims)
-    return variance if variance is NotImplemented else np.sqrt(variance)

@@ -23,6 +23,22 @@ def in_place(x, y):
     return t
 
 
+def masked(x, y):
+    x[x * y < 0] = 0
+    x[y > 2] = 0.5
+
+
+def short_mask(x, y):
+    y[x[:1] > 0] = 1.0  # It does not fit, and must not broadcast.
+
+
+def clamped(x, y):
+    t = x + y
+    t[t < 0] = 0
+    t[y > 2] = x[0, 0]
+    return t
+
+
 def stencil(x, y):
     x[1:-1] = 0.5 * (x[:-2] + x[2:]) + y[1:-1]
 
@@ -40,6 +56,8 @@ def escaping_view(x, y):
 ONE_KERNEL = [
     softmax,
     in_place,
+    clamped,
+    lambda x, y: x / np.linalg.norm(y, axis=1, keepdims=True),
     lambda x, y: x * y + np.sin(x),
     lambda x, y: (x * y).sum(),
     lambda x, y: (x * y).mean(axis=0),
@@ -56,6 +74,9 @@ ONE_KERNEL = [
 ]
 SEVERAL = [
     stencil,
+    masked,
+    short_mask,
+    lambda x, y: (np.diff(x, 2, 0), np.diff(x > y), np.ptp(x * y, axis=1), np.ptp(x)),
     transposed_update,
     escaping_view,
     lambda x, y: x * y - (x * y).mean(),

@@ -17,6 +17,7 @@ import time
 import timeit
 import tracemalloc
 
+import array_kernels
 import kernels
 import more_kernels
 import numpy as np
@@ -28,7 +29,8 @@ import graphkit as gk
 from graphkit.backends.numpy.arena import scratch
 
 console = Console(width=None if sys.stdout.isatty() else 150)
-WORKLOAD = kernels.KERNELS | more_kernels.KERNELS
+MORE = array_kernels.KERNELS | more_kernels.KERNELS
+WORKLOAD = kernels.KERNELS | MORE
 
 
 def timed(function, args):
@@ -193,7 +195,7 @@ def overheads(names, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help="speed, overheads, or by default both")
-    parser.add_argument("--more", action="store_true", help="run more_kernels.py instead")
+    parser.add_argument("--more", action="store_true", help="run the wider set of kernels instead")
     parser.add_argument("--only", default="", help="kernels or groups, with commas between")
     parser.add_argument("--backends", default="numpy,c", type=lambda text: text.split(","))
     parser.add_argument("--no-peers", dest="peers", action="store_false")
@@ -203,7 +205,7 @@ def main():
     if options.first_call:
         return report_first_call(options.first_call, options.backends[0])
     wanted = set(options.only.split(",")) - {""}
-    chosen = more_kernels.KERNELS if options.more else kernels.KERNELS
+    chosen = MORE if options.more else kernels.KERNELS
     names = [name for name, (group, *_) in chosen.items() if not wanted or wanted & {name, group}]
     for part in options.parts or ("speed", "overheads"):
         {"speed": speed, "overheads": overheads}[part](names, options)

@@ -20,6 +20,7 @@ from graphkit.ir import Program, UnsupportedError
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
 from graphkit.transformers.fusion import Fuse
+from graphkit.transformers.masks import SelectMasked
 from graphkit.transformers.vectorize import Vectorize
 
 _serial = itertools.count(1)
@@ -43,15 +44,17 @@ class NumPyBackend(Backend):
         return Settings.choose(self.tile_size, self.min_parallel_size, options.threads)
 
     def pipeline(self, options: Options) -> Pipeline:
+        min_size = self.settings(options).min_size
         return Pipeline(
             [
                 *super().pipeline(options),
+                SelectMasked(min_size),
                 Vectorize(options.exact),
                 Simplify(),
                 LoopInvariantCodeMotion(guard=True),
                 Simplify(),
                 CopyElision(),
-                Fuse(options.exact, self.settings(options).min_size),
+                Fuse(options.exact, min_size),
             ],
             name="standard",
         )

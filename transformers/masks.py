@@ -1,0 +1,63 @@
+"""Stores through a boolean mask, as selects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.ir import Array, Op, Program, Scalar, Sym, constant
+from graphkit.passes import Transformer
+
+
+class SelectMasked(Transformer):
+    """Rewrite `x[mask] = value` as `x[...] = np.where(mask, value, x)`, which fuses.
+
+    It takes a scalar value, and leaves arrays known to have fewer than `min_size` elements.
+    """
+
+    def __init__(self, min_size: int = 0) -> None:
+        self.min_size = min_size
+
+    def process(self, program: Program) -> Program:
+        wanted = any(self._applies(op) for _, op in program.walk())
+        return super().process(program) if wanted else program
+
+    def transform(self, sym: Sym, op: Any) -> Any:
+        if not self._applies(op):
+            return None
+        (mask,), array = op.index, op.array
+        if not all(map(_same_size, mask.shape, array.shape)):  # A select would broadcast.
+            return None
+        self.hits["selected"] += 1
+        return ops.assign(array, np.where(mask, ops.cast(op.value, array.numeric.element), array))
+
+    def _applies(self, op: Op) -> bool:
+        match op:
+            case ops.Scatter(array, (Sym() as mask,), value) if isinstance(array.type, Array):
+                size = array.type.size
+                return (
+                    mask.dtype == bool
+                    and mask.ndim == array.ndim > 0
+                    and (size is None or size >= self.min_size)
+                    and isinstance(value.type, Scalar)
+                    and _converts_alike(value, array)
+                )
+        return False
+
+
+def _converts_alike(value: Sym, array: Sym) -> bool:
+    """Whether a cast gives what storing the value would, and cannot fail."""
+    if value.type is array.numeric.element or constant(value) in (0, 1):
+        return value.numeric.kind != "c" or array.numeric.kind == "c"
+    return array.numeric.kind == "f" and value.numeric.kind in "bif"
+
+
+def _same_size(*sizes: Any) -> bool:
+    traced = []
+    for size in sizes:
+        while isinstance(size, Sym) and (simpler := size.op.simplify()) is not None:
+            size = simpler
+        traced.append(size.op if isinstance(size, Sym) else size)
+    return bool(traced[0] == traced[1])
