@@ -404,3 +404,32 @@ def test_declarations_compose_with_methods_and_are_inherited():
     ]:
         with pytest.raises(gk.VerificationError, match=message):
             halve(*arguments)
+
+
+class Softsign(ops.Elementwise):
+    x: gk.Operand
+
+    def evaluate(self, x):
+        return x / (1 + np.abs(x))
+
+
+class Lowered(gk.Op):
+    x: gk.Operand
+
+    def lower(self):
+        return self.x / (1 + abs(self.x))
+
+
+@pytest.mark.parametrize("op", [Softsign, Lowered])
+def test_a_users_op_fuses_and_vectorizes(op):
+    def loop(x, y):
+        def body(i):
+            y[i] = gk.emit(op(x[i] * 2)) + 1
+
+        ops.for_loop(0, x.shape[0], 1, [], body)
+
+    x, y = np.linspace(-1, 1, 500_000), np.zeros(500_000)
+    kernel = gk.compile(gk.trace(loop, x, y))
+    assert {type(op) for _, op in kernel.program.body} <= {ops.Const, ops.Fused}
+    kernel(x, y)
+    np.testing.assert_array_equal(y, x * 2 / (1 + np.abs(x * 2)) + 1)

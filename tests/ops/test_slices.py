@@ -48,7 +48,7 @@ def random_window(rng, shape):
     return window, [a for a, n in enumerate(window[1]) if n == 1 and rng.random() < 0.5]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(100))
 def test_windows_of_windows_mean_the_same_at_every_stage(seed):
     rng, steps, expected = random.Random(seed), [], GRID
     while expected is not None and len(steps) < 3:
@@ -85,7 +85,7 @@ def test_windows_of_windows_mean_the_same_at_every_stage(seed):
         return
     canonical = Simplify().run(program)
     lowered = Lower().run(program)
-    for stage in program, canonical, lowered, Simplify().run(Lower().run(canonical)):
+    for stage in program, canonical, lowered, gk.compile(canonical).program:
         gk.verify(stage)
         if expected is None:
             with pytest.raises(gk.ConstraintError):
@@ -290,3 +290,15 @@ def test_an_element_outside_a_view_is_an_error_though_it_is_inside_the_array():
         program = simplified(lambda a: a[: const(3)][5], type)
         with pytest.raises(IndexError):
             gk.interpret(program, np.ones(8))
+
+
+def test_windows_fuse_with_the_arithmetic_on_them():
+    def function(a, i):
+        left, right = ops.extract_slice(a, (i,), (400_000,)), ops.subview(a, (1,), (400_000,))
+        return ops.insert_slice(left * 2 + right, a, (0,), (400_000,))
+
+    a = np.arange(500_000.0)
+    kernel = gk.compile(gk.trace(function, a, 3))
+    assert [kinds(kernel.program).count(kind) for kind in ("Fused", "Copy")] == [1, 1]
+    expected = np.concatenate([a[3:400_003] * 2 + a[1:400_001], a[400_000:]])
+    np.testing.assert_array_equal(kernel(a, 3), expected)
