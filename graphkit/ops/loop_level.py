@@ -32,13 +32,21 @@ from graphkit.ir.constraints import BOOLEAN, INTEGER
 from graphkit.ir.core import Total
 from graphkit.ops.control import For
 from graphkit.ops.indexing import Load, Store
+from graphkit.ops.static import fold_constants
 
 
-class Get(Load):
+class _InRange:
+    """Unlike a checked access, it is not folded into its view, whose own indices may be bad."""
+
+    def simplify(self: Any) -> Sym | None:
+        return fold_constants(self, "indices")
+
+
+class Get(_InRange, Load):
     """A `Load` whose indices are known to be in range and not negative."""
 
 
-class Set(Store):
+class Set(_InRange, Store):
     """A `Store` whose indices are known to be in range and not negative."""
 
 
@@ -170,10 +178,10 @@ class Comment(Total):
 class ParallelFor(For):
     """A `For` whose iterations may run in any order, or at once.
 
-    Each carried value is a reduction: partial results can be merged with its op in `combiners`.
+    Each carried value is a reduction: partial results can be merged with its ufunc in `combiners`.
     """
 
-    combiners: tuple[type[Op], ...] = ()
+    combiners: tuple[np.ufunc, ...] = ()
     variadic_flows = False
 
     def verify(self) -> None:

@@ -59,6 +59,8 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
     """Whether `LowerToLoops` replaces this statement, or the uses of this view."""
     op = sym.op
     reorders = exact and isinstance(sym.type, Array | Scalar) and sym.type.kind in "fc"
+    if not type(op).__module__.startswith("graphkit.") and not isinstance(op, ops.Elementwise):
+        return False  # A user's subclass may mean something else.
     match op:
         case ops.Subscript():
             steps = [entry.step for entry in op.index if isinstance(entry, slice)]
@@ -289,7 +291,7 @@ class LowerToLoops(Transformer):
         reduced = [axis for axis in range(len(sizes)) if axis not in kept]
 
         def combined(total: Sym, at: Sequence[Size]) -> Sym:
-            return emit(UFUNC_OPS[ufunc](total, ops.cast(element(at), type)))  # type: ignore[call-arg]
+            return _combine(ufunc, total, ops.cast(element(at), type))
 
         def one_result(outer: Sequence[Size]) -> Sym:
             def step(*values: Sym) -> Sym:
@@ -342,7 +344,7 @@ class LowerToLoops(Transformer):
         def line(*outer: Sym) -> None:
             def step(i: Sym, total: Sym) -> Sym:
                 at = (*outer[:axis], i, *outer[axis:])
-                total = emit(UFUNC_OPS[op.ufunc](total, ops.cast(source.get(at), type)))  # type: ignore[call-arg]
+                total = _combine(op.ufunc, total, ops.cast(source.get(at), type))
                 out.set(at, total)
                 return total
 
@@ -372,6 +374,12 @@ def _merged(
     """The indices of a reduction's operand, from those of its result and of its reduced axes."""
     at = {axis: i for axis, i in zip((*kept, *reduced), (*outer, *inner)) if axis is not None}
     return [at[axis] for axis in range(len(at))]
+
+
+def _combine(ufunc: np.ufunc, a: Sym, b: Sym) -> Sym:
+    logical: dict[Any, Any] = {np.logical_or: np.bitwise_or, np.logical_and: np.bitwise_and}
+    op: Any = UFUNC_OPS[logical.get(ufunc, ufunc)]  # They get booleans, so these are the same.
+    return emit(op(a, b))
 
 
 def _identity(ufunc: np.ufunc, type: Scalar) -> Any:

@@ -13,8 +13,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from graphkit import ops
+from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import (
     Array,
+    GraphkitError,
     Op,
     Scalar,
     Sym,
@@ -105,8 +107,12 @@ _FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 
 
-class Inexpressible(Exception):
-    """C cannot be relied on for this. The message names what it is."""
+class Inexpressible(GraphkitError):
+    """C cannot be relied on for something, which `what` names."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"C cannot express {what}")
+        self.what = what
 
 
 class Statements(Protocol):
@@ -159,7 +165,7 @@ class _Expression:
         own: Callable[..., str] | None = getattr(op, "c_expression", None)
         if own is not None:
             return self.from_user(own)
-        if not type(op).__module__.startswith("graphkit."):  # A subclass may mean anything.
+        if not is_standard(op):
             raise Inexpressible(f"{type(op).__name__}, which has no c_expression")
         match op:
             case ops.Const(value):

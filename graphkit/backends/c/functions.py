@@ -11,16 +11,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from graphkit import ops
 from graphkit.backends.c.expressions import (
     TRANSCENDENTALS,
-    Inexpressible,
     c_type,
     expression,
     literal,
 )
 from graphkit.backends.c.statements import Layout, StatementPrinter, is_on_stack
-from graphkit.ir import Array, Block, GraphkitError, Op, Program, Sym, constant
+from graphkit.ir import Array, Block, Op, Program, Sym, constant
+from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import Comment, ParallelFor, Position
 from graphkit.transformers import Simplify
 from graphkit.transformers.loops import LowerToLoops, RemoveIndexChecks
@@ -34,7 +36,7 @@ _STRIP = 2**16  # As in kernel.h.
 _UNKNOWN_TRIPS = 100
 _CALL_COST = 20
 _PARALLEL_COST = 2**15
-_IDENTITIES = {ops.Add: -0.0, ops.Mul: 1, ops.BitXor: 0}  # Any other may see its start twice.
+_IDENTITIES = {np.add: -0.0, np.multiply: 1, np.bitwise_xor: 0}  # Others may repeat their start.
 _TASK = "(gk_context *context, const gk_slot *in, i64 first, i64 last, gk_slot *out)"
 
 
@@ -53,10 +55,7 @@ def format_c(program: Program) -> str:
     """
     for step in LowerToLoops(keep_order=False), Simplify(), RemoveIndexChecks():
         program = step.run(program)
-    try:
-        return FunctionPrinter(program).source()
-    except Inexpressible as reason:
-        raise GraphkitError(f"{program.name} has no C form, because of {reason}") from None
+    return FunctionPrinter(program).source()
 
 
 def slot_field(type: str) -> str:
@@ -275,9 +274,9 @@ class FunctionPrinter(StatementPrinter):
         ]
 
     def _merge(self, loop: ParallelFor, totals: Sequence[str], parts: Sequence[str]) -> None:
-        kind: Any
         for kind, sym, total, part in zip(loop.combiners, loop.carried, totals, parts):
-            merged = expression(kind(sym, sym), sym.numeric.element, [total, part], self)
+            combiner: Any = UFUNC_OPS[kind]
+            merged = expression(combiner(sym, sym), sym.numeric.element, [total, part], self)
             self.line(f"{total} = {merged};")
 
     def _wants_threads(self, loop: ParallelFor) -> bool:

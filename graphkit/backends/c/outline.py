@@ -23,6 +23,7 @@ from graphkit import ops
 from graphkit.analyzers.dependence import loop_name
 from graphkit.backends.c.assumptions import Assume, known_on_entry
 from graphkit.backends.c.expressions import Inexpressible
+from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.optimize import optimize
 from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, isolate
 from graphkit.backends.c.selection import is_matrix_product, obstacle, work
@@ -88,7 +89,7 @@ class Outline(Transformer):
             self._outline(run, users, block, is_loop)
         except Inexpressible as reason:
             if is_loop:
-                self.remark(f"{loop_name(run[0])} stays in NumPy, because of {reason}", run[0])
+                self.remark(f"{loop_name(run[0])} stays in NumPy, because of {reason.what}", run[0])
             return False
         self.hits["outlined"] += 1
         what = loop_name(run[0]) if is_loop else f"a run of {len(run)} statements"
@@ -108,7 +109,9 @@ class Outline(Transformer):
     def _run_pays(self, run: list[Sym]) -> bool:
         # NumPy runs one op as fast as C would. The gain is in the temporaries.
         enough = sum(map(_computes, run)) >= (2 if self.min_work else 1)
-        return enough and math.fsum(work(sym, 0) for sym in run) >= self.min_work
+        if not enough or math.fsum(work(sym, 0) for sym in run) < self.min_work:
+            return False
+        return len(run) > 1 or obstacle(run[0], self.exact) is None
 
     def _outline(
         self, run: list[Sym], users: dict[Sym, list[Sym]], block: Block, is_loop: bool
@@ -116,8 +119,9 @@ class Outline(Transformer):
         results, after = (run, []) if is_loop else _live_out(run, users, block)
         region, given = isolate(run, results, self.program)
         loops, remarks = optimize(region, self.exact)
-        self.remarks += remarks
+        FunctionPrinter(loops).source()  # The last word on what C can express.
         values = self._place(region, loops, [self[sym] for sym in given], is_loop)
+        self.remarks += remarks
         for old, new in zip(results, [values] if is_loop else values):
             self.substitute(old, new)
         self.transform_statements(after)

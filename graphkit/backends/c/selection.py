@@ -12,6 +12,7 @@ from graphkit.backends import NumPyBackend, Options
 from graphkit.backends.c.compiler import has_vector_math
 from graphkit.backends.c.expressions import TRANSCENDENTALS, Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
+from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import Array, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise
 from graphkit.ops.loop_level import Comment, Local, Position
@@ -37,7 +38,7 @@ def obstacle(sym: Sym, exact: bool) -> str | None:
             for type in value.type.items if isinstance(value.type, TupleType) else [value.type]:
                 c_type(type)
         if isinstance(op, _STRUCTURE) or (isinstance(op, Raise) and not op.inputs):
-            return None
+            return None if is_standard(op) else op.__class__.__name__
         on_arrays = any(isinstance(x.type, Array) for x in (sym, *op.inputs))
         if on_arrays and not can_lower(sym, exact):
             return op.__class__.__name__
@@ -46,7 +47,7 @@ def obstacle(sym: Sym, exact: bool) -> str | None:
                 return op.__class__.__name__
             expression(op, sym.type.element, ["0"] * len(op.inputs), _Discard())
     except Inexpressible as reason:
-        return str(reason)
+        return reason.what
     if isinstance(op, ops.MatMul) and min(op.a.ndim, op.b.ndim) > 1 and sym.numeric.kind == "f":
         return "a large matrix product" if work(sym, 0) > _SMALL_PRODUCT else None
     name = getattr(getattr(op, "ufunc", None), "__name__", None)
