@@ -9,6 +9,8 @@ from typing import NamedTuple
 from differential.inputs import PARAMETERS
 
 ORDER = "bifc"
+_UNARY = ("sign", "ceil", "rint", "trunc", "negative", "isnan", "isfinite", "logical_not")
+_BINARY = ("fmax", "fmin", "fmod", "floor_divide", "remainder", "logical_and", "logical_xor")
 
 
 class Variable(NamedTuple):
@@ -140,6 +142,10 @@ class ExpressionWriter:
             (1 * (kind != "i"), lambda: f"{rng.choice(['float', 'np.float32'])}({sub(real)})"),
             (1 * self.profile.rough * (kind != "i"), lambda: f"math.sqrt(abs({sub(real)}))"),
             (3, lambda: self.total(kind, 1)),
+            (1, lambda: f"({sub(real)} {rng.choice(['//', '%'])} {sub(real)})"),
+            (1, lambda: f"np.{rng.choice(_UNARY)}({sub(real)} * 1)"),
+            (1, lambda: f"np.{rng.choice(['int8', 'int32', 'uint8', 'int64'])}({sub('i')})"),
+            (1, lambda: f"(({self.condition(0)}) * {sub()})"),
         )
 
     def divisor(self, sub):
@@ -216,6 +222,7 @@ class ExpressionWriter:
         def number():
             return f"({sub()} * 1)" if self.profile.dtypes["other"] == "?" else sub()
 
+        flat = len(dimensions) == 2 and not window
         axis, keep = rng.randrange(len(dimensions)), rng.choice(["sum", "max", "min"])
         return self.choose(
             (30, lambda: f"({sub()} {rng.choice('++*')} {operand()})"),
@@ -238,6 +245,12 @@ class ExpressionWriter:
             (3, lambda: f"({number()} - {sub(real)}.{keep}(axis={axis}, keepdims=True))"),
             (1, lambda: f"np.cumsum({sub()}, axis={axis})"),
             (1, lambda: f"{sub()}.copy()"),
+            (1, lambda: f"np.{rng.choice(_UNARY)}({sub(real)} * 1)"),
+            (1, lambda: f"np.{rng.choice(_BINARY)}({sub(real)} * 1, {operand(real)})"),
+            (1, lambda: f"np.roll({sub()}, 1, axis={axis})"),
+            (2 * (not window), lambda: f"{sub()}[{':, ' * axis}::-1]"),
+            (2 * flat, lambda: f"{self.whole(dimensions[::-1], kind, depth - 1)}.T"),
+            (1 * (not window), lambda: f"({sub()} + {sub()}[{':, ' * axis}:1])"),
             (6 * (not window), lambda: self.contraction(dimensions, kind, depth - 1)),
         )
 
@@ -271,7 +284,7 @@ class ExpressionWriter:
             return outer
         axis = rng.randrange(2)
         wider = (*dimensions, inner) if axis else (inner, *dimensions)
-        method = rng.choice(["sum", "sum", "sum", "max", "min", "argmax", "argmin"])
+        method = rng.choice(["sum"] * 5 + ["max", "min", "argmax", "argmin", "prod", "any"])
         return f"{self.whole(wider, real, depth + 1)}.{method}(axis={axis})"
 
     def total(self, kind, depth):
@@ -283,7 +296,9 @@ class ExpressionWriter:
         if self.chance(0.1):
             return f"({self.mask(dimensions)}.{self.rng.choice(['any', 'all', 'sum'])}() * 1)"
         methods = (
-            ["sum"] * 5 + ["max", "min", "argmax"] + ["mean"] * (kind != "i" and self.profile.rough)
+            ["sum"] * 5
+            + ["max", "min", "argmax", "argmin"]
+            + ["mean", "var"] * (kind != "i" and self.profile.rough)
         )
         return f"{self.whole(dimensions, real, depth)}.{self.rng.choice(methods)}()"
 

@@ -12,7 +12,7 @@ from graphkit.passes.metered import MeteredRun
 from graphkit.passes.miscompile import certainly_needed
 from graphkit.testing.generator import is_exact
 
-WORK_LIMIT = 300_000
+WORK_LIMIT = 20_000_000
 
 
 class Audit(MeteredRun):

@@ -21,6 +21,7 @@ from differential.targets import Settings, guilty_pass, optimizations
 import graphkit as gk
 from graphkit.frontend.outside import Policy
 from graphkit.frontend.staging import stage_call
+from graphkit.ir.trees import leaves
 from graphkit.passes.compare import difference, observe
 from graphkit.passes.metered import StepLimitError
 
@@ -55,18 +56,20 @@ class Trial:
     calls: tuple
     settings: Settings
     dynamic: bool
+    through_jit: bool = False
+    """Call it as a user does, so that `jit` chooses what is static and what may overlap."""
 
     @classmethod
     def draw(cls, seed, backend):
         rng = random.Random(f"trial {seed}")
         source, profile = random_function(seed)
-        dynamic, sizes = rng.random() < 0.5, draw_sizes(rng)
+        dynamic, sizes = rng.random() < 0.5, draw_sizes(rng, source)
         calls = [
-            Call(draw_sizes(rng) if dynamic else sizes, 3 * seed + k) for k in range(2 + dynamic)
+            Call(draw_sizes(rng, source) if dynamic else sizes, 3 * seed + k)
+            for k in range(2 + dynamic)
         ]
-        return cls(
-            source, profile, tuple(calls), Settings.draw(rng, backend, profile.rough), dynamic
-        )
+        settings = Settings.draw(rng, backend, profile.rough)
+        return cls(source, profile, tuple(calls), settings, dynamic, rng.random() < 0.05)
 
     @functools.cached_property
     def function(self):
@@ -83,6 +86,9 @@ class Trial:
         policy = EverySizeDynamic() if self.dynamic else Policy()
         return stage_call(self.function, args, {}, policy).program
 
+    def _jitted(self):
+        return gk.jit(self.function, **self.settings.options())
+
     def run(self, tally=None):
         """The first failure, or None. What else happens is counted in `tally`."""
         tally = Counter() if tally is None else tally
@@ -92,9 +98,12 @@ class Trial:
             gk.verify(program)
             kernel = gk.compile(program, **self.settings.options())
             tally.update(optimizations(program, kernel))
+            kernel = _Remembering(self._jitted() if self.through_jit else kernel)
             for call in self.calls:
                 if failure := self._compare(program, kernel, call, tally):
                     return failure
+            if kernel.overwrote_a_result():
+                return Failure("a later call changed an earlier result", "", call)
         except gk.UnsupportedError as error:
             tally[f"refused: {re.sub(r'[a-z]+[0-9]+|[0-9]+', '_', error.args[0])[:70]}"] += 1
         except Exception as error:
@@ -116,13 +125,18 @@ class Trial:
         tally["calls that raise"] += expected.error is not None
         # The interpreter is slow, so it gets one small call, and those that need explaining.
         agree = not self._strict_difference(expected, actual, self.settings.exact)
-        if agree and call is min(self.calls) and math.prod(call.sizes) <= 36:
+        if (
+            agree
+            and call is min(self.calls)
+            and not self.through_jit
+            and math.prod(call.sizes) <= 36
+        ):
             tally["calls interpreted"] += 1
             interpreted = observe(functools.partial(gk.interpret, program), args)
             agree = not self._strict_difference(expected, interpreted, True)
         if agree:
             return None
-        audit = Audit(program, args)
+        audit = Audit(self.stage(args) if self.through_jit else program, args)
         if isinstance(audit.outcome.error, StepLimitError):
             return None
         if problem := self._strict_difference(expected, audit.outcome, True):
@@ -180,6 +194,7 @@ class Trial:
             best = trial if found and found.kind == failure.kind else best
             return best is trial
 
+        attempt(through_jit=False)
         if attempt(calls=(failure.call,)):
             attempt(calls=(failure.call._replace(layouts=False),))
             for sizes in (3, 2), (4, 3), (5, 4):
@@ -210,10 +225,28 @@ class Trial:
             lines.append(f"{name} = {' '.join(repr(value).split())[:300]}{note}")
         if self.profile.overlap:
             lines.append(f"# {' and '.join(self.profile.overlap)} overlap if both are passed")
-        lines += [f"# {self.settings}, dynamic={self.dynamic}", failure.detail]
+        lines += [
+            f"# {self.settings}, dynamic={self.dynamic}, jit={self.through_jit}",
+            failure.detail,
+        ]
         if failure.kind.startswith(self.settings.backend):
             lines.append(guilty_pass(self.stage(args), args, self.settings))
         return "\n".join(lines)
+
+
+class _Remembering:
+    """Keeps each array that a kernel returns, and what it held then."""
+
+    def __init__(self, kernel):
+        self.kernel, self.returned = kernel, []
+
+    def __call__(self, *args):
+        result = self.kernel(*args)
+        self.returned += [(x, x.tobytes()) for x in leaves(result) if isinstance(x, np.ndarray)]
+        return result
+
+    def overwrote_a_result(self):
+        return any(array.tobytes() != contents for array, contents in self.returned)
 
 
 class _OutOfTime(BaseException):

@@ -4,6 +4,7 @@ Shapes are in terms of `n` and `m`, so that one function runs on many sets of ar
 """
 
 import random
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +55,9 @@ class Profile:
     def draw(cls, rng):
         plain = rng.random() < 0.5
         real = "f8" if plain else rng.choice(["f8", "f4", "f4"])
-        whole = "i8" if plain else rng.choice(["i8", "i8", "i4", "i4", "i2", "i1", "u1", "u4"])
+        whole = (
+            "i8" if plain else rng.choice(["i8", "i8", "i4", "i4", "i2", "i1", "u1", "u4", "u8"])
+        )
         other = (
             "f8" if plain else rng.choice(["f8", "f4", "f4", "i8", "i4", "u1", "?", "f2", "c16"])
         )
@@ -72,7 +75,10 @@ class Profile:
         return "f" if role == "scalar" else "i"
 
 
-def draw_sizes(rng):
+def draw_sizes(rng, source):
+    """Mostly tiny. Cheap functions also get sizes that fill vector lanes and blocks."""
+    if not re.search(r"^ {8,}(for|while) |\bS\b|\(n, n|@", source, re.M) and rng.random() < 0.08:
+        return rng.choice([(70, 41), (37, 130), (1100, 3), (2, 300)])
     odd = (0, 1, 1, 17, 33)
     n, m = (rng.choice(odd if rng.random() < 0.07 else SIZES) for _ in range(2))
     return n, n if rng.random() < 0.15 else min(m, 17)
@@ -111,12 +117,16 @@ def make_arguments(profile, names, sizes, seed, layouts=True):
 def _contents(profile, role, shape, limit, rng):
     dtype, count = np.dtype(profile.dtypes[role]), int(np.prod(shape))
     if role == "position":
+        limit = min(limit, np.iinfo(dtype).max)
         low = -limit if rng.random() < 0.3 else 0
         items = rng.choices(range(low, max(limit, 1)), k=count)
     elif dtype.kind in "biu":
         pool = [0, 1] if dtype.kind == "b" else range(0 if dtype.kind == "u" else -4, 8)
         if dtype.kind != "b" and dtype.itemsize <= 2 and rng.random() < 0.4:
             pool = [*pool, 100, 127, 90]  # So that they wrap.
+        elif dtype.kind != "b" and profile.special:
+            limits = np.iinfo(dtype)
+            pool = [*pool, limits.min, limits.max, limits.max // 2 + 1]
         items = rng.choices(pool, k=count)
     elif profile.rough:
         items = [rng.uniform(-4, 4) for _ in range(count)]

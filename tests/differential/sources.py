@@ -6,6 +6,7 @@ import random
 import re
 
 from differential.expressions import Counter, ExpressionWriter, Variable
+from differential.idioms import IdiomWriter
 from differential.inputs import PARAMETERS, Profile
 
 MAX_LOOP_DEPTH = 3
@@ -32,7 +33,7 @@ def with_signature(lines):
     return f"def f({', '.join(names)}):\n" + "".join(f"    {x}\n" for x in (*prologue, *lines))
 
 
-class FunctionWriter(ExpressionWriter):
+class FunctionWriter(ExpressionWriter, IdiomWriter):
     def __init__(self, rng, profile):
         super().__init__(rng, profile)
         self.lines, self.indent = [], 0
@@ -54,8 +55,11 @@ class FunctionWriter(ExpressionWriter):
     def line(self, text):
         self.lines.append("    " * self.indent + text)
 
+    def fresh(self, stem):
+        return f"{stem}{next(self.numbers)}"
+
     def define(self, stem, value, kind, dimensions=(), writable=True):
-        name = f"{stem}{next(self.numbers)}"
+        name = self.fresh(stem)
         self.line(f"{name} = {value}")
         self.variables.append(Variable(name, kind, dimensions, writable))
         return name
@@ -97,6 +101,7 @@ class FunctionWriter(ExpressionWriter):
             (1, self.scatter),
             (1, self.store),
             (1, self.rounded_array),
+            (1.5, self.reshaped),
             (1 * (self.indent < 2), lambda: self.branch(self.array_statement)),
         )
 
@@ -107,11 +112,21 @@ class FunctionWriter(ExpressionWriter):
             value += " * 0.5"
         self.define("w", value, kind, dimensions)
 
+    def reshaped(self):
+        """Whether these are views, and what a write to them changes, depends on memory order."""
+        array = self.array(test=lambda x: x.writable)
+        form = self.rng.choice(["{}.ravel()", "{}.reshape(-1)", "{}.T.ravel()", "{}.T.reshape(-1)"])
+        name = self.fresh("w")
+        self.line(f"{name} = {form.format(array.name)}")
+        self.line(f"{name}[::2] = {self.leaf(array.kind)}")
+
     def allocate(self, dimensions=None):
         dimensions, kind = dimensions or self.shape(), self.kind()
         dtype = self.profile.dtypes["float" if kind == "f" else "int"]
         shape = f"({', '.join(dimensions)},)"
         maker = self.rng.choice(["zeros", "zeros", "ones"])
+        if self.chance(0.25) and (like := self.view(dimensions, kind)):
+            return self.define("w", f"np.{maker}_like({like[0]})", like[1].kind, dimensions)
         return self.define("w", f"np.{maker}({shape}, np.dtype('{dtype}'))", kind, dimensions)
 
     def new_view(self):
@@ -174,8 +189,7 @@ class FunctionWriter(ExpressionWriter):
             (1.5, self.while_loop),
             (1.5, self.for_each),
             (1 * (not self.loops), self.time_steps),
-            (1, self.search),
-            (0.7, self.compaction),
+            (10 if not self.loops else 3 * (self.loops == 1), self.idiom),
         )
 
     def accumulator(self):
@@ -189,8 +203,8 @@ class FunctionWriter(ExpressionWriter):
             return self.array().dimensions[-1]
         return self.rng.choice("mmmn" if "n" in running and "m" not in running else "nnnm")
 
-    def range(self):
-        d, i = self.dimension(), f"i{next(self.numbers)}"
+    def range(self, dimension=None):
+        d, i = dimension or self.dimension(), self.fresh("i")
         forms = [(f"{d}", 0, 0)] * 12 + [(f"1, {d}", 1, 0), (f"1, {d} - 1", 1, 1)] * 2
         forms += [(f"{d} - 1", 0, 1), (f"2, {d} - 2", 2, 2), (f"{d} - 2, -1, -1", 0, 1)]
         forms += [(f"{d} - 1, 0, -1", 1, 0), (f"0, {d}, 2", 0, 0), (f"1, {d}, 3", 1, 0)]
@@ -226,7 +240,7 @@ class FunctionWriter(ExpressionWriter):
 
     def for_each(self):
         array = self.find("f", lambda x: x.dimensions and x.kind != "b")
-        i, item = f"i{next(self.numbers)}", f"e{next(self.numbers)}"
+        i, item = self.fresh("i"), self.fresh("e")
         counter = Counter(i, array.dimensions[0])
         header, counter = self.rng.choice(
             [
@@ -244,7 +258,7 @@ class FunctionWriter(ExpressionWriter):
             self.loop_body()
 
     def while_loop(self):
-        d, i = self.dimension(), f"i{next(self.numbers)}"
+        d, i = self.dimension(), self.fresh("i")
         self.line(f"{i} = -1")
         test = f"{i} + 1 < {d}" + (f" and {self.condition(0)}" if self.chance(0.4) else "")
         with self.block(f"while {test}", Counter(i, d), loop=True):
@@ -258,27 +272,6 @@ class FunctionWriter(ExpressionWriter):
                 self.loop() if self.chance(0.4) else self.array_statement()
             if self.chance(0.4):
                 self.rebind()
-
-    def search(self):
-        best = self.define("s", self.rng.choice(["np.inf", "-np.inf", "a[0]", "0.0"]), "f")
-        where = self.define("s", "-1", "i")
-        header, counter = self.range()
-        with self.block(header, counter, loop=True):
-            value = self.define("u", self.scalar("f", 1), "f")
-            with self.block(f"if {value} {self.rng.choice(['<', '>', '<=', '>='])} {best}"):
-                self.line(f"{best} = {value}")
-                self.line(f"{where} = {counter.name}")
-                if self.chance(0.15):
-                    self.line("break")
-
-    def compaction(self):
-        count = self.define("s", "0", "i", writable=False)
-        header, counter = self.range()
-        out = self.allocate((counter.dimension,))
-        kind = self.variables[-1].kind
-        with self.block(header, counter, loop=True), self.block(f"if {self.condition()}"):
-            self.line(f"{out}[{count}] = {self.scalar(kind, 1)}")
-            self.line(f"{count} += 1")
 
     # ---- Statements in loops ----
 
@@ -375,4 +368,7 @@ class FunctionWriter(ExpressionWriter):
         name = self.rng.choice("zZ")
         target = self.element(Variable(name, "f", PARAMETERS[name][1]))
         value = f"np.float64({self.scalar('f', 1)})"
-        self.line(f"{target} = {self.rounded(value, self.rng.choice(['np', 'math']))}")
+        if self.chance(0.4):  # These raise outside their domains.
+            function = self.rng.choice(["math.sqrt({})", "math.log({} + 3)", "math.exp({} * 99)"])
+            return self.line(f"{target} = {function.format(value)}")
+        return self.line(f"{target} = {self.rounded(value, self.rng.choice(['np', 'math']))}")

@@ -16,7 +16,7 @@ class Settings(NamedTuple):
     backend: str
     """One of "numpy", "c", or "orders" for the NumPy back end after random passes."""
     exact: bool
-    tile_size: int
+    tile_size: int | None
     threads: int
     variant: int
 
@@ -26,7 +26,7 @@ class Settings(NamedTuple):
         return cls(
             backend,
             exact,
-            rng.choice([1, 2, 3, 4, 8, 16]),
+            rng.choice([1, 2, 3, 4, 8, 16, 64, None]),
             rng.choice([1, 2, 3]),
             rng.randrange(10**6),
         )
