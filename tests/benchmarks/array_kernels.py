@@ -15,7 +15,7 @@ def kernel(make_args):
 
 
 @kernel(lambda r: (r.standard_normal((2000, 1000)),))
-def softmax(x):
+def row_softmax(x):
     e = np.exp(x - x.max(axis=1, keepdims=True))
     return e / e.sum(axis=1, keepdims=True)
 
@@ -92,7 +92,7 @@ def monte_carlo(x, y):
 
 
 @kernel(lambda r: (r.random((1000, 1000)) < 0.3, 5))
-def life(alive, steps):
+def life_by_rolls(alive, steps):
     for _ in range(steps):
         cells = alive.astype(np.int8)
         rows = cells + np.roll(cells, 1, 0) + np.roll(cells, -1, 0)
