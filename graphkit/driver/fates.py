@@ -1,8 +1,8 @@
 """What became of each source line.
 
 Statements keep their source lines through the passes, so a line's fate is read from the statements
-that it has in the last program, against those that it had in the first. It takes no help from the
-passes, and so holds for users' passes too.
+that it has in the last program, against those that it had in the first. So it tells what runs,
+whatever a pass may have claimed, and it holds for users' passes too.
 """
 
 from __future__ import annotations
@@ -13,9 +13,12 @@ from typing import NamedTuple
 
 from graphkit import ops
 from graphkit.ir import Block, Location, Program, Sym
-from graphkit.passes import Report
+from graphkit.ops.fused import Fused
+from graphkit.passes import Report, Step
+from graphkit.transformers import Vectorize
 
 _BOOKKEEPING = (ops.Const, ops.Project, ops.MakeTuple, ops.Undefined, ops.Dim, ops.ShapeCast)
+_ELEMENT = (ops.Load, ops.Store)
 
 
 class Placed(NamedTuple):
@@ -25,38 +28,69 @@ class Placed(NamedTuple):
     """The sealed op that holds it, by kind and number, such as "fused 1"."""
 
     @property
+    def is_loop(self) -> bool:
+        return any(map(self.sym.op.repeats, self.sym.op.blocks))
+
+    @property
     def is_bulk(self) -> bool:
         """Whether it goes over the elements of an array."""
         op = self.sym.op
-        if op.blocks or isinstance(op, ops.Load | ops.Store | ops.View):
+        if op.blocks or isinstance(op, (*_ELEMENT, ops.View)):
             return False
         return any(x.type.mutable for x in (self.sym, *op.inputs))
 
 
 class Fates:
-    """`lines` has the tags of each line that has code, and `removed_by` the pass that took it."""
+    """`lines` has the tags of each line that has code, and `removed_by` the pass that took it.
+
+    `regions` has the sealed ops by tag, and `guarded` the lines that also keep a slow form.
+    """
 
     def __init__(self, report: Report) -> None:
-        self._branches = {x.location for x, op in report.original.walk() if isinstance(op, ops.If)}
+        statements = [Placed(sym, (), "") for sym, _ in report.original.walk()]
+        self._source = {x.sym.location for x in statements}
+        branches = [x.sym for x in statements if isinstance(x.sym.op, ops.If)]
+        self._branch_ids = {sym.id for sym in branches}
+        self._branch_lines = {sym.location for sym in branches}
+        self._branch_lines -= {x.sym.location for x in statements if x.is_loop}
         self.regions: dict[str, Sym] = {}
         self.lines: dict[Location, list[str]] = {}
         self.removed_by: dict[Location, str] = {}
         first, last = self._by_line(report.original), self._by_line(report.program, self.regions)
+        vectorized = {x for step in report.steps for x in self._vectorized(step)}
+        loops = {line for line, placed in last.items() if any(x.is_loop for x in placed)}
         for line, placed in last.items():
-            self.lines[line] = _tags(first.get(line, []), placed)
+            self.lines[line] = _tags(first.get(line, []), placed, line in vectorized, loops)
         missing = first.keys() - last.keys()
+        self.lines |= {line: ["vectorized"] for line in missing & vectorized}
+        missing -= vectorized
         for step in reversed(report.steps):
-            taken = missing & self._by_line(step.before).keys() if missing else set()
-            missing -= taken
-            # What a pass took as it rewrote the loop around it went into that loop's new code.
-            rewritten = {remark.location for remark in step.remarks}
-            for line in taken:
-                around = [x.location for x in first[line][0].loops if x.location in rewritten]
-                around += [line] * (line in rewritten)
-                if around and any(x.is_bulk for p in self._by_line(step.after).values() for x in p):
-                    self.lines[line] = ["vectorized"]
-                else:
-                    self.lines[line], self.removed_by[line] = ["removed"], step.name
+            for line in missing & self._by_line(step.before).keys() if missing else ():
+                missing.remove(line)
+                self.lines[line] = _absence(first[line], last)
+                if self.lines[line] in (["removed"], ["no loop"]):
+                    self.removed_by[line] = step.name
+        guards = (sym.location for sym, _ in report.program.walk() if self._is_guard(sym))
+        self.guarded = {line for line in guards if line in self.lines}
+
+    def _vectorized(self, step: Step) -> Iterator[Location]:
+        """The lines of the loop nests that a step replaced by statements on whole arrays."""
+        if isinstance(step.source, Vectorize):
+            kept = {x.sym.id for placed in self._by_line(step.after).values() for x in placed}
+            for line, placed in self._by_line(step.before).items():
+                loops = (loop for x in placed for loop in (*x.loops, *[x.sym] * x.is_loop))
+                if any(loop.id not in kept for loop in loops):
+                    yield line
+
+    def _is_guard(self, sym: Sym) -> bool:
+        """Whether a pass added this branch, to keep a slow form in case the fast one is wrong."""
+        op = sym.op
+        if not isinstance(op, ops.If) or sym.id in self._branch_ids:
+            return False
+        return sym.location not in self._branch_lines and any(
+            isinstance(x, ops.Loop) or (x.sealed and not isinstance(x, Fused))
+            for _, x in op.otherwise.walk()
+        )
 
     def _by_line(
         self, program: Program, regions: dict[str, Sym] | None = None
@@ -71,8 +105,8 @@ class Fates:
                     inner = f"{kind} {numbers[kind]}"
                     if regions is not None:
                         regions[inner] = sym
-                elif isinstance(op, ops.If) and sym.location not in self._branches:
-                    blocks = blocks[:1]  # A pass's guard: the other way is seldom taken.
+                elif self._is_guard(sym):
+                    blocks = blocks[:1]
                 elif not isinstance(op, _BOOKKEEPING):
                     yield Placed(sym, loops, region)
                 for body in blocks:
@@ -80,35 +114,39 @@ class Fates:
 
         lines = defaultdict(list)
         for placed in visit(program.body, (), ""):
-            if placed.sym.location is not None:
+            if placed.sym.location is not None and placed.sym.location in self._source:
                 lines[placed.sym.location].append(placed)
         return dict(lines)
 
 
-def _tags(before: list[Placed], after: list[Placed]) -> list[str]:
-    def depth(statements: list[Placed]) -> int:
-        return max((len(x.loops) + _is_loop(x) for x in statements), default=0)
+def _tags(
+    before: list[Placed], after: list[Placed], is_vectorized: bool, loops: set[Location]
+) -> list[str]:
+    def around(statements: list[Placed]) -> set[Location | None]:
+        return {loop.location for x in statements for loop in x.loops}
 
     regions = list(dict.fromkeys(x.region for x in after if x.region))
-    outside = [x for x in after if not x.region]
-    bulk = any(x.is_bulk for x in after)
-    if any(map(_is_loop, outside)):
-        return ["serial", *regions]
-    if regions and any(map(_is_loop, after)):
-        return regions
-    was_scalar = depth(before) and not any(x.is_bulk for x in before)
-    if bulk and (any(map(_is_loop, before)) or was_scalar):
-        return ["vectorized", *regions]
-    if regions:
-        return regions
-    if any(map(_is_loop, before)):
-        return ["no loop"]
-    if depth(after) < depth(before):
-        return ["array" if bulk else "scalar", "hoisted"]
-    if bulk or all(isinstance(x.sym.op, ops.View) for x in after):
+    if any(x.is_loop and not x.region for x in after):
+        return ["serial"]
+    if any(x.is_loop for x in before) and not any(x.is_loop for x in after):
+        return ["vectorized" if is_vectorized else "no loop"]
+    if regions:  # A helper may be inlined into a slow loop as well.
+        is_slow = any(x.loops and not x.region and isinstance(x.sym.op, _ELEMENT) for x in after)
+        return regions + ["serial"] * (is_slow and not is_vectorized)
+    if is_vectorized:
+        return ["vectorized"]
+    if loops & (around(before) - around(after)):
+        return ["hoisted"]
+    if any(x.is_bulk for x in after) or all(isinstance(x.sym.op, ops.View) for x in after):
         return ["array"]
-    return ["serial" if depth(after) else "scalar"]
+    return ["serial" if around(after) else "scalar"]
 
 
-def _is_loop(placed: Placed) -> bool:
-    return any(map(placed.sym.op.repeats, placed.sym.op.blocks))
+def _absence(before: list[Placed], last: dict[Location, list[Placed]]) -> list[str]:
+    """The tags of a line with no statements left. A loop may have left its body behind."""
+    bodies = [block for x in before if x.is_loop for block in x.sym.op.blocks]
+    lines = {sym.location for block in bodies for sym, _ in block.walk() if sym.location}
+    left = [x for line in lines for x in last.get(line, ())]
+    if not left:
+        return ["removed"]
+    return sorted({x.region for x in left if x.region and x.loops}) or ["no loop"]

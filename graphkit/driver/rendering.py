@@ -21,7 +21,7 @@ from graphkit.driver.kernel import Kernel
 from graphkit.frontend.source import shipped
 from graphkit.ir import Location, Sym
 from graphkit.ops.fused import Fused
-from graphkit.passes import Remark, rendering
+from graphkit.passes import Remark, Report, rendering
 from graphkit.passes.document import counted, duration, visible
 from graphkit.passes.rendering import columns, fill, indented, plain, section
 from graphkit.transformers.fusion import Fuse
@@ -42,17 +42,8 @@ _Notes = dict[Location, list[str]]
 
 def render(kernel: Kernel, *, diff: bool, code: bool, full: bool) -> RenderableType:
     report, fates = kernel.report, Fates(kernel.report)
-    notes: _Notes = defaultdict(list)
-    shown: set[Remark] = set()
-    for step in report.steps:
-        for remark in step.remarks:
-            if (line := remark.location) is not None and _lines_of(line.file):
-                shown.add(remark)
-                is_fused = any(tag.startswith("fused") for tag in fates.lines.get(line, ()))
-                if not (is_fused and isinstance(step.source, Fuse)):  # The tag says it.
-                    notes[line].append(remark.message)
-    for line, name in fates.removed_by.items():
-        notes[line].append(f"removed by {name}")
+    fused = {tag: sym for tag, sym in fates.regions.items() if isinstance(sym.op, Fused)}
+    notes, shown = _notes(report, fates, fused.values())
     inputs = ", ".join(f"{sym.name}: {sym.type}" for sym in report.original.inputs)
     built = plain(f"Generating the code took {duration(kernel.build_seconds)}.", "dim")
     parts: list[RenderableType] = [
@@ -61,7 +52,7 @@ def render(kernel: Kernel, *, diff: bool, code: bool, full: bool) -> RenderableT
         section("Passes", rendering.summary(report.steps, full), built),
         *rendering.details(report.steps, diff=diff, full=full, shown=shown),
     ]
-    if fused := {tag: sym for tag, sym in fates.regions.items() if isinstance(sym.op, Fused)}:
+    if fused:
         parts.append(section("Fused kernels", _kernels(fused, full)))
     if kernel.memory is not None:
         parts.append(section("Memory", rendering.result(kernel.memory, full)))
@@ -69,6 +60,24 @@ def render(kernel: Kernel, *, diff: bool, code: bool, full: bool) -> RenderableT
         source = _highlighted(kernel.source) if kernel.source else [plain("none", "dim")]
         parts.append(section("Generated code", *map(_code_line, source)))
     return rendering.spaced(parts)
+
+
+def _notes(report: Report, fates: Fates, fused: Iterable[Sym]) -> tuple[_Notes, set[Remark]]:
+    """What to say under each source line, and the remarks that this takes care of."""
+    notes: _Notes = defaultdict(list)
+    shown = set()
+    in_kernels = {sym.location for kernel in fused for sym, _ in kernel.op.blocks[0]}
+    for step in report.steps:
+        for remark in step.remarks:
+            if (line := remark.location) is not None and line.line <= len(_lines_of(line.file)):
+                shown.add(remark)
+                if not (isinstance(step.source, Fuse) and line in in_kernels):  # They have a table.
+                    notes[line].append(remark.message)
+    for line, name in fates.removed_by.items():
+        notes[line].append(f"removed by {name}")
+    for line in fates.guarded:
+        notes[line].append("the original code runs if a check on entry fails")
+    return notes, shown
 
 
 def _listings(name: str, fates: Fates, notes: _Notes, full: bool) -> Iterator[RenderableType]:
@@ -134,7 +143,7 @@ def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) ->
         below = [indented(said, _indent(code[at]))] if said.row_count else []
         return [
             plain(span[at], "dim"),
-            Text(", ").join(shown),
+            Text("\n").join(shown),
             Group(_code_line(code[at]), *below),
         ]
 
@@ -144,7 +153,7 @@ def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) ->
         or "serial" in fates.lines.get(place, ())
         for at, place in enumerate(places)
     ]  # fmt: skip
-    number, fate = Column(justify="right", no_wrap=True), Column(max_width=20)
+    number, fate = Column(justify="right", no_wrap=True), Column(no_wrap=True, max_width=16)
     table = Table.grid(number, fate, Column(), padding=(0, 2))
     return fill(table, row, keep, None if full else rendering.MAX_LINES, "line")
 
