@@ -14,7 +14,7 @@ PAGE = Path(__file__).with_name("op-reference.md")
 INTRODUCTION = """\
 # Op reference
 
-Every op in `graphkit.ops`, from its declaration. `python docs/op_reference.py` writes this page.
+Each op that `graphkit.ops` exports, as declared. `python docs/op_reference.py` writes this page.
 
 Fields are in the order that the constructor, `match` and the [text format](ir.md#text) use. `%x` is
 an operand, `%x...` any number of operands, `%x?` an optional one, `{x}` a block, and `~x` a mix of

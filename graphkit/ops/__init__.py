@@ -23,7 +23,9 @@ from graphkit.ops.fused import Fused, SumOfProducts
 from graphkit.ops.indexing import (
     Assign, ElementAccess, Gather, Load, Scatter, ScatterAt, Store, Subscript, assign, load, store,
 )
-from graphkit.ops.lanes import Contract, Disjoint, MathEach, ScatterEach, Strided, Writeable
+from graphkit.ops.lanes import (
+    Contract, Disjoint, FromParts, MathEach, ScatterEach, Strided, Writeable,
+)
 from graphkit.ops.outside import Draw, Format, Opaque, Print, draw
 from graphkit.ops.products import Dot, MatMul, dot, matmul
 from graphkit.ops.reductions import (
@@ -58,12 +60,12 @@ __all__ = [
     "Contract", "Copy", "Copysign", "Cos", "Cosh", "Creation", "Deg2rad", "Degrees", "Dim",
     "Disjoint", "Div", "Division", "Dot", "Draw", "ElementAccess", "Elementwise", "Empty", "Equal",
     "Exp", "Exp2", "Expm1", "ExtractSlice", "Extremum", "Fabs", "FloatPower", "Floor", "FloorDiv",
-    "Fmax", "Fmin", "Fmod", "For", "Format", "FromItems", "Full", "Fused", "Gather", "Gcd",
-    "Greater", "GreaterEqual", "Heaviside", "Hypot", "If", "InsertSlice", "Invert", "Invocation",
-    "IsFinite", "IsInf", "IsNan", "Lcm", "Ldexp", "LeftShift", "Less", "LessEqual", "Load", "Log",
-    "Log1p", "Log2", "Log10", "Logaddexp", "Logaddexp2", "LogicalAnd", "LogicalNot", "LogicalOr",
-    "LogicalXor", "Loop", "MakeComplex", "MakeTuple", "MatMul", "MathCall", "MathEach", "Max",
-    "Maximum", "Mean", "Min", "Minimum", "Mod", "Mul", "MulN", "Neg", "Nextafter", "Not",
+    "Fmax", "Fmin", "Fmod", "For", "Format", "FromItems", "FromParts", "Full", "Fused", "Gather",
+    "Gcd", "Greater", "GreaterEqual", "Heaviside", "Hypot", "If", "InsertSlice", "Invert",
+    "Invocation", "IsFinite", "IsInf", "IsNan", "Lcm", "Ldexp", "LeftShift", "Less", "LessEqual",
+    "Load", "Log", "Log1p", "Log2", "Log10", "Logaddexp", "Logaddexp2", "LogicalAnd", "LogicalNot",
+    "LogicalOr", "LogicalXor", "Loop", "MakeComplex", "MakeTuple", "MatMul", "MathCall", "MathEach",
+    "Max", "Maximum", "Mean", "Min", "Minimum", "Mod", "Mul", "MulN", "Neg", "Nextafter", "Not",
     "NotEqual", "Opaque", "Part", "Pos", "Pow", "Print", "Prod", "Project", "Rad2deg", "Radians",
     "Raise", "Ravel", "Reciprocal", "Reduction", "Reshape", "RightShift", "Rint", "Round",
     "ScalarMax", "ScalarMin", "Scan", "Scatter", "ScatterAt", "ScatterEach", "ShapeCast", "Shift",

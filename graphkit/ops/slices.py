@@ -200,7 +200,7 @@ class Subview(Slice, View):
             return emit(self._within(inner))
         if self.may_fail() or self.infer() is not self.array.type:
             return None
-        return self.array if all(stride == 1 for stride in self.strides) else None
+        return self.array if set(self.strides) <= {1} and not any(self.offsets) else None
 
 
 class ExtractSlice(Slice):

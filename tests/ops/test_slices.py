@@ -302,3 +302,27 @@ def test_windows_fuse_with_the_arithmetic_on_them():
     assert [kinds(kernel.program).count(kind) for kind in ("Fused", "Copy")] == [1, 1]
     expected = np.concatenate([a[3:400_003] * 2 + a[1:400_001], a[400_000:]])
     np.testing.assert_array_equal(kernel(a, 3), expected)
+
+
+class Forget(gk.Op):
+    """Its lowering is more static than it is."""
+
+    x: gk.Operand
+    result = gk.f64[None]
+
+    def lower(self):
+        return self.x.copy()
+
+
+@pytest.mark.parametrize("offset", [1, 3])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_window_that_turns_out_not_to_fit_fails_when_it_runs(offset, size):
+    forgetful = (lambda a: gk.convert(a, gk.f64[None])), (lambda a: gk.emit(Forget(a)))
+    for forget, transformer in zip(forgetful, (Simplify(),)):
+        program = gk.trace(lambda a: ops.subview(forget(a), (offset,), (size,)), gk.f64[3])
+        program = transformer.run(program)
+        if offset + size <= 3:
+            assert gk.interpret(program, np.arange(3.0)).tolist() == [1]
+            continue
+        with pytest.raises(gk.ConstraintError):
+            gk.interpret(program, np.arange(3.0))
