@@ -7,6 +7,7 @@ from graphkit.transformers.copy_elision import CopyElision
 from graphkit.transformers.dead_code import DeadCode
 from graphkit.transformers.fusion import Fuse
 from graphkit.transformers.lowering import Lower
+from graphkit.transformers.masks import SelectMasked
 from graphkit.transformers.powers import ExpandPowers
 from graphkit.transformers.simplify import Simplify
 from graphkit.transformers.unrolling import Unroll
@@ -21,6 +22,7 @@ __all__ = [
     "Fuse",
     "LoopInvariantCodeMotion",
     "Lower",
+    "SelectMasked",
     "Simplify",
     "Unroll",
     "Vectorize",

@@ -103,7 +103,7 @@ class Pattern:
         constants: Iterable[str] = (),
         single_use: bool = False,
     ) -> None:
-        self.variables = tuple(inspect.signature(expression).parameters)
+        self.variables = _required(expression)
         with Builder() as builder:
             builder.sketch = _Term
             tree = _op_of(expression(*(_Term(INPUT, name) for name in self.variables)))
@@ -122,8 +122,7 @@ class Pattern:
 
     def bind(self, function: Callable[..., Any]) -> Callable[[Match], Any]:
         """A function of some variables, by name, and of `root`, as a function of a match."""
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.default is p.empty]
+        names = _required(function)
         self._require_variables(names, getattr(function, "__name__", "a function"))
         if not names:
             return lambda match: function()
@@ -194,6 +193,15 @@ class Pattern:
 
     def __repr__(self) -> str:
         return f"Pattern({self.op})"
+
+
+def _required(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of the parameters that have no default."""
+    if inspect.isfunction(function):  # Much faster than `signature`, on the way to a first call.
+        code = function.__code__
+        return code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.default is p.empty)
 
 
 def _op_of(term: Any) -> Op | None:
@@ -356,6 +364,6 @@ def _could_match(wanted: Op, op: Op) -> bool:
         if (tree := _op_of(term)) is not None:
             if not any(isinstance(sym.op, type(tree)) for sym in op.inputs):
                 return False
-        elif type(term) in (int, float) and term == term and term not in constants:
+        elif isinstance(term, int | float) and term == term and term not in constants:
             return False
     return True
