@@ -91,6 +91,8 @@ class AccessPatterns:
         """The accesses in each loop, at any depth."""
         self.loops: dict[Sym, tuple[Sym, ...]] = {}
         """For each loop, the loops around it and itself."""
+        self.facts: dict[Sym, tuple[Affine, ...]] = {}
+        """For each loop, what is at least 0 when it starts."""
         self.iterators: dict[Sym, Sym] = {}
         """The `For` of each iterator."""
         self.levels: dict[Sym, int] = {}
@@ -169,6 +171,7 @@ class AccessPatternAnalyzer(Traversal):
             if owner.op.repeats(block):
                 self.loops = self.found.loops[owner] = (*self.loops, owner)
                 self.found.inside.setdefault(owner, [])
+                self.found.facts[owner] = self.facts
             self.found.levels.update(dict.fromkeys(block.inputs, len(self.loops)))
             if isinstance(owner.op, ops.For):
                 self.found.iterators[owner.op.iterator] = owner

@@ -40,9 +40,11 @@ class Recurrence:
 
     source: Sym
     result: Sym
-    kind: Literal["reduction", "scan", "previous", "last", "general"] = "general"
+    kind: Literal["reduction", "scan", "previous", "last", "winner", "general"] = "general"
     """A `reduction` accumulates, and a `scan` also uses the partial results. `previous` does not
-    depend on the source, and `last` is either the source or a value that does not."""
+    depend on the source, and `last` is either the source or a value that does not. A `winner`
+    is assigned just when its `leader` finds a new minimum or maximum, as a position is."""
+    leader: Recurrence | None = None
     ufunc: np.ufunc | None = None
     """The operator of a reduction or a scan."""
     terms: list[Sym] = field(default_factory=list)
@@ -51,6 +53,10 @@ class Recurrence:
     """The source and its later versions."""
     loops: list[Sym] = field(default_factory=list)
     """The inner loops that the chain goes through."""
+    assignments: list[tuple[int, int]] = field(default_factory=list)
+    """The ids of the branches, and the side of each, that give it a term in place of a version."""
+    tests: set[Sym] = field(default_factory=set)
+    """The comparisons that make it a minimum or a maximum."""
     observed: bool = True
     """Whether anything but the chain uses a version."""
 
@@ -67,26 +73,42 @@ class Recurrences:
             assert isinstance(loop.op, ops.Loop)
             pairs = zip(loop.op.carried, loop.op.blocks[0].results)
             self._known[loop] = [self.between(*pair, loop) for pair in pairs]
+            for recurrence in self._known[loop]:
+                self._find_winners(recurrence, loop)
         return self._known[loop]
 
+    def _find_winners(self, leader: Recurrence, loop: Sym) -> None:
+        strict = [test for test in leader.tests if isinstance(test.op, ops.Less | ops.Greater)]
+        if leader.kind != "scan" or len(leader.terms) != 1 or len(strict) != 1:
+            return
+        winners = [
+            x
+            for x in self._known[loop]
+            if x.kind == "last" and not x.observed and x.assignments == leader.assignments
+        ]
+        rest = self._influence(leader.source, loop) - leader.chain - leader.tests
+        if not rest.difference(*(x.chain for x in winners)):
+            leader.kind, leader.observed = "reduction", False
+            for winner in winners:
+                winner.kind, winner.leader = "winner", leader
+
     def between(self, source: Sym, result: Sym, end: Sym) -> Recurrence:
-        """How `result` follows from `source`, where `end` is the statement that takes the result."""
+        """How `result` follows from `source`. `end` is the statement that takes the result."""
         found, influenced = Recurrence(source, result, chain={source}), self._influence(source, end)
         if result not in influenced:
             found.kind, found.observed = "previous", bool(self._users[source])
             return found
         operators: set[np.ufunc | None] = set()
-        tests: set[Sym] = set()
         pending = [result]
         while pending:
             if (sym := pending.pop()) not in found.chain:
                 found.chain.add(sym)
-                earlier = _Link(found, influenced, operators, tests).follow(sym)
+                earlier = _Link(found, influenced, operators).follow(sym)
                 if earlier is None or not _same_kind(sym, source, end):
                     return found
                 pending += earlier
-        found.observed = bool(influenced - found.chain - tests)
-        if operators <= {None} and not found.loops:
+        found.observed = bool(influenced - found.chain - found.tests)
+        if operators <= {None}:
             found.kind = "last"
         elif len(operators) == 1 and None not in operators:
             found.kind, found.ufunc = "scan" if found.observed else "reduction", operators.pop()
@@ -161,7 +183,6 @@ class _Link:
     found: Recurrence
     influenced: set[Sym]
     operators: set[np.ufunc | None]
-    tests: set[Sym]
 
     def follow(self, sym: Sym) -> list[Sym] | None:
         op = sym.op
@@ -171,7 +192,10 @@ class _Link:
             return None
         made = op.source.op
         if isinstance(made, ops.If):
-            return self.branch(made.condition, [b.results[op.position] for b in made.blocks])
+            values = [block.results[op.position] for block in made.blocks]
+            sides = [side for side, value in enumerate(values) if value not in self.influenced]
+            self.found.assignments += [(op.source.id, side) for side in sides]
+            return self.branch(made.condition, values)
         if isinstance(made, ops.Loop) and self.influenced.isdisjoint(made.controls()):
             self.found.loops.append(op.source)
             self.found.chain.add(made.carried[op.position])
@@ -218,7 +242,7 @@ class _Link:
         if forgets or values[0].numeric.kind == "c" or {chosen, other} != {greater, smaller}:
             return None
         self.operators.add(np.maximum if chosen is greater else np.minimum)
-        self.tests.add(condition)
+        self.found.tests.add(condition)
         return [value for value in values if value in self.influenced]
 
 

@@ -57,7 +57,7 @@ class Strided(View):
     def evaluate(self, array: NDArray, starts: Any, steps: Any, shape: Any) -> NDArray:
         own = array.strides
         strides = [sum(map(operator.mul, row, own)) for row in steps]
-        if array.flags.c_contiguous:  # Several times faster, and NumPy checks the extent.
+        if array.size and array.flags.c_contiguous:  # It is faster, and NumPy checks the extent.
             offset = sum(map(operator.mul, starts, own))
             return np.ndarray(shape, array.dtype, array, offset, strides)
         for axis, (start, size) in enumerate(zip(starts, array.shape)):
@@ -65,7 +65,7 @@ class Strided(View):
             low, high = (start + sum(pick(n, 0) for n in reach) for pick in (min, max))
             if low < 0 or high >= size:
                 raise ValueError(f"the view reaches outside axis {axis}, of size {size}")
-        corner = array[(*(slice(start, None) for start in starts), ...)]
+        corner = array[tuple(slice(start, None) for start in starts) or ...]
         return np.lib.stride_tricks.as_strided(corner, shape, strides)
 
 
@@ -83,6 +83,8 @@ class Contract(Sized):
     def infer(self) -> Type:
         if self.a.dtype != self.b.dtype or self.a.ndim != self.b.ndim:
             raise VerificationError("the operands must have one dtype and rank")
+        if list(self.axes) != [axis for axis in range(self.a.ndim) if axis in self.axes]:
+            raise VerificationError(f"axes {self.axes} must be sorted, distinct and in range")
         shape = broadcast(sym.numeric.shape for sym in self.inputs)
         return Array(self.a.dtype, tuple(shape[axis] for axis in self.kept_axes))
 

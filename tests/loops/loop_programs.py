@@ -38,7 +38,16 @@ class Writer:
 
     def index(self):
         i, j = self.pick(*self.iterators, self.iterators[-1]), self.pick(*self.iterators)
-        rare = f"keys[{i}]", f"({i} + {j}) % 5", f"n - 1 - {i}", f"{i} - {j}", f"{i} + k", "-1", f"{i} // 2", "c % 5"
+        rare = (
+            f"keys[{i}]",
+            f"({i} + {j}) % 5",
+            f"n - 1 - {i}",
+            f"{i} - {j}",
+            f"{i} + k",
+            "-1",
+            f"{i} // 2",
+            "c % 5",
+        )
         return self.pick(i, i, i, i, i, i, f"{i} + 1", f"{i} - 1", "k", "2", self.pick(*rare))
 
     def element(self, vectors="ab", matrices="mw"):
@@ -51,7 +60,17 @@ class Writer:
 
     def integer(self):
         i = self.pick(*self.iterators)
-        return self.pick(i, "k", "1", "c", f"keys[{i}]", f"{i} * {i}", f"int(b[{i}])", f"7 // ({i} - k)", f"{i} % 3")
+        return self.pick(
+            i,
+            "k",
+            "1",
+            "c",
+            f"keys[{i}]",
+            f"{i} * {i}",
+            f"int(b[{i}])",
+            f"7 // ({i} - k)",
+            f"{i} % 3",
+        )
 
     def value(self, depth=2):
         if not depth or self.r.random() < 0.3:
@@ -68,12 +87,26 @@ class Writer:
             f"b[{self.iterators[-1]}:{self.iterators[-1]} + 2].max()",
         )
         choice = f"({x} if {self.test()} else {y})" if depth > 1 else x
-        return self.pick(f"({x} + {y})", f"({x} - {y})", f"{x} * {self.element('b', 'w')}", f"max({x}, {y})", f"min({x}, {y})", choice, self.pick(*rare))
+        return self.pick(
+            f"({x} + {y})",
+            f"({x} - {y})",
+            f"{x} * {self.element('b', 'w')}",
+            f"max({x}, {y})",
+            f"min({x}, {y})",
+            choice,
+            self.pick(*rare),
+        )
 
     def test(self):
         i, j = self.pick(*self.iterators), self.pick(*self.iterators, "k", "0", "4")
         simple = f"{self.element()} > {self.pick('0', '1', 's', self.element)}"
-        return self.pick(simple, simple, f"{i} {self.pick('<', '>', '!=', '==')} {j}", "alpha > 0", f"{i} > 0 and {simple}")
+        return self.pick(
+            simple,
+            simple,
+            f"{i} {self.pick('<', '>', '!=', '==')} {j}",
+            "alpha > 0",
+            f"{i} > 0 and {simple}",
+        )
 
     def statement(self, depth):
         target, x, s = self.element("a", "m"), self.value(), self.pick("s", "t")
@@ -90,11 +123,25 @@ class Writer:
         rare = (
             [f"if {self.test()}:", f"    {self.pick('break', 'continue')}"],
             [f"x = {x}", f"if x {self.pick('<', '>', '>=')} {s}:", f"    {s} = x", f"    c = {i}"],
-            [f"if {self.test()}:", f"    {target} = {x}", "else:", f"    {target} = {self.value()}"],
+            [
+                f"if {self.test()}:",
+                f"    {target} = {x}",
+                "else:",
+                f"    {target} = {self.value()}",
+            ],
             [f"small[{self.index()}] {self.pick('=', '+=')} {self.integer()} * 9"],
             [f"m[{self.index()}] {self.pick('=', '+=')} w[{self.index()}] * {x}"],
-            [f"q = keys[{i}]", "while q > 0:", f"    q -= {self.pick('1', '2')}", f"    {self.pick(s, target)} += b[q]"],
-            [f"row = w[{self.index()}] * 2", f"row[{self.index()}] += {x}", f"{target} = row.sum()"],
+            [
+                f"q = keys[{i}]",
+                "while q > 0:",
+                f"    q -= {self.pick('1', '2')}",
+                f"    {self.pick(s, target)} += b[q]",
+            ],
+            [
+                f"row = w[{self.index()}] * 2",
+                f"row[{self.index()}] += {x}",
+                f"{target} = row.sum()",
+            ],
             [f"assert {self.test()} or k"],
             [f"c += {self.integer()}"],
             [f"a[{i}] = a[{i} - 1] + {self.element('b', 'w')}"],
@@ -102,7 +149,9 @@ class Writer:
         )
         common = f"{target} = {x}", f"{target} {self.pick('+=', '-=')} {x}", f"{s} += {x}"
         extremes = f"{s} = max({s}, {x})", f"{target} = min({target}, {x})", "c += 1"
-        return self.pick(*([line] for line in (*common, *common, self.pick(*extremes))), *self.r.sample(rare, 3))
+        return self.pick(
+            *([line] for line in (*common, *common, self.pick(*extremes))), *self.r.sample(rare, 3)
+        )
 
     def block(self, depth):
         visible = len(self.locals)

@@ -7,7 +7,7 @@ along the loop's axis then combines the contributions.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from graphkit.ops.lanes import ScatterEach
 from graphkit.ops.reductions import REDUCTION_OPS
 from graphkit.transformers.vectorize.arithmetic import TOO_LARGE
 from graphkit.transformers.vectorize.contraction import total
-from graphkit.transformers.vectorize.frame import Frame, negation, varies
+from graphkit.transformers.vectorize.frame import Frame, choose, varies
 from graphkit.transformers.vectorize.guards import LARGEST_INT
 from graphkit.transformers.vectorize.updates import reorders
 
@@ -72,10 +72,15 @@ class Accumulator:
     """One carried value of the loop whose iterations are the last axis of `frame`."""
 
     def __init__(
-        self, outer: Frame, frame: Frame, loop: Sym, recurrence: Recurrence, init: Sym
+        self,
+        outer: Frame,
+        frame: Frame,
+        loop: Sym,
+        recurrence: Recurrence,
+        inits: Mapping[Sym, Sym],
     ) -> None:
         self.outer, self.frame, self.loop = outer, frame, loop
-        self.recurrence, self.init = recurrence, init
+        self.recurrence, self.inits, self.init = recurrence, inits, inits[recurrence.source]
         self.type = recurrence.source.numeric.element
         self.axis = frame.rank - 1
 
@@ -91,6 +96,8 @@ class Accumulator:
         if recurrence.result is recurrence.source:
             return self.init
         terms = frame.operand(recurrence.result)
+        if recurrence.leader is not None:
+            return self._winner(recurrence.leader, terms)
         if recurrence.kind == "last":
             return self._last(terms, run_again)
         if ufunc is None:
@@ -103,14 +110,16 @@ class Accumulator:
             result = ops.full(self.outer.sizes, self.init, self.type.dtype)
             emit(ScatterEach(result, tuple(frame.coordinates), terms, None, ufunc))
             return result
-        if recurrence.kind == "reduction" and not (frame.planner.exact and reorders(ufunc, terms)):
+        if recurrence.kind == "reduction" and not (
+            frame.conflicts.exact and reorders(ufunc, terms)
+        ):
             return combine(frame, ufunc, self.init, reduce_lanes(frame, ufunc, terms, [self.axis]))
         terms = frame.where_active(terms, identity(ufunc, Scalar(self.type.dtype)))
         partial = emit(ops.Scan(ufunc, self._after_init(terms), self.axis, self.type.dtype))
         if recurrence.observed:
             frame.bind(recurrence.source, partial[..., :-1])
             run_again()
-            frame.bind(recurrence.result, partial[..., 1:])
+        frame.bind(recurrence.result, partial[..., 1:])
         return _final(partial)
 
     def _after_init(self, values: Sym) -> Sym:
@@ -134,26 +143,39 @@ class Accumulator:
             latest = emit(ops.Scan(np.maximum, latest, axis))
         else:
             latest = emit(ops.Max(latest, (axis,), keepdims=True))
-        values = frame.array(values)
-        picks = [frame.positions(k) if varies(values, k) else 0 for k in range(axis)]
-        if varies(values, axis):
-            values = emit(ops.Gather(values, (*picks, latest - 1)))
-        after = ops.where(latest > 0, values, frame.lift(self.init))
+        after = ops.where(latest > 0, self._at(values, latest - 1), frame.lift(self.init))
         if self.recurrence.observed:
             frame.bind(self.recurrence.source, self._after_init(after)[..., :-1])
             run_again()
         return _final(after)
 
+    def _winner(self, leader: Recurrence, values: Sym) -> Sym:
+        """A value that is assigned along with a new best: take it from the first that is best."""
+        frame, greatest = self.frame, leader.ufunc is np.maximum
+        if not self.recurrence.loops:  # The choice of this value is certain in the winning lane.
+            values = frame.operand(self.recurrence.terms[0])
+        worst = identity(np.maximum if greatest else np.minimum, Scalar(leader.source.dtype))
+        scores = frame.spread(frame.where_active(frame.operand(leader.result), worst), [self.axis])
+        place = emit((ops.ArgMax if greatest else ops.ArgMin)(scores, (self.axis,), keepdims=True))
+        best, start = self._at(scores, place), frame.lift(self.inits[leader.source])
+        beats = best > start if greatest else best < start
+        return _final(ops.where(beats, self._at(values, place), frame.lift(self.init)))
+
+    def _at(self, values: Sym, places: Sym) -> Sym:
+        """The values at some places along the loop's axis."""
+        if not varies(values, self.axis):
+            return self.frame.array(values)
+        picks = [self.frame.positions(k) if varies(values, k) else 0 for k in range(self.axis)]
+        return emit(ops.Gather(values, (*picks, places)))
+
     def _assigned(self) -> Sym:
         recurrence = self.recurrence
         known = {recurrence.source: as_sym(False)}
         for sym in sorted(recurrence.chain - {recurrence.source}, key=lambda sym: sym.time):
-            assert isinstance(sym.op, ops.Project) and isinstance(
-                branch := sym.op.source.op, ops.If
-            )
-            condition = self.frame.array(self.frame.operand(branch.condition))
+            assert isinstance(sym.op, ops.Project)
+            branch = sym.op.source.op
             a, b = (known.get(x.results[sym.op.position], as_sym(True)) for x in branch.blocks)
-            known[sym] = (condition & a) | (negation(condition) & b)
+            known[sym] = choose(self.frame.operand(branch.inputs[0]), a, b)
         return known[recurrence.result]
 
     def _check_size(self, terms: Sym) -> None:

@@ -26,7 +26,7 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "sqrt": lambda x: x < 0,
     **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
     "log1p": lambda x: x <= -1,
-    **dict.fromkeys(["sin", "cos", "tan"], np.isinf),
+    **dict.fromkeys(["sin", "cos", "tan"], lambda x: np.isinf(x)),
     **dict.fromkeys(["asin", "acos"], lambda x: abs(x) > 1),
     "acosh": lambda x: x < 1,
     "atanh": lambda x: abs(x) >= 1,
@@ -243,7 +243,7 @@ def check_fits(frame: Frame, value: Sym, target: Scalar) -> None:
     if value.numeric.kind == "f":
         value = ops.cast(value, f64)
         frame.fail_if(np.isnan(value), ValueError, "cannot convert float NaN to integer")
-        wrong = (np.trunc(value) < float(limits.min)) | (value >= limits.max + 1.0)
+        wrong: Any = (np.trunc(value) < float(limits.min)) | (value >= limits.max + 1.0)
     else:
         wrong = (value < limits.min) | (value > limits.max)
     frame.fail_if(wrong, OverflowError, f"a number is out of bounds for {target.dtype}")
@@ -253,7 +253,7 @@ def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
     """A reduction, scan or product of the arrays that each lane has."""
     op, rank = sym.op, frame.rank
     rounds = not isinstance(op, ops.Max | ops.Min | ops.ArgReduction | ops.Scan)
-    if frame.planner.exact and rounds and sym.numeric.kind in "fc":
+    if frame.conflicts.exact and rounds and sym.numeric.kind in "fc":
         raise Blocked("exact=True keeps the order in which NumPy adds up each array")
     if isinstance(op, ops.MatMul) and max(x.ndim for x in op.inputs) <= 2 and sym.dtype != bool:
         return _product(frame, sym, *(ops.cast(x, sym.dtype) for x in args))

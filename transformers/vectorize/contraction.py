@@ -20,7 +20,15 @@ def total(value: Sym, axes: Iterable[int]) -> Sym:
     contracted = _contracted(value, axes, _MAX_DEPTH) if value.dtype != bool else None
     if contracted is not None:
         return contracted
+    op = value.definition
+    if isinstance(op, ops.Mul) and all(map(_is_stored_vector, op.inputs)) and value.dtype == "f8":
+        return emit(ops.Dot(op.a, op.b))  # One call in place of two, where nothing else would fuse.
     return emit(ops.Sum(value, axes, dtype=None if value.dtype.itemsize >= 8 else value.dtype))
+
+
+def _is_stored_vector(value: Sym) -> bool:
+    is_stored = not isinstance(value.op, ops.Elementwise | ops.Gather)
+    return is_stored and value.ndim == 1 and varies(value, 0) and value.dtype == "f8"
 
 
 def _contracted(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:

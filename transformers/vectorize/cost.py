@@ -1,4 +1,4 @@
-"""Whether a plan pays: rough times in nanoseconds, from guessed trip counts where none are known."""
+"""Whether a plan pays: rough times in nanoseconds, with guesses for unknown trip counts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.ir import Array, Block, Sym
 from graphkit.transformers.vectorize.nest import Nest
-from graphkit.transformers.vectorize.planning import Mode, Plan, Planner
+from graphkit.transformers.vectorize.planning import Planner
+from graphkit.transformers.vectorize.plans import Mode, Plan
 
 _SCALAR, _CALL, _ELEMENT, _GATHERED = 70.0, 800.0, 0.7, 4.0
 _UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 20.0
@@ -17,9 +18,17 @@ _UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 20.0
 _FEWEST_LANES = 12
 
 
+def _is_counted(sym: Sym) -> bool:
+    return isinstance(sym.op, ops.For)
+
+
 class Costs:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.patterns = nest, nest.patterns
+        loops = [*nest.patterns.loops[nest.loop], *nest.statements]
+        lengths = [stop - start for start, stop, _ in map(nest.bounds, filter(_is_counted, loops))]
+        self._short = {x for n in lengths for p, k in n.terms.items() if k < 0 for x in p}
+        """What is taken away from a length, such as the width of a window."""
 
     def _guess(self, value: Affine) -> float:
         return sum(n * math.prod(map(self._atom, product)) for product, n in value.terms.items())
@@ -27,7 +36,7 @@ class Costs:
     def _atom(self, atom: Atom) -> float:
         loop = self.patterns.iterators.get(atom.sym)
         if loop is None or atom.kind != "value":
-            return _UNKNOWN_SIZE
+            return _UNKNOWN_SIZE / 20 if atom in self._short else _UNKNOWN_SIZE
         return sum(map(self._guess, self.nest.bounds(loop)[:2])) / 2
 
     def trips(self, loop: Sym) -> float:
@@ -67,13 +76,25 @@ class Costs:
 
     def vector(self, plan: Plan, lanes: float = 1.0, gathers: bool = False) -> float:
         trips, repeats, total = self.trips(plan.loop), 1.0, 0.0
-        if plan.mode.is_vector:
-            lanes *= trips * (2 if plan.mode is Mode.BOX else 1)
+        if plan.mode in (Mode.BOX, Mode.MASKED):
+            trips *= 2
+        if plan.mode is Mode.WAVEFRONT:
+            lanes, repeats, total = lanes / (1 + plan.lag), trips * (1 + plan.lag), 4 * _CALL
+        elif plan.mode is Mode.SPLIT:
+            lanes, repeats = lanes * trips / 3, 3
+        elif plan.mode.is_vector:
+            lanes *= trips
         else:
             repeats = trips
         if plan.mode in (Mode.RAGGED, Mode.DIVERGENT):
             gathers, total = True, 6 * (_CALL + lanes * _GATHERED / 2)
-        for step in plan.steps:
+        for group in (group for group in plan.groups if group.reason):
+            passed = {x for step in group.steps for x in step.uses if not self.nest.is_invariant(x)}
+            count = len(passed | {step.sym for step in group.steps}) + 1
+            total += trips * (
+                count * _SCALAR + sum(_CALL for x in group.steps if self.items(x.sym))
+            )
+        for step in (step for group in plan.groups if not group.reason for step in group.steps):
             sym = step.sym
             if sym in plan.inner:
                 total += self.vector(plan.inner[sym], lanes, gathers)
@@ -82,7 +103,7 @@ class Costs:
                 mixed = plan.mode is Mode.BOX and any(len(at.atoms) > 1 for at in indices)
                 irregular = gathers or mixed or not all(map(self._is_linear, indices))
                 total += _CALL / 2 + lanes * (_GATHERED if irregular else _ELEMENT / 2)
-            elif sym in self.nest.needed or sym not in self.patterns.values:
+            elif not self.nest.is_address(sym):
                 total += _CALL + lanes * max(self.items(sym), 1.0) * _ELEMENT
         return total * repeats
 
@@ -93,7 +114,7 @@ class Costs:
 def require_enough_lanes(planner: Planner, costs: Costs) -> bool:
     """Have the guard send small calls to the serial loop. False if all would be."""
     plan, lanes, fewest = planner.plan, Affine(1), _FEWEST_LANES
-    while plan.mode is Mode.AXIS:
+    while plan.mode in (Mode.AXIS, Mode.SPLIT):
         trips = planner.guards.trips(plan.loop)
         if trips is None or not all(map(planner.nest.is_known, trips.atoms)):
             return True
@@ -103,6 +124,9 @@ def require_enough_lanes(planner: Planner, costs: Costs) -> bool:
         if not plan.inner:
             break
         plan = max(plan.inner.values(), key=costs.vector)
-    if plan.mode in (Mode.BOX, Mode.RAGGED):
-        fewest = 4
-    return planner.guards.require(lanes - fewest * (3 if plan.mode is Mode.DIVERGENT else 1))
+    if plan.mode is Mode.WAVEFRONT:
+        length = planner.guards.trips(plan.loop) or Affine()
+        return planner.guards.require(lanes - 4 * fewest, length - 4 * fewest * plan.lag)
+    # A call has a fixed cost, which these modes spread over more than the lanes, or pay more often.
+    scale = {Mode.BOX: 0.5, Mode.RAGGED: 0.5, Mode.SPLIT: 9, Mode.DIVERGENT: 3}.get(plan.mode, 1)
+    return planner.guards.require(lanes - int(fewest * scale))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.analyzers.affine import Affine
+from graphkit.analyzers.affine import Affine, implies
 from graphkit.ir import (
     Sym,
     TupleType,
@@ -24,34 +24,37 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.builder import current_builder
-from graphkit.ir.tracing import copy_block, copy_statements
+from graphkit.ir.tracing import copy_block
+from graphkit.transformers.vectorize import memory
 from graphkit.transformers.vectorize.accumulation import Accumulator
-from graphkit.transformers.vectorize.frame import Frame, both
-from graphkit.transformers.vectorize.guards import plus
-from graphkit.transformers.vectorize.nest import Blocked
-from graphkit.transformers.vectorize.planning import Mode, Plan, Planner
+from graphkit.transformers.vectorize.distribution import emit_serial
+from graphkit.transformers.vectorize.frame import Frame, both, choose
+from graphkit.transformers.vectorize.guards import plus, times
+from graphkit.transformers.vectorize.nest import Blocked, Nest
+from graphkit.transformers.vectorize.planning import Planner
+from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.statements import emit_statement
 from graphkit.transformers.vectorize.steps import Step
 
 
-def emit_nest(planner: Planner, outer: Callable[[Sym], Sym]) -> tuple[Sym, ...]:
-    """Emit the nest as planned, and return its results. If it raises `Blocked`, nothing is left."""
-    loop = planner.nest.loop
+def emit_nest(
+    planner: Planner, outer: Callable[[Sym], Sym], serial: Callable[[], Sym]
+) -> tuple[Sym, ...]:
+    """Emit the nest as planned, and return its results. If it raises `Blocked`, nothing is left.
 
-    def serial() -> tuple[Sym, ...]:
-        copies = {sym: outer(sym) for sym in loop.op.uses}
-        copy_statements([loop], copies)
-        return unpack(copies[loop])
+    `outer` gives the new symbols for those around the nest, and `serial` emits the loop that runs
+    when the guard fails.
+    """
 
     def guarded() -> Any:
-        frame = Frame(planner, outer)
+        frame = Frame(planner.conflicts, outer)
         conditions = _hoist(frame)
         fast = trace_block(lambda: _loop(frame, planner.plan))
         conditions += planner.guards.emit(frame.atom, frame.__getitem__)
         guard = functools.reduce(both, map(as_sym, conditions), as_sym(True))
         if constant(guard):
             return inline(fast)
-        return unpack(emit(ops.If(guard, fast, trace_block(serial))))
+        return unpack(emit(ops.If(guard, fast, trace_block(lambda: unpack(serial())))))
 
     return copy_block(trace_block(guarded), (), {})
 
@@ -61,7 +64,7 @@ def _hoist(frame: Frame) -> list[Any]:
     conditions = []
     for sym in frame.nest.hoisted:
         op = sym.op.map_inputs(frame.__getitem__)
-        if isinstance(op, ops.Load) and op.may_fail():
+        if isinstance(op, ops.Load) and not _is_in_bounds(frame.nest, sym):
             sizes = zip(op.indices, op.array.shape)
             valid = functools.reduce(both, [as_sym((at >= -n) & (at < n)) for at, n in sizes])
             undefined = functools.partial(emit, ops.Undefined(sym.type))
@@ -70,6 +73,15 @@ def _hoist(frame: Frame) -> list[Any]:
         else:
             frame.values[sym] = emit(op)
     return conditions
+
+
+def _is_in_bounds(nest: Nest, load: Sym) -> bool:
+    (access,) = nest.patterns[load]
+    claims = list(access.conditions)
+    for axis, at in enumerate(access.indices):
+        size = nest.patterns.size(access.array, axis)
+        claims += at + size, size - 1 - at
+    return all(implies(nest.facts, claim) for claim in claims)
 
 
 def _loop(frame: Frame, plan: Plan) -> list[Sym]:
@@ -106,22 +118,22 @@ def _run(frame: Frame, plan: Plan, steps: Sequence[Step]) -> None:
 
 
 def _vector_body(outer: Frame, frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
-    recurrences = frame.nest.recurrences[plan.loop]
-    results = {}
+    values = {x.source: init for x, init in zip(frame.nest.recurrences[plan.loop], inits)}
+    starts = dict(values)
     for group in plan.groups:
-        run = functools.partial(_run, frame, plan, group.steps)
-        accumulators = [
-            Accumulator(outer, frame, plan.loop, x, inits[recurrences.index(x)])
-            for x in group.recurrences
-        ]
+        sources = [x.source for x in group.recurrences]
+        if group.reason:
+            values |= zip(sources, emit_serial(frame, plan, group, [starts[x] for x in sources]))
+            continue
+        starts |= {x: memory.read_first(frame, x) for x in sources if x not in starts}
+        accumulators = [Accumulator(outer, frame, plan.loop, x, starts) for x in group.recurrences]
         for accumulator in accumulators:
             accumulator.start()
+        run = functools.partial(_run, frame, plan, group.steps)
         run()
-        for accumulator in accumulators:
-            result = accumulator.finish(run)
-            results[accumulator.recurrence] = _kept(frame, result)
+        values |= zip(sources, [frame.kept(x.finish(run)) for x in accumulators])
     frame.flush_checks()
-    return [results[recurrence] for recurrence in recurrences]
+    return [*values.values()][: len(inits)]
 
 
 def _serial_body(frame: Frame, plan: Plan, inputs: Sequence[Any]) -> list[Sym]:
@@ -130,16 +142,13 @@ def _serial_body(frame: Frame, plan: Plan, inputs: Sequence[Any]) -> list[Sym]:
         frame.bind(old, as_sym(new))
     _run(frame, plan, plan.steps)
     frame.flush_checks()
-    return [_kept(frame, frame.operand(result)) for result in body.results]
-
-
-def _kept(frame: Frame, value: Sym) -> Sym:
-    """A value that outlives its frame, and so the frame's watch over what it is a view of."""
-    return emit(ops.Copy(value)) if frame.shown_by(value) else value
+    return [frame.kept(frame.operand(result)) for result in body.results]
 
 
 def _full(frame: Frame, value: Sym) -> Sym:
     """A value with one type whatever it varies with, as blocks must give."""
+    if not frame.rank:
+        return ops.cast(value, value.dtype)
     shape = tuple(size if isinstance(size, int) else None for size in frame.sizes)
     return convert(frame.spread(value), value.numeric.element[shape])
 
@@ -165,7 +174,7 @@ def _axis(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
     def run() -> list[Sym]:
         inner = frame.child(size)
-        inner.add_iterator(plan.loop.op.blocks[0].inputs[0], start, step)
+        inner.add_iterator(plan.iterator, start, step)
         return _vector_body(frame, inner, plan, inits)
 
     if all(map(frame.nest.is_known, trips.atoms)) and frame.guards.require(trips - 1):
@@ -173,38 +182,72 @@ def _axis(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
     return _unless_empty(frame, size, inits, run) if frame.rank else inits
 
 
-def _box(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
-    iterator, box = plan.loop.op.blocks[0].inputs[0], frame.planner.box(plan.loop)
-    assert box is not None
-    if not frame.guards.require(box[1] - box[0]):
-        return inits
+def _split(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
+    start, stop, _ = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    pivot = frame.evaluate(plan.pivot or Affine())
+
+    def edge(at: Sym) -> Sym:
+        return ops.scalar_max(start, ops.scalar_min(at, stop))
+
+    def part(run: Sym, low: Sym, *carried: Sym) -> list[Sym]:
+        (high,) = ops.cond(run < 2, lambda: edge(run + pivot), lambda: stop)
+
+        def vector() -> list[Sym]:
+            inner = frame.child(high - low)
+            inner.add_iterator(plan.iterator, low, 1)
+            return _vector_body(frame, inner, plan, list(carried))
+
+        return [high, *_unless_empty(frame, high - low, list(carried), vector)]
+
+    return list(ops.for_loop(0, 3, 1, [start, *(_full(frame, x) for x in inits)], part)[1:])
+
+
+def _whole_range(frame: Frame, plan: Plan) -> tuple[Any, Any, int] | None:
+    """The start, length and step of a range that holds the loop's in every lane."""
+    box = frame.guards.box(plan.loop)
+    if box is None or not frame.guards.require(box[1] - box[0]):
+        return None
+    frame.guards.extremes[Affine.of(plan.iterator).atoms[0]] = box
+    rises = frame.nest.bounds(plan.loop)[2] == 1
+    return frame.evaluate(box[not rises]), frame.evaluate(box[1] - box[0] + 1), 1 if rises else -1
+
+
+def _mask_range(frame: Frame, plan: Plan) -> Sym:
+    """Rule out the lanes in which the iterator is outside the loop's own range."""
     start, stop, step = frame.nest.bounds(plan.loop)
-    rises = step == 1
-    inner = frame.child(frame.evaluate(box[1] - box[0] + 1))
-    inner.add_iterator(iterator, frame.evaluate(box[not rises]), 1 if rises else -1)
-    frame.guards.extremes[Affine.of(iterator).atoms[0]] = box
-    low, high = (start, stop - 1) if rises else (stop + 1, start)
-    at = inner[iterator]
-    tests = [at >= inner.evaluate(low)] if low != box[0] else []
-    tests += [at <= inner.evaluate(high)] if high != box[1] else []
+    low, high = (start, stop - 1) if step == 1 else (stop + 1, start)
+    least, greatest = frame.guards.extremes[Affine.of(plan.iterator).atoms[0]]
+    at = frame[plan.iterator]
+    tests = [at >= frame.evaluate(low)] if low != least else []
+    tests += [at <= frame.evaluate(high)] if high != greatest else []
+    inside = functools.reduce(both, tests, as_sym(True))
     if tests:
-        inner.mask = inner.loop_mask = inner.masked(functools.reduce(both, tests))
-        inner.positional = True
+        frame.mask = frame.loop_mask = frame.masked(frame.array(inside))
+        frame.positional = True
+    return inside
+
+
+def _box(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
+    if (whole := _whole_range(frame, plan)) is None:
+        return inits
+    inner = frame.child(whole[1])
+    inner.add_iterator(plan.iterator, whole[0], whole[2])
+    _mask_range(inner, plan)
     return _vector_body(frame, inner, plan, inits)
 
 
 def _ragged(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
     start, stop, _ = (frame.array(as_sym(frame.evaluate(x))) for x in frame.nest.bounds(plan.loop))
-    counts = frame.spread(frame.where_active(np.maximum(stop - start, 0), 0)).ravel()
+    counts = frame.spread(frame.where_active(emit(ops.Maximum(stop - start, 0)), 0)).ravel()
     ends = np.cumsum(counts)
 
     def repeated(values: Sym) -> Sym:
         return emit(ops.Call("repeat", (frame.spread(values).ravel(), counts), {}, i64[None]))
 
     def run() -> list[Sym]:
-        inner = frame.child(coordinates=[repeated(frame.positions(k)) for k in range(frame.rank)])
+        inner = frame.listed([repeated(frame.positions(k)) for k in range(frame.rank)])
         shifts = stop - ends.reshape(frame.sizes)
-        inner.bind(plan.loop.op.blocks[0].inputs[0], inner.positions(0) + repeated(shifts))
+        inner.bind(plan.iterator, inner.positions(0) + repeated(shifts))
         return _vector_body(frame, inner, plan, inits)
 
     return _unless_empty(frame, ends[-1], inits, run)
@@ -218,13 +261,40 @@ def _unrolled(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
 
 def _lockstep(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
-    start, stop, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    if plan.mode is Mode.LOCKSTEP:
+        start, stop, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    elif (whole := _whole_range(frame, plan)) is not None:
+        start, stop, step = whole[0], plus(whole[0], times(*whole[1:])), whole[2]
+    else:
+        return inits
 
-    def body(*inputs: Sym) -> list[Sym]:
-        inputs[0].name = plan.loop.op.blocks[0].inputs[0].name
-        return [_full(frame, x) for x in _serial_body(frame.child(), plan, inputs)]
+    def body(at: Sym, *carried: Sym) -> list[Sym]:
+        at.name, inner = plan.iterator.name, frame.child()
+        inner.bind(plan.iterator, at)
+        inside = _mask_range(inner, plan) if plan.mode is Mode.MASKED else as_sym(True)
+        results = _serial_body(inner, plan, [at, *carried])
+        return [_full(frame, choose(inside, new, old)) for new, old in zip(results, carried)]
 
     return list(ops.for_loop(start, stop, step, [_full(frame, x) for x in inits], body))
+
+
+def _wavefront(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
+    """At each turn, lane `p` takes iteration `turn - lag * p`, if it has one."""
+    start, _, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    trips, lag = frame.guards.trips(plan.loop), plan.lag
+    if trips is None or not frame.guards.require(trips - lag):  # Some turns would have no lane.
+        raise Blocked(plan.reason)
+    count, lanes = frame.evaluate(trips), frame.sizes[-1]
+
+    def body(turn: Sym) -> None:
+        first = ops.scalar_max((turn - count) // lag + 1, 0)
+        inner = frame.window(first, ops.scalar_min(turn // lag + 1, lanes))
+        at = plus(start, times(turn - times(first, lag), step))
+        inner.add_iterator(plan.iterator, at, times(step, -lag))
+        _run(inner, plan, plan.steps)
+        inner.flush_checks()
+
+    return list(ops.for_loop(0, plus(count, times(lanes - 1, lag)), 1, inits, body))
 
 
 def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
@@ -239,7 +309,7 @@ def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
         state.insert(0, ops.cast(frame.evaluate(start), i64))
 
     def goes_on(lanes: Frame, at: Sym) -> Sym:
-        end = lanes.evaluate(stop)
+        end = as_sym(lanes.evaluate(stop))
         return at > end if (step.constant or 1) < 0 else at < end
 
     first = goes_on(frame, state[0]) if counted else frame.operand(op.inputs[0])
@@ -249,7 +319,7 @@ def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
     def body(*carried: Sym) -> list[Any]:
         coordinates, values = carried[: frame.rank], carried[frame.rank :]
-        inner = frame.child(coordinates=coordinates)
+        inner = frame.listed(coordinates)
         after = [inner.spread(x) for x in _serial_body(inner, plan, values)]
         going = after.pop() if op.keep_going is not None else as_sym(True)
         if counted:
@@ -275,7 +345,10 @@ def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
 _MODES = {
     Mode.AXIS: _axis,
+    Mode.SPLIT: _split,
     Mode.BOX: _box,
+    Mode.MASKED: _lockstep,
+    Mode.WAVEFRONT: _wavefront,
     Mode.RAGGED: _ragged,
     Mode.UNROLLED: _unrolled,
     Mode.LOCKSTEP: _lockstep,

@@ -15,8 +15,8 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.ir import Array, Roots, Sym, as_sym, constant, dim, emit, i64, index, overlap
+from graphkit.transformers.vectorize.conflicts import Conflicts
 from graphkit.transformers.vectorize.guards import evaluate, plus, times
-from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.steps import Predicate
 
 WHOLE = slice(None)
@@ -31,17 +31,16 @@ class Axis(NamedTuple):
 
 
 class Frame:
-    """The state of emitting one loop's body.
+    """The state of emitting one loop's body."""
 
-    With `coordinates`, its lanes are a selection of its parent's: lane `p` is the parent's lane
-    `(coordinates[0][p], coordinates[1][p], …)`.
-    """
-
-    def __init__(self, planner: Planner, outer: Callable[[Sym], Sym]) -> None:
-        self.planner, self.nest, self.guards = planner, planner.nest, planner.guards
+    def __init__(self, conflicts: Conflicts, outer: Callable[[Sym], Sym]) -> None:
+        self.conflicts, self.nest, self.guards = conflicts, conflicts.nest, conflicts.guards
         self.outer = outer
         self.parent: Frame | None = None
+        self.select: Callable[[Sym, int], Sym] | None = None
+        """Takes this frame's lanes from a value, with so many axes of lanes, of its parent's."""
         self.coordinates: Sequence[Sym] | None = None
+        """If the lanes are a list of the parent's: their places along each of its axes."""
         self.sizes: tuple[Any, ...] = ()
         self.axes: dict[Atom, Axis] = {}
         self.values: dict[Any, Sym] = {}
@@ -59,18 +58,43 @@ class Frame:
         self._loans: dict[Any, Roots] = {}
         self._checks: list[tuple[Sym, str, type[BaseException]]] = []
 
-    def child(self, size: Any = None, coordinates: Sequence[Sym] | None = None) -> Frame:
-        """The frame of an inner loop: with the same lanes, one more axis, or a selection."""
-        frame = Frame(self.planner, self.__getitem__)
+    def child(self, size: Any = None) -> Frame:
+        """The frame of an inner loop, with the same lanes or with one more axis."""
+        frame = Frame(self.conflicts, self.__getitem__)
         frame.parent, frame.neutral, frame.views = self, self.neutral, self.views
-        if coordinates is not None:
-            frame.coordinates, frame.sizes = coordinates, (dim(coordinates[0]),)
-            return frame
         frame.sizes = self.sizes if size is None else (*self.sizes, size)
         frame.axes, frame.positional = dict(self.axes), self.positional
         if self.mask is not None:
-            mask = emit(ops.Copy(self.mask)) if self.shown_by(self.mask) else self.mask
-            frame.mask = frame.loop_mask = frame.lift(mask)
+            frame.mask = frame.loop_mask = frame.lift(self.kept(self.mask))
+        return frame
+
+    def listed(self, coordinates: Sequence[Sym]) -> Frame:
+        """A frame for a list of these lanes, all of which count."""
+
+        def select(value: Sym, rank: int) -> Sym:
+            picks = tuple(coordinates[k] if varies(value, k) else 0 for k in range(rank))
+            return value[picks if any(isinstance(x, Sym) for x in picks) else (None, *picks)]
+
+        frame = Frame(self.conflicts, self.__getitem__)
+        frame.parent, frame.neutral, frame.views = self, self.neutral, self.views
+        frame.select, frame.coordinates, frame.sizes = select, coordinates, (dim(coordinates[0]),)
+        return frame
+
+    def window(self, start: Sym, stop: Sym) -> Frame:
+        """A frame for a stretch of the last axis of these lanes."""
+        last = self.rank - 1
+
+        def select(value: Sym, rank: int) -> Sym:
+            moves = rank > last and varies(value, last)
+            return value[(*[WHOLE] * last, slice(start, stop))] if moves else value
+
+        frame = self.child()
+        frame.select, frame.sizes = select, (*self.sizes[:-1], stop - start)
+        for atom, axis in self.axes.items():
+            if axis.position == last:
+                frame.axes[atom] = axis._replace(start=plus(axis.start, times(start, axis.step)))
+        if frame.mask is not None:
+            frame.mask = frame.loop_mask = select(frame.mask, self.rank)
         return frame
 
     @property
@@ -82,16 +106,10 @@ class Frame:
     def __getitem__(self, old: Sym) -> Sym:
         if old not in self.values:
             value = self.outer(old)
-            if self.coordinates is None or is_uniform(value, old):
+            if self.select is None or is_uniform(value, old):
                 return value
-            self.values[old] = self._select(value, value.ndim - old.ndim, self.coordinates)
+            self.values[old] = self.select(value, value.ndim - old.ndim)
         return self.values[old]
-
-    def _select(self, value: Sym, rank: int, coordinates: Sequence[Sym]) -> Sym:
-        picks = [coordinates[k] if varies(value, k) else 0 for k in range(rank)]
-        if any(isinstance(pick, Sym) for pick in picks):
-            return emit(ops.Gather(value, tuple(picks)))
-        return value[(None, *picks)]
 
     def is_selected(self, old: Sym) -> bool:
         """Whether this frame sees only a copy of some lanes of `old`."""
@@ -109,6 +127,10 @@ class Frame:
         while value not in self.views and isinstance(value.op, ops.View):
             value = value.op.array
         return self.views.get(value)
+
+    def kept(self, value: Sym) -> Sym:
+        """A value that is to outlive this frame's watch over what it is a view of."""
+        return emit(ops.Copy(value)) if self.shown_by(value) else value
 
     def before_write(self, roots: Roots) -> None:
         """Copy the loads that a write is about to change. Most copies are never used."""
@@ -235,3 +257,23 @@ def negation(condition: Sym) -> Sym:
     if constant(condition) is not None:
         return as_sym(not constant(condition))
     return operator.invert(condition) if condition.ndim else emit(ops.Not(condition))
+
+
+def choose(condition: Sym, a: Sym, b: Sym) -> Sym:
+    if (known := constant(condition)) is not None:
+        return a if known else b
+    if a is b or isinstance(b.op, ops.Undefined) or isinstance(a.op, ops.Undefined):
+        return b if isinstance(a.op, ops.Undefined) else a
+    if not (condition.ndim or a.ndim or b.ndim):
+        return ops.cond(condition, lambda: a, lambda: b)[0]
+    if a.dtype == bool and condition.ndim:  # Many times faster than `where`.
+        if constant(b) is not None:
+            if constant(a) is not None and constant(a) != constant(b):
+                return condition if constant(a) else ~condition
+            return ~condition | a if constant(b) else condition & a
+        if constant(a) is not None:
+            return condition | b if constant(a) else ~condition & b
+        return (condition & a) | (~condition & b)
+    if a.numeric.kind in "iu" and constant(b) == 0 and condition.ndim:
+        return condition * ops.cast(a, a.dtype)
+    return ops.where(condition, a, b)

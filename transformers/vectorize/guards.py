@@ -7,7 +7,7 @@ is replaced by the end of its range that makes the expression smallest.
 from __future__ import annotations
 
 import functools
-import operator
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -79,14 +79,20 @@ class Guards:
         low = self.lowest(-value)
         return low and -low
 
+    def box(self, loop: Sym) -> tuple[Affine, Affine] | None:
+        """The least and the greatest value of a loop's iterator in the whole nest."""
+        at = Affine.of(loop.op.blocks[0].inputs[0])
+        low, high = self.lowest(at), self.highest(at)
+        return (low, high) if low and high else None
+
     def is_certain(self, claim: Affine, region: Region | None = None) -> bool:
         low = self.lowest(claim, region)
-        return low is not None and implies(self.claims, low)
+        return low is not None and implies([*self.nest.facts, *self.claims], low)
 
     def require(self, *claims: Affine, region: Region | None = None) -> bool:
         """Check on entry that the claims are never negative, unless that cannot succeed."""
         lows = [self.lowest(claim, region) for claim in claims]
-        kept = [low for low in lows if low is not None and not implies((), -low - 1)]
+        kept = [low for low in lows if low is not None and not implies(self.nest.facts, -low - 1)]
         if len(kept) == len(lows):
             self.claims.update(dict.fromkeys(low for low in kept if low.constant is None))
         return len(kept) == len(lows)
@@ -126,7 +132,7 @@ class Guards:
         if isinstance(op, ops.Project) and isinstance(op.source.op, ops.If):
             return _absolute(of(block.results[op.position]) for block in op.source.op.blocks)
         a, b = (of(op.inputs[0]), of(op.inputs[-1])) if op.inputs else (None, None)
-        times = constant(op.inputs[-1]) if op.inputs else None
+        power: Any = constant(op.inputs[-1]) if op.inputs else None
         match op:
             case ops.Add() | ops.Sub() | ops.Extremum():
                 return _absolute([a, b])
@@ -134,10 +140,10 @@ class Guards:
                 return _absolute([a, a, b, b])
             case ops.Mul():
                 return a and b and a * b
-            case ops.Pow() if a and times in range(1, 9):
-                return functools.reduce(operator.mul, [a] * times)
-            case ops.LeftShift() if a and times in range(64):
-                return a * (1 << int(times))
+            case ops.Pow() if a and power in range(1, 9):
+                return math.prod([a] * int(power), start=Affine(1))
+            case ops.LeftShift() if a and power in range(64):
+                return a * (1 << int(power))
             case ops.Neg() | ops.Abs() | ops.FloorDiv() | ops.RightShift():
                 return a
             case ops.Mod():
@@ -159,7 +165,7 @@ class Guards:
         kept = list(self.claims)
         for claim in self.claims:
             others = [other for other in kept if other is not claim]
-            kept = others if implies(others, claim) else kept
+            kept = others if implies([*self.nest.facts, *others], claim) else kept
         conditions = []
         for claim in kept:
             above = Affine({product: n for product, n in claim.terms.items() if n > 0})

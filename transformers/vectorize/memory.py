@@ -210,6 +210,12 @@ def read(frame: Frame, access: Access) -> Sym:
     return value
 
 
+def read_first(frame: Frame, load: Sym) -> Sym:
+    """What a load gives in the first iteration of the loop that is the last axis of the lanes."""
+    values = frame.array(frame.lift(read(frame, frame.nest.patterns[load][0])))
+    return frame.kept(values[..., 0]) if frame.rank > 1 else values[0]
+
+
 def _gather(place: Place) -> Sym:
     entries = list(place.entries)
     # A line that moves with an array of indices has to be one too.
@@ -253,8 +259,8 @@ def stored(frame: Frame, value: Sym, old: Sym, array: Sym) -> Sym:
 
 def write(frame: Frame, access: Access, value: Sym) -> None:
     """Store a lifted value in each lane that counts. Where lanes collide, the last wins."""
-    planner, nest = frame.planner, frame.nest
-    update = planner.updates.get(access.sym)
+    conflicts, nest = frame.conflicts, frame.nest
+    update = conflicts.updates.get(access.sym)
     if access.array in nest.defined and frame.is_selected(access.array):
         raise Blocked(f"{access} is written in a loop whose length differs between iterations")
     place = Place(frame, access)
@@ -263,7 +269,7 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     absent = [k for k in range(frame.rank) if k not in present]
     mask = None if frame.mask is None else frame.lift(frame.mask, 0, place.items)
     frame.before_write(nest.program.aliases.roots(access.array))
-    in_order = update is not None and planner.keeps_order(update)
+    in_order = update is not None and conflicts.keeps_order(update)
     if update is not None and in_order:
         value = frame.spread(frame.array(value, place.items))
     elif update is not None and absent:
@@ -303,4 +309,4 @@ def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:
         for x, at in frame.axes.items()
         if at.position in doubtful
     }
-    return not doubtful or (mask is None and not frame.planner.collides(place.access, loops))
+    return not doubtful or (mask is None and not frame.conflicts.collides(place.access, loops))

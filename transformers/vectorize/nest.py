@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit import ops
-from graphkit.analyzers.access_patterns import Access
+from graphkit.analyzers.access_patterns import Access, AccessPatterns
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.analyzers.dependence import DependenceAnalyzer, Dependences
 from graphkit.analyzers.ranges import RangeAnalyzer, Ranges
@@ -27,7 +27,8 @@ class Nest:
         self.dependences: Dependences = analysis(DependenceAnalyzer)
         self.recurrences: Recurrences = analysis(RecurrenceAnalyzer)
         self.ranges: Ranges = analysis(RangeAnalyzer)
-        self.patterns = self.dependences.patterns
+        self.patterns: AccessPatterns = self.dependences.patterns
+        self.facts = self.patterns.facts[loop]
         self.accesses = self.patterns.inside[loop]
         self.depth = len(self.patterns.loops[loop]) - 1
         self.statements = [sym for sym, _ in loop.op.blocks[0].walk()]
@@ -65,6 +66,21 @@ class Nest:
             ):
                 found.add(sym)
         return found
+
+    @functools.cached_property
+    def outermost(self) -> dict[Sym, Sym]:
+        """For each statement, the one in the loop's own body that holds it or that it unpacks."""
+        found = {}
+        for sym, op in self.loop.op.blocks[0]:
+            found[sym] = op.source if isinstance(op, ops.Project) and op.source in found else sym
+            found.update((inner, sym) for block in op.blocks for inner, _ in block.walk())
+        return found
+
+    def is_address(self, sym: Sym) -> bool:
+        """Whether it is a view or an index, which each access works out for itself."""
+        return sym in self.patterns.views or (
+            sym in self.patterns.values and sym not in self.needed
+        )
 
     def _can_hoist(self, sym: Sym, op: Op) -> bool:
         if self.patterns.level(sym) > self.depth or not all(map(self.is_invariant, op.inputs)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from graphkit import ops
@@ -11,15 +12,15 @@ from graphkit.ir.builder import fold
 from graphkit.transformers.vectorize import memory
 from graphkit.transformers.vectorize.accumulation import neutral
 from graphkit.transformers.vectorize.arithmetic import compute, unsupported
-from graphkit.transformers.vectorize.frame import Frame, anywhere, is_uniform, negation
+from graphkit.transformers.vectorize.frame import Frame, anywhere, choose, is_uniform, negation
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.steps import Step
 
 
 def emit_statement(frame: Frame, step: Step) -> None:
-    sym, op, patterns = step.sym, step.sym.op, frame.nest.patterns
-    if sym in patterns.views or (sym in patterns.values and sym not in frame.nest.needed):
-        return  # An access works out its own indices.
+    sym, op = step.sym, step.sym.op
+    if frame.nest.is_address(sym):
+        return None
     if isinstance(op, ops.Store | ops.Assign):
         return _store(frame, step)
     if isinstance(op, ops.Check):
@@ -42,7 +43,7 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
             return _operand(frame, sym, op.array)
         case ops.Project(source, position) if isinstance(source.op, ops.If):
             a, b = (frame.operand(block.results[position]) for block in source.op.blocks)
-            return choose(frame.operand(source.op.condition), a, b)
+            return _select(frame, source.op.condition, a, b)
         case ops.Dim(array, axis):
             region = frame.nest.patterns.region(array)
             frame.guards.require_whole(region)
@@ -60,13 +61,11 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
 
 def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:
     access = next((a for a in frame.nest.patterns[sym] if a.operand is operand), None)
-    update = access and frame.planner.update_of(access)
+    update = access and frame.conflicts.update_of(access)
     if update:
         return neutral(frame, update.ufunc, operand.numeric.element)
-    if (
-        operand in frame.nest.patterns.views
-        or (isinstance(sym.op, ops.Load)
-        and operand is sym.op.array)
+    if operand in frame.nest.patterns.views or (
+        isinstance(sym.op, ops.Load) and operand is sym.op.array
     ):
         if access is None:
             raise unsupported(sym.op)
@@ -92,22 +91,18 @@ def _once(frame: Frame, sym: Sym, op: Op) -> Sym:
     )[0]
 
 
-def choose(condition: Sym, a: Sym, b: Sym) -> Sym:
-    if (known := constant(condition)) is not None:
-        return a if known else b
-    if a is b or isinstance(b.op, ops.Undefined) or isinstance(a.op, ops.Undefined):
-        return b if isinstance(a.op, ops.Undefined) else a
-    if not (condition.ndim or a.ndim or b.ndim):
-        return ops.cond(condition, lambda: a, lambda: b)[0]
-    if a.dtype == bool and condition.ndim:  # Many times faster than `where`.
-        if constant(b) is not None:
-            return ~condition | a if constant(b) else condition & a
-        if constant(a) is not None:
-            return condition | b if constant(a) else ~condition & b
-        return (condition & a) | (~condition & b)
-    if a.numeric.kind in "iu" and constant(b) == 0 and condition.ndim:
-        return condition * ops.cast(a, a.dtype)
-    return ops.where(condition, a, b)
+def _select(frame: Frame, condition: Sym, a: Sym, b: Sym) -> Sym:
+    """The result of a branch. The first step of `if x > best: best = x` needs no comparison."""
+    test = frame.operand(condition)
+    if b in frame.neutral and set(test.op.inputs) == {a, b} and a.numeric.kind == "f":
+        picks_greater = isinstance(test.op, ops.Greater | ops.GreaterEqual) == (
+            test.op.inputs[0] is a
+        )
+        if isinstance(test.op, ops.Greater | ops.Less) and constant(b) == (
+            -math.inf if picks_greater else math.inf
+        ):
+            return emit((ops.Fmax if picks_greater else ops.Fmin)(b, a))
+    return choose(test, a, b)
 
 
 def _private(frame: Frame, sym: Sym, value: Sym) -> Sym:

@@ -6,17 +6,18 @@ import contextlib
 from typing import Any
 
 from graphkit import ops
-from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import loop_name
 from graphkit.ir import Block, Op, Program, Sym
+from graphkit.ir.tracing import copy_statements
 from graphkit.passes import Transformer
 from graphkit.transformers.vectorize.cost import Costs, require_enough_lanes
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Blocked, Nest
-from graphkit.transformers.vectorize.planning import Mode, Plan, Planner
+from graphkit.transformers.vectorize.planning import Planner, obstacle
+from graphkit.transformers.vectorize.plans import Mode, Plan
+from graphkit.transformers.vectorize.remarks import describe
 
 _WORTHWHILE = 1.3
-_NAMES = {"add": "sum", "multiply": "product", "bitwise_or": "or", "bitwise_and": "and"}
 
 
 class Vectorize(Transformer):
@@ -45,13 +46,27 @@ class Vectorize(Transformer):
             planner = self._planner(sym)
             if not self.always:
                 self._require_gain(planner)
-            results = emit_nest(planner, self.__getitem__)
+            results = emit_nest(planner, self.__getitem__, lambda: self._fallback(planner.plan))
         except Blocked as reason:
             return self._stay_serial(sym, op, reason)
         self.hits["vectorized"] += 1
         for plan in planner.plan.walk():
-            self.remark(_describe(planner, plan), plan.loop)
+            self.remark(describe(planner.conflicts, plan), plan.loop)
         return results
+
+    def _fallback(self, plan: Plan) -> Sym:
+        """The loop for when the guard fails.
+
+        Too few lanes say nothing against the loops that the plan kept serial, which get their turn.
+        """
+        if plan.is_regular:
+            copies = {sym: self[sym] for sym in plan.loop.op.uses}
+            copy_statements([plan.loop], copies)
+            return copies[plan.loop]
+        remarks, hits = len(self.remarks), self.hits.copy()
+        new = self.mirror(plan.loop)
+        self.remarks[remarks:], self.hits = [], hits
+        return new
 
     def _stay_serial(self, sym: Sym, op: Op, reason: Blocked) -> Sym:
         position, vectorized = len(self.remarks), self.hits["vectorized"]
@@ -70,9 +85,11 @@ class Vectorize(Transformer):
     def _planner(self, loop: Sym) -> Planner:
         if loop not in self._planners:
             try:
+                if reason := obstacle(loop):
+                    raise Blocked(reason)
                 self._planners[loop] = Planner(Nest(loop, self.program, self.analysis), self.exact)
-            except Blocked as reason:
-                self._planners[loop] = reason
+            except Blocked as error:
+                self._planners[loop] = error
         found = self._planners[loop]
         if isinstance(found, Blocked):
             raise found
@@ -80,17 +97,24 @@ class Vectorize(Transformer):
 
     def _require_gain(self, planner: Planner) -> None:
         loop, costs = planner.nest.loop, Costs(planner.nest)
+        plans, vector = planner.plan.walk(), costs.vector(planner.plan)
+        # Where a dependence made the plan costly, that is what the user needs to hear.
+        causes = [group.reason for group in planner.plan.groups if group.reason]
+        causes += [x.reason for x in plans if x.mode in (Mode.SPLIT, Mode.WAVEFRONT)]
         if not require_enough_lanes(planner, costs):
-            raise Blocked("it is too short to gain from whole-array statements")
-        vector = costs.vector(planner.plan)
-        if vector * _WORTHWHILE > self._serial_time(loop, costs, vectorize=False):
-            raise Blocked("whole-array statements would be no faster")
-        regular = all(plan.mode in (Mode.AXIS, Mode.UNROLLED) for plan in planner.plan.walk())
-        if not regular and vector > self._serial_time(loop, costs, vectorize=True):
-            raise Blocked("it is faster to vectorize only the loops inside it")
+            causes.append("it is too short to gain from whole-array statements")
+        elif vector * _WORTHWHILE > self._serial_time(loop, costs, vectorize=False):
+            causes.append("whole-array statements would be no faster")
+        elif planner.plan.is_regular:
+            return
+        elif vector > self._serial_time(loop, costs, vectorize=True):
+            causes.append("it is faster to vectorize only the loops inside it")
+        else:
+            return
+        raise Blocked(causes[0])
 
     def _serial_time(self, loop: Sym, costs: Costs, vectorize: bool) -> float:
-        """The time of a loop that stays serial, with the loops in it as they are or at their best."""
+        """The time of a serial loop, with the loops in it as they are or at their best."""
 
         def inner(sym: Sym) -> float:
             if not vectorize:
@@ -111,27 +135,4 @@ def _has_loop(block: Block) -> bool:
     return any(
         isinstance(op, ops.Loop) or (not op.sealed and any(map(_has_loop, op.blocks)))
         for _, op in block
-    )
-
-
-def _describe(planner: Planner, plan: Plan) -> str:
-    name = loop_name(plan.loop)
-    if plan.mode is Mode.UNROLLED:
-        return f"{name} is unrolled into whole-array statements: {plan.reason}"
-    if not plan.mode.is_vector:
-        lanes = "those still running" if plan.mode is Mode.DIVERGENT else "whole arrays"
-        return f"{name} stays serial, on {lanes}: {plan.reason}"
-    parts = {Mode.BOX: ["a mask for its range"], Mode.RAGGED: ["its ranges end to end"]}.get(
-        plan.mode, []
-    )
-    for recurrence in planner.nest.recurrences[plan.loop]:
-        if recurrence.ufunc is not None:
-            operator = _NAMES.get(recurrence.ufunc.__name__, recurrence.ufunc.__name__)
-            running = "running " * recurrence.observed
-            parts.append(f"{user_name(recurrence.source) or 'a value'} as a {running}{operator}")
-    for update in planner.updates.values():
-        if plan.loop in update.write.loops and planner.collides(update.write, {plan.loop}):
-            parts.append(f"{update.write} accumulated")
-    return f"{name} is vectorized" + (
-        ", with " + " and ".join(dict.fromkeys(parts)) if parts else ""
     )
