@@ -12,10 +12,10 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom, implies, user_name
-from graphkit.analyzers.tables import text_table
 from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, constant, i64, index, overlap
 from graphkit.ir.core import Copy, Dim, ShapeCast
 from graphkit.passes import Traversal
+from graphkit.passes.display import table
 
 _MAX_TERMS, _MAX_DEGREE = 12, 4
 
@@ -149,7 +149,7 @@ class AccessPatterns:
             (a.sym, "writes" if a.writes else "reads", a.array, ", ".join(map(pattern, a.indices)))
             for a in self
         ]
-        return text_table("Access patterns", ("statement", "access", "array", "indices"), rows)
+        return table("Access patterns", ("statement", "access", "array", "indices"), rows)
 
 
 class AccessPatternAnalyzer(Traversal):
@@ -256,6 +256,10 @@ class AccessPatternAnalyzer(Traversal):
         if isinstance(op, ops.Transpose):
             whole = self.found.region(op.array)
             return replace(whole, spans=tuple(whole.spans[axis] for axis in op.axes))
+        if isinstance(op, ShapeCast):  # It cannot fail where the region's conditions hold.
+            whole = self.found.region(op.array)
+            sizes = zip(op.type.shape, whole.spans)
+            return whole if all(n is None or size == Affine(n) for n, (_, size) in sizes) else None
         if not isinstance(op, ops.Subscript):
             return None
         steps = [entry.step for entry in op.index if isinstance(entry, slice)]

@@ -16,7 +16,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine
-from graphkit.analyzers.tables import text_table
+from graphkit.passes.display import table
 from graphkit.ir import Array, Block, Op, Program, Sym, constant
 from graphkit.ir.trees import exact_key
 from graphkit.ops.loop_level import Local, ZeroOut
@@ -54,7 +54,7 @@ class ArrayUsage(dict[Sym, Usage]):
     def __rich__(self) -> Any:
         columns = [name.replace("_", " ") for name in vars(Usage())]
         rows = ((array, *vars(usage).values()) for array, usage in self.items())
-        return text_table("Array usage", ["array", *columns], rows)
+        return table("Array usage", ["array", *columns], rows)
 
 
 @dataclass

@@ -15,9 +15,9 @@ from typing import Any, TypeAlias
 from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine, Atom, implies, solvable, user_name
-from graphkit.analyzers.tables import text_table
 from graphkit.ir import Program, Sym
 from graphkit.passes import Pass
+from graphkit.passes.display import table
 
 Trust: TypeAlias = Callable[[Access, int], bool]
 _REVERSED = str.maketrans("<>", "><")
@@ -120,9 +120,7 @@ class Dependences:
             steps = (way if n is None else str(n) for way, n in zip(d.directions, d.distances))
             return d.kind, d.source, d.sink, ", ".join(map(loop_name, d.loops)), ", ".join(steps)
 
-        return text_table(
-            "Dependences", ("kind", "from", "to", "loops", "distance"), map(row, self)
-        )
+        return table("Dependences", ("kind", "from", "to", "loops", "distance"), map(row, self))
 
 
 def loop_name(loop: Sym) -> str:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit import ops
-from graphkit.analyzers.tables import text_table
 from graphkit.ir import Op, Program, Scalar, Sym
 from graphkit.ir.core import Dim, Project
 from graphkit.passes import Traversal
+from graphkit.passes.display import table
 
 # Bounds beyond this are dropped, so that a chain of products cannot make them enormous.
 _LARGEST = 2**128
@@ -59,7 +59,7 @@ class Ranges(dict[Sym, Interval]):
         return Interval.of_type(sym.numeric.element)
 
     def __rich__(self) -> Any:
-        return text_table("Integer ranges", ("symbol", "range"), self.items())
+        return table("Integer ranges", ("symbol", "range"), self.items())
 
 
 def _is_integer(sym: Sym) -> bool:

@@ -16,9 +16,9 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import loop_name
-from graphkit.analyzers.tables import text_table
 from graphkit.ir import Op, Program, Scalar, Sym, constant
 from graphkit.passes import Pass
+from graphkit.passes.display import table
 
 _OPERATORS: dict[type[Op], np.ufunc] = {
     ops.Add: np.add,
@@ -165,7 +165,7 @@ class Recurrences:
             if isinstance(op, ops.Loop)
             for r in self[loop]
         ]
-        return text_table("Recurrences", ("loop", "value", "kind", "operator"), rows)
+        return table("Recurrences", ("loop", "value", "kind", "operator"), rows)
 
 
 def _same_kind(sym: Sym, source: Sym, end: Sym) -> bool:

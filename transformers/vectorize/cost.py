@@ -13,21 +13,17 @@ from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
 
 _SCALAR, _CALL, _ELEMENT, _GATHERED = 70.0, 800.0, 0.7, 4.0
-_UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 20.0
+_UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 40.0
 # The fewest lanes for which a call of NumPy beats a statement for each.
-_FEWEST_LANES = 12
-
-
-def _is_counted(sym: Sym) -> bool:
-    return isinstance(sym.op, ops.For)
+_FEWEST_LANES = 16
 
 
 class Costs:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.patterns = nest, nest.patterns
         loops = [*nest.patterns.loops[nest.loop], *nest.statements]
-        lengths = [stop - start for start, stop, _ in map(nest.bounds, filter(_is_counted, loops))]
-        self._short = {x for n in lengths for p, k in n.terms.items() if k < 0 for x in p}
+        stops = [nest.bounds(loop)[1] for loop in loops if isinstance(loop.op, ops.For)]
+        self._short = {x for stop in stops for p, n in stop.terms.items() if n < 0 for x in p}
         """What is taken away from a length, such as the width of a window."""
 
     def _guess(self, value: Affine) -> float:
@@ -46,7 +42,7 @@ class Costs:
         count = self._guess(stop - start) / (step.constant or 1)
         if (stop - start).constant is not None and step.constant:
             return max(count, 0.0)
-        return count if count > 1 else _UNKNOWN_TRIPS
+        return count if count > 2 else _UNKNOWN_TRIPS
 
     def items(self, sym: Sym) -> float:
         """How many elements a statement works on in one iteration."""

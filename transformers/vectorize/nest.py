@@ -32,6 +32,9 @@ class Nest:
         self.accesses = self.patterns.inside[loop]
         self.depth = len(self.patterns.loops[loop]) - 1
         self.statements = [sym for sym, _ in loop.op.blocks[0].walk()]
+        for op in (sym.op for sym in self.statements):
+            if op.blocks and not isinstance(op, ops.For | ops.While | ops.If):
+                raise Blocked(f"it holds a {type(op).__name__}")
         self.defined = set(loop.op.blocks[0].defined())
         self.hoisted: dict[Sym, None] = {}
         """The statements that can run once, before the nest."""

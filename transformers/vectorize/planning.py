@@ -99,7 +99,7 @@ class Planner:
     def _options(self, loop: Sym, pending: list[_Pending], outer: Outer) -> Iterator[Plan]:
         """The ways in which an inner loop could run, best first."""
         if reason := obstacle(loop):
-            if not isinstance(loop.op, ops.Loop) or loop.type.mutable:
+            if loop.type.mutable:
                 raise Blocked(reason)
             yield Plan(loop, Mode.DIVERGENT, reason)
             return
@@ -240,12 +240,14 @@ class _Graph:
         return self._distributed(serial, edges) if serial else groups
 
     def _distributed(self, serial: list[Group], edges: dict[Step, list[Step]]) -> list[Group]:
-        """The groups again, with each branch that has a serial step kept in one piece."""
+        """The groups again, with each branch or update that has a serial step in one piece."""
         reasons = {step: group.reason for group in serial for step in group.steps}
         reasons |= {self.step_of[x.source]: g.reason for g in serial for x in g.recurrences}
         branches: defaultdict[Sym, list[Step]] = defaultdict(list)
         for step in self.steps:
             branches[self.planner.nest.outermost.get(step.sym, step.sym)].append(step)
+        for store, update in self.planner.conflicts.updates.items():
+            branches[update.read.sym] += self.step_of[update.read.sym], self.step_of[store]
         while True:
             found = components(self.steps, edges)
             stuck = {step for members in found if reasons.keys() & members for step in members}
