@@ -115,8 +115,11 @@ def certainly_needed(program: Program) -> set[Sym]:
         if (sym := pending.pop()) not in needed:
             needed.add(sym)
             op = sym.op
-            # What controls a block is not: it may turn out to make no difference.
-            pending += () if op.blocks else op.inputs
+            # Not what controls a block, nor an array that gives only its shape: passes see past those.
+            touched = {x for part in op.effects() for x in part}
+            pending += [
+                x for x in op.inputs if not op.blocks and (x in touched or not x.type.mutable)
+            ]
             if isinstance(op, Project):
                 flows = [f for f in op.source.op.flows() or () if f.output == op.position]
                 pending += [x for flow in flows for x in flow.sources(op.source.op)]

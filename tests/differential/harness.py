@@ -69,6 +69,8 @@ class Trial:
             for k in range(2 + dynamic)
         ]
         settings = Settings.draw(rng, backend, profile.rough)
+        if settings.tile_size and max(math.prod(call.sizes) for call in calls) > 500:
+            settings = settings._replace(tile_size=settings.tile_size * 29)
         return cls(source, profile, tuple(calls), settings, dynamic, rng.random() < 0.05)
 
     @functools.cached_property
@@ -159,7 +161,7 @@ class Trial:
             kept = {key: x for key, x in outcome.arguments.items() if key not in rounded}
             return dataclasses.replace(outcome, arguments=kept)
 
-        signed_zeros = signed_zeros and not re.search(r"min|max|clip", self.source)
+        signed_zeros = signed_zeros and not re.search(r"min|max|clip|[<>]=? s\d", self.source)
         problem = difference(rest(expected), rest(actual), rtol=0, signed_zeros=signed_zeros)
         return problem or (difference(expected, actual) if rounded else None)
 

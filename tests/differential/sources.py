@@ -16,7 +16,11 @@ def random_function(seed):
     """The source of a function `f`, and the profile of its arguments."""
     rng = random.Random(seed)
     profile = Profile.draw(rng)
-    return with_signature(FunctionWriter(rng, profile).body()), profile
+    # Compiling takes most of the time, and many small functions find more than a few long ones.
+    longest = rng.choice([200, 250, 300, 300, 350, 400, 400, 500, 900])
+    while len(source := with_signature(FunctionWriter(rng, profile).body())) > longest:
+        pass
+    return source, profile
 
 
 def with_signature(lines):
@@ -41,9 +45,9 @@ class FunctionWriter(ExpressionWriter, IdiomWriter):
         self.loops = 0
 
     def body(self):
-        loops = self.rng.choice([0, 0.5, 0.5, 1, 1])
+        loops = self.rng.choice([0, 0.5, 1, 1, 1, 1, 1, 1])
         self.returns_early = self.chance(0.06)
-        for _ in range(self.rng.choice([1, 1, 2, 2, 3]) if loops == 1 else self.rng.randint(2, 5)):
+        for _ in range(self.rng.choice([1, 1, 1, 2, 3]) if loops == 1 else self.rng.randint(2, 5)):
             self.loop() if self.chance(loops) else self.array_statement()
         made = [x.name for x in self.variables if x.name not in PARAMETERS and self.chance(0.85)]
         if self.returns_early:
