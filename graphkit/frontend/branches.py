@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+import contextlib
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from graphkit import ops
 from graphkit.frontend.frame import FLAGS, RETURNED, SKIP, DeadEndError, Frame, name_symbols, python
-from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.joins import UNBOUND, UNUSED, MismatchError, fill_from, take, unify
-from graphkit.frontend.outside import External
-from graphkit.ir import Array, Block, Scalar, Sym, VerificationError, constant, emit, unpack
+from graphkit.frontend.standins import External, StandIn
+from graphkit.ir import (
+    Array,
+    Block,
+    Location,
+    Scalar,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    constant,
+    emit,
+    unpack,
+)
 from graphkit.ir.builder import emit_failure
+from graphkit.ir.types import Text
 
 _VALUE = "$value"
 Variables = dict[str, Any]
+Side = tuple[Block, Variables | None]  # No variables if its end is never reached.
 
 
 def truth(value: Any) -> bool | Sym:
     """`bool(value)`: known, or a boolean scalar."""
-    if isinstance(value, External):
-        value = value.value
-        if hasattr(value, "__bool__") or hasattr(value, "__len__"):
-            raise NeedsValueError(f"the truth of a {type(value).__name__} cannot be compiled")
+    if isinstance(value, External) and {"__bool__", "__len__"} & set(dir(type(value.value))):
+        problem = f"the truth of {value.what} cannot be compiled"
+        raise UnsupportedError(problem, "Compare it with None, or test an attribute.")
+    if isinstance(value, bool | StandIn):
+        return bool(value)
     if not isinstance(value, Sym):
         return python(bool, value)  # type: ignore[no-any-return]
+    if isinstance(value.type, Text):
+        raise UnsupportedError("a string that is made at run time cannot be tested", "Use a flag.")
     if not isinstance(value.type, Scalar | Array):
         return True
     if value.ndim and value.numeric.shape.count(1) + value.numeric.shape.count(None) < value.ndim:
@@ -33,7 +50,7 @@ def truth(value: Any) -> bool | Sym:
     scalar = ops.as_scalar(ops.reshape(value, ()) if value.ndim else value)
     if constant(scalar) is not None:
         return bool(constant(scalar))
-    return scalar if scalar.dtype == bool else scalar != 0  # type: ignore[no-any-return]
+    return scalar if scalar.dtype == bool else scalar != 0
 
 
 def negation(value: Any) -> bool | Sym:
@@ -43,18 +60,17 @@ def negation(value: Any) -> bool | Sym:
     return not test
 
 
-def attempt(frame: Frame, action: Callable[[], Any]) -> bool:
-    """Stage `action`, and say whether its end is reached. A certain failure becomes an op."""
-    try:
-        action()
-    except DeadEndError:
-        return False
-    except VerificationError as error:
-        if error.at_run_time is None:
-            raise
-        emit_failure(error.at_run_time)
-        return False
-    return True
+class Attempt:
+    """A `with` block for staging one path. A certain failure ends it, and becomes an op."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, VerificationError) and error.at_run_time is not None:
+            emit_failure(error.at_run_time)
+            return True
+        return isinstance(error, DeadEndError)
 
 
 def branch(
@@ -65,59 +81,87 @@ def branch(
     live: Container[str] | None = None,
 ) -> Any:
     """Stage `then() if condition else otherwise()`. Of the variables, `live` ones are joined."""
-    test = truth(condition)
-    if not isinstance(test, Sym):
-        return then() if test else otherwise()
-    builder, before = frame.context.builder, frame.variables
+    test, context = truth(condition), frame.context
+    builder, before = context.builder, frame.variables
     location = builder.location
-    sides = [_side(frame, before, action) for action in (then, otherwise)]
-    builder.location, frame.variables = location, before
-    ends = [variables for _, variables in sides]
-    try:
-        forms = _join(ends, live)
-    except MismatchError as mismatch:
-        try:  # The sides cannot be joined, so compile only the one that these arguments take.
-            taken = bool(test)
-        except NeedsValueError:
-            hint = "Give it the same dtype, rank and structure on every path."
-            raise NeedsValueError(str(mismatch), hint) from None
-        return then() if taken else otherwise()
-    # A flag that only records which side ran is the condition itself.
-    for name in FLAGS:
-        if ends[0] and ends[1] and ends[0].get(name) is True and ends[1].get(name) is False:
-            forms[name] = test
+    if isinstance(test, Sym) and location in context.decided:
+        with contextlib.suppress(NeedsValueError):
+            test = bool(test)
+    if isinstance(test, Sym):
+        try:
+            sides = _side(frame, before, then), _side(frame, before, otherwise)
+            builder.location = location
+            return _join(frame, before, test, sides, live)
+        except (MismatchError, GrowthError) as error:
+            # Compile only the side that these arguments take, if they alone decide it.
+            failure = refusal(error, "on every path", builder.location)
+            try:
+                test = bool(test)
+            except NeedsValueError:
+                raise failure from None
+            context.decided.add(location)
+            builder.location, frame.variables = location, before
+    return then() if test else otherwise()
+
+
+def refusal(error: Exception, where: str, location: Location | None) -> NeedsValueError:
+    """What to tell the user of a mismatch or a changed list, once nothing more can be done."""
+    if isinstance(error, UnsupportedError):
+        return NeedsValueError(error.args[0], error.hint, error.location or location)
+    hint = f"Give it the same dtype, rank and structure {where}."
+    if "None" in str(error):
+        hint = "Use a number such as -1 or np.nan in place of None."
+    return NeedsValueError(str(error), hint, location)
+
+
+def _side(frame: Frame, before: Variables, action: Callable[[], Any]) -> Side:
+    frame.variables = dict(before)
+    end = None
+
+    def build() -> tuple[tuple[()], None]:
+        nonlocal end
+        with Attempt():
+            value = action()
+            end = frame.variables | {_VALUE: value}
+        return (), None
+
+    return frame.context.builder.block(build, unknown_writes=False), end
+
+
+def _join(
+    frame: Frame, before: Variables, test: Sym, sides: Sequence[Side], live: Container[str] | None
+) -> Any:
+    """Emit the `If`, set the frame's variables to what they are after it, and give its value."""
+    (_, first), (_, second) = sides
+    kept, forms = {}, {}
+    flags: dict[tuple[int, int], str] = {}
+    twins = {}  # Flags that agree on both sides share one result.
+    for name in (first or {}) | (second or {}):
+        if live is None or name in live or name[0] == "$":
+            a, b = value_in(first, name), value_in(second, name)
+            if a is b is before.get(name, UNBOUND):
+                kept[name] = a
+            elif name in FLAGS and a is True and b is False:
+                kept[name] = test  # It only records which side ran.
+            elif name in FLAGS and (twin := flags.setdefault((id(a), id(b)), name)) != name:
+                twins[name] = twin
+            else:
+                forms[name] = unify_variable(frame, name, a, b)
 
     def finished(block: Block, variables: Variables | None) -> Block:
-        return builder.extend(
+        return frame.context.builder.extend(
             block, lambda: take(forms, {name: value_in(variables, name) for name in forms})
         )
 
     results = unpack(emit(ops.If(test, *(finished(*side) for side in sides))))
-    if not any(ends):
+    if first is None and second is None:
         raise DeadEndError
-    frame.variables = fill_from(forms, iter(results))
-    value = frame.variables.pop(_VALUE)
-    for name, variable in frame.variables.items():
-        if variable is not before.get(name):
-            name_symbols(variable, name)
+    joined = fill_from(forms, iter(results))
+    value = joined.pop(_VALUE)
+    for name, variable in joined.items():
+        name_symbols(variable, name)
+    frame.variables = kept | joined | {name: joined[twin] for name, twin in twins.items()}
     return value
-
-
-def _side(
-    frame: Frame, before: Variables, action: Callable[[], Any]
-) -> tuple[Block, Variables | None]:
-    frame.variables = dict(before)
-    reached = []
-
-    def run() -> None:
-        value = action()
-        reached.append(frame.variables | {_VALUE: value})
-
-    def build() -> tuple[tuple[()], None]:
-        attempt(frame, run)
-        return (), None
-
-    return frame.context.builder.block(build), reached[0] if reached else None
 
 
 def value_in(variables: Variables | None, name: str) -> Any:
@@ -127,17 +171,9 @@ def value_in(variables: Variables | None, name: str) -> Any:
     return variables.get(name, UNBOUND)
 
 
-def _join(ends: list[Variables | None], live: Container[str] | None) -> Variables:
-    forms = {}
-    for name in (ends[0] or {}) | (ends[1] or {}):
-        if live is None or name in live or name.startswith("$"):
-            forms[name] = unify_variable(name, value_in(ends[0], name), value_in(ends[1], name))
-    return forms
-
-
-def unify_variable(name: str, a: Any, b: Any) -> Any:
+def unify_variable(frame: Frame, name: str, a: Any, b: Any) -> Any:
     try:
-        return unify(a, b)
+        return unify(a, b, frame.context.freeze)
     except MismatchError as mismatch:
         shown = "the result" if name.startswith("$") else name
         raise MismatchError(f"{shown} is {mismatch}") from None
@@ -151,6 +187,8 @@ def unless(frame: Frame, flag: str, action: Callable[[], Any], live: Container[s
         action()
 
     def skipped() -> None:
-        frame.variables[flag] = frame.variables[SKIP] = True
+        variables = frame.variables
+        variables |= {name: True for name in FLAGS if variables[name] is variables[flag]}
+        variables[SKIP] = True
 
     branch(frame, frame.variables[flag], skipped, resumed, live)

@@ -9,14 +9,14 @@ import types
 from dataclasses import dataclass
 from typing import Any
 
-from graphkit.frontend import library
+from graphkit.frontend import library, prelude
+from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
-from graphkit.frontend.frame import RESULT, RETURNED, Frame, handles, python
+from graphkit.frontend.frame import RESULT, SKIP, Frame, handles, python
 from graphkit.frontend.joins import UNUSED
 from graphkit.frontend.liveness import liveness_of
-from graphkit.frontend.operators import Direct, Partial, get_attribute
-from graphkit.frontend.outside import External
 from graphkit.frontend.source import FunctionNode, syntax_of
+from graphkit.frontend.standins import Direct, External, Partial, StandIn
 from graphkit.frontend.statements import run
 from graphkit.ir import UnsupportedError
 
@@ -25,7 +25,7 @@ _Parameter = inspect.Parameter
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class Closure(StandIn):
     """A function that the staged code defines. graphkit's builders can call it too."""
 
     node: FunctionNode
@@ -72,8 +72,8 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(frame, part("func"), part("args") + args, part("keywords") | kwargs)
     if hasattr(value, "is_graphkit_jit"):
         return call(frame, part("__wrapped__"), args, kwargs)
-    if isinstance(inspect.getattr_static(value, "__call__", None), types.FunctionType):
-        return call(frame, get_attribute(frame, function, "__call__"), args, kwargs)
+    if (method := special_method(frame, function, "__call__")) is not None:
+        return call(frame, method, args, kwargs)
     return library.call(frame, value, args, kwargs)
 
 
@@ -108,24 +108,26 @@ def _inline(
     if len(context.calls) >= MAX_CALL_DEPTH or (recursive and len(context.builder.outer) > 16):
         raise _too_deep(recursive)
     signature = _signature(node)
-    given = python(signature.bind, *args, **kwargs).arguments
+    given = python(lambda: signature.bind(*args, **kwargs)).arguments
     body, liveness = liveness_of(node)
     names = liveness.locals.union(signature.parameters)
-    locate = function.value.__module__ != library.prelude.__name__
+    locate = function.value.__module__ != prelude.__name__
     frame = Frame(context, function, liveness, names, parent, locate)
     frame.begin()
     for name, parameter in signature.parameters.items():
-        empty: Any = {_Parameter.VAR_POSITIONAL: (), _Parameter.VAR_KEYWORD: {}}.get(parameter.kind)
-        value = given[name] if name in given else default(name) if empty is None else empty
-        frame.bind(name, context.own(value) if empty is not None else value)
+        if parameter.kind is _Parameter.VAR_POSITIONAL:
+            frame.bind(name, given.get(name, ()))
+        elif parameter.kind is _Parameter.VAR_KEYWORD:
+            frame.bind(name, context.own(given.get(name, {})))
+        else:
+            frame.bind(name, given[name] if name in given else default(name))
     location = context.builder.location
     context.calls.append(node)
     try:
         run(frame, body)
-        unless(frame, RETURNED, lambda: frame.variables.update({RESULT: None}), ())
-    except UnsupportedError as error:
-        error.location = error.location or context.builder.location
-        raise
+        if frame.variables[SKIP] is not True:  # It may run off its end.
+            frame.at(body[-1])
+            unless(frame, SKIP, lambda: frame.variables.update({RESULT: None}), ())
     finally:
         context.calls.pop()
     context.builder.location = location
@@ -136,7 +138,7 @@ def _inline(
 def _too_deep(recursive: bool) -> UnsupportedError:
     if recursive:
         return UnsupportedError(
-            f"recursion that depends on data, or goes over {MAX_CALL_DEPTH} deep, cannot be compiled",
+            f"recursion that depends on data, or is over {MAX_CALL_DEPTH} deep, cannot be compiled",
             "Write it as a loop.",
         )
     return UnsupportedError(f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers.")

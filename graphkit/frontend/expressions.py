@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import operator
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphkit import ops
-from graphkit.frontend import operators
+import numpy as np
+
+from graphkit.frontend import intrinsics, operators, prelude, text
+from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
 from graphkit.frontend.calls import call, define
 from graphkit.frontend.frame import Frame, handles, python
+from graphkit.frontend.guards import NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, items_of, steps_of
 from graphkit.frontend.liveness import assigned
 from graphkit.frontend.statements import assign, condition
-from graphkit.ir import Sym, UnsupportedError, emit
+from graphkit.frontend.subscripts import get_item
 
-_UNARY: dict[type, Any] = {
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-}
+# Given a list comprehension first, these act on the array of its items, which a loop can fill.
+_ARRAY_TAKERS = (np.array, np.asarray, np.sum, np.mean, np.max, np.min, np.argmax, np.argmin)
+_FEW_ITEMS = 16
 
 handles(ast.Constant)(lambda frame, node: node.value)
 handles(ast.Name)(lambda frame, node: frame.lookup(node.id))
@@ -34,27 +35,29 @@ handles(ast.Lambda)(define)
 def _spread(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
     values = []
     for node in nodes:
-        starred = isinstance(node, ast.Starred)
-        values += items_of(frame.stage(node.value)) if starred else [frame.stage(node)]  # type: ignore[attr-defined]
+        if isinstance(node, ast.Starred):
+            values += items_of(frame.stage(node.value))
+        else:
+            values.append(frame.stage(node))
     return values
 
 
-def _key(value: Any) -> Any:
-    if operators.has_symbols(value):
-        raise UnsupportedError("a key must be known when compiling", "Use an array as the table.")
-    return value
+def _key(frame: Frame, node: ast.expr) -> Any:
+    try:
+        return frame.known(frame.stage(node))
+    except NeedsValueError:
+        problem = "a key must be known when compiling"
+        raise NeedsValueError(problem, "Use an array as the table.") from None
 
 
-@handles(ast.Set)
-def _set(frame: Frame, node: ast.Set) -> Any:
-    return frozenset(map(_key, _spread(frame, node.elts)))
+handles(ast.Set)(lambda frame, node: frozenset(_key(frame, item) for item in node.elts))
 
 
 @handles(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> Any:
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values):
-        result.update({_key(frame.stage(key)): frame.stage(value)} if key else frame.stage(value))
+        result |= {_key(frame, key): frame.stage(value)} if key else frame.stage(value)
     return frame.context.own(result)
 
 
@@ -72,7 +75,9 @@ def _binary(frame: Frame, node: ast.expr) -> Any:
         node = node.left
     value = frame.stage(node)
     for step in reversed(chain):
-        value = operators.binary(frame, step.op, value, frame.stage(step.right))
+        value = operators.binary(
+            frame, operators.NAMES[type(step.op)], value, frame.stage(step.right)
+        )
     return value
 
 
@@ -80,16 +85,17 @@ def _binary(frame: Frame, node: ast.expr) -> Any:
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
         return negation(condition(frame, node.operand))
-    return python(_UNARY[type(node.op)], frame.stage(node.operand))
+    return operators.unary(frame, operators.NAMES[type(node.op)], frame.stage(node.operand))
 
 
 @handles(ast.BoolOp)
 def _short_circuit(frame: Frame, node: ast.BoolOp) -> Any:
-    value = frame.stage(node.values[0])
-    for operand in node.values[1:]:
-        sides = [lambda: frame.stage(operand), lambda: value]  # noqa: B023
-        value = branch(frame, value, *(sides if isinstance(node.op, ast.And) else sides[::-1]))  # type: ignore[arg-type]
-    return value
+    def step(value: Any, operand: ast.expr) -> Any:
+        if isinstance(node.op, ast.And):
+            return branch(frame, value, lambda: frame.stage(operand), lambda: value)
+        return branch(frame, value, lambda: value, lambda: frame.stage(operand))
+
+    return functools.reduce(step, node.values[1:], frame.stage(node.values[0]))
 
 
 @handles(ast.IfExp)
@@ -112,14 +118,15 @@ def _compare(frame: Frame, node: ast.Compare) -> Any:
 
 @handles(ast.Attribute)
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    if node.attr.startswith("__") and not node.attr.endswith("__"):
-        raise UnsupportedError("a private attribute cannot be compiled", "Use one underscore.")
-    return operators.get_attribute(frame, frame.stage(node.value), node.attr)
+    owner, name = frame.stage(node.value), frame.mangled(node.attr)
+    if isinstance(owner, intrinsics.Super):
+        return owner.attribute(frame, name)
+    return get_attribute(frame, owner, name)
 
 
 @handles(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    return operators.get_item(frame, frame.stage(node.value), frame.stage(node.slice))
+    return get_item(frame, frame.stage(node.value), frame.stage(node.slice))
 
 
 @handles(ast.Slice)
@@ -129,60 +136,65 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 @handles(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Any:
-    function, args = frame.stage(node.func), _spread(frame, node.args)
+    function = frame.stage(node.func)
+    if node.args and isinstance(node.args[0], ast.ListComp):
+        args = [_list_for(frame, function, node.args[0]), *_spread(frame, node.args[1:])]
+    else:
+        args = _spread(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = frame.stage(keyword.value)
-        kwargs = python(lambda: dict(**kwargs, **({keyword.arg: value} if keyword.arg else value)))  # noqa: B023
+        more = {keyword.arg: value} if keyword.arg else python(dict, value)
+        kwargs = python(lambda a, b: dict(**a, **b), kwargs, more)
     return call(frame, function, tuple(args), kwargs)
+
+
+def _list_for(frame: Frame, function: Any, node: ast.ListComp) -> Any:
+    """A comprehension as the first argument of a call, as a loop if the function cannot tell."""
+    steps = _comprehension(frame, node.generators, lambda scope: scope.stage(node.elt))
+    if any(function is builtin for builtin in (sum, min, max)):
+        return steps
+    if steps.flat and not steps.unrolled and any(function is taker for taker in _ARRAY_TAKERS):
+        count = steps.count()
+        # An empty list has another dtype and rank, so this may specialise the program.
+        if count > (_FEW_ITEMS if isinstance(count, int) else 0):
+            return intrinsics.in_python(prelude.stacked, frame, count, steps.at(0), steps.rest())
+    return frame.context.own(items_of(steps))
 
 
 @handles(ast.JoinedStr)
 def _f_string(frame: Frame, node: ast.JoinedStr) -> Any:
-    parts: list[Any] = []
-    for part in node.values:
-        if not isinstance(part, ast.FormattedValue):
-            parts.append(frame.stage(part))
-            continue
-        value = frame.concrete(frame.stage(part.value))
-        spec = frame.stage(part.format_spec) if part.format_spec else ""
-        if isinstance(spec, Sym):
-            raise UnsupportedError("a format must be known when compiling", "Write it out.")
-        piece = (value, chr(part.conversion) if part.conversion > 0 else "", spec)
-        known = not operators.has_symbols(value)
-        parts.append(python(ops.Format(()).evaluate, (piece,)) if known else piece)
-    return emit(ops.Format(tuple(parts))) if operators.has_symbols(parts) else "".join(parts)
+    return text.joined([frame.stage(part) for part in node.values])
+
+
+@handles(ast.FormattedValue)
+def _field(frame: Frame, node: ast.FormattedValue) -> Any:
+    value, conversion = frame.stage(node.value), chr(node.conversion) if node.conversion > 0 else ""
+    spec = frame.stage(node.format_spec) if node.format_spec else ""
+    return text.formatted(frame, value, conversion, spec)
 
 
 def _comprehension(
     frame: Frame, clauses: Sequence[ast.comprehension], element: Callable[[Frame], Any]
 ) -> Steps:
-    """The items of a comprehension, each made in a frame of its own when it is asked for."""
+    """The items of a comprehension, each made when it is asked for."""
     clause, rest = clauses[0], clauses[1:]
     steps = steps_of(frame.stage(clause.iter))
-    names = assigned([clause.target])
+    scope = dataclasses.replace(frame, names=assigned([clause.target]), parent=frame)
 
     def unfold(item: Any) -> Any:
-        if isinstance(item, Nested):
-            inner = steps_of(item.iterable)
-            return Nested(
-                dataclasses.replace(inner, item=lambda i: unfold(inner.item(i)), uses_left=1)
-            )
-        if isinstance(item, Filtered):
-            return Filtered(item.condition, lambda: unfold(item.item()))
         frame.context.count()
-        scope = dataclasses.replace(frame, names=names, parent=frame, variables={})
+        scope.variables = {}
         scope.begin()
         assign(scope, clause.target, item)
-        return filtered(scope, clause.ifs)
+        return filtered(clause.ifs)
 
-    def filtered(scope: Frame, tests: Sequence[ast.expr]) -> Any:
+    def filtered(tests: Sequence[ast.expr]) -> Any:
         if tests:
-            return Filtered(condition(scope, tests[0]), lambda: filtered(scope, tests[1:]))
+            return Filtered(condition(scope, tests[0]), lambda: filtered(tests[1:]))
         return Nested(_comprehension(scope, rest, element)) if rest else element(scope)
 
-    flat = steps.flat and not rest and not clause.ifs
-    return dataclasses.replace(steps, item=lambda i: unfold(steps.item(i)), flat=flat, uses_left=1)
+    return steps.mapped(unfold, flat=not rest and not clause.ifs)
 
 
 @handles(ast.GeneratorExp, ast.ListComp)
@@ -194,6 +206,6 @@ def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Any:
 @handles(ast.DictComp)
 def _dict_comprehension(frame: Frame, node: ast.DictComp) -> Any:
     steps = _comprehension(
-        frame, node.generators, lambda scope: (_key(scope.stage(node.key)), scope.stage(node.value))
+        frame, node.generators, lambda scope: (_key(scope, node.key), scope.stage(node.value))
     )
     return frame.context.own(dict(items_of(steps)))

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 import builtins
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
+from graphkit.frontend.guards import GrowthError, Guards
 from graphkit.frontend.joins import UNBOUND, UNUSED, Maybe
 from graphkit.frontend.liveness import Liveness
-from graphkit.frontend.outside import External, Outside
+from graphkit.frontend.outside import Outside
+from graphkit.frontend.standins import External, StandIn
 from graphkit.ir import (
     GraphkitError,
     Location,
@@ -27,7 +30,7 @@ from graphkit.ir.core import Check
 from graphkit.ir.trees import map_tree
 
 F = TypeVar("F", bound=Callable[..., Any])
-MAX_STEPS = 250_000
+MAX_STEPS = 50_000
 
 # Control flow is data: each of these variables is a bool or a boolean symbol.
 SKIP = "$skip"  # The rest of this iteration, or of the function, does not run.
@@ -39,6 +42,8 @@ FLAGS = (SKIP, STOP, RETURNED)
 _HANDLERS: dict[type, Callable[..., Any]] = {}
 _ADVICE: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the condition with `if`, or catch the error outside."),
+    ast.TryStar: ("`try`", "Test for the condition with `if`, or catch the error outside."),
+    ast.SetComp: ("a set comprehension", "Use np.unique."),
     ast.Yield: ("`yield`", "Fill an array and return it."),
     ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
     ast.Match: ("`match`", "Use `if` and `elif`."),
@@ -65,8 +70,14 @@ class DeadEndError(Exception):
 class Context:
     builder: Builder
     outside: Outside
+    guards: Guards
+    call: Callable[[Frame, Any, tuple[Any, ...], dict[str, Any]], Any]
     calls: list[ast.AST] = field(default_factory=list)
-    containers: dict[int, tuple[Any, Scope]] = field(default_factory=dict)
+    containers: dict[int, tuple[Any, Scope | None]] = field(default_factory=dict)
+    """Each list and dict that the function made, and the block in which it may change."""
+    decided: set[Location | None] = field(default_factory=set)
+    """The lines with a branch of which only one side could be compiled."""
+    last_return: Location | None = None
     loop_forms: dict[Any, Any] = field(default_factory=dict)
     steps: int = 0
 
@@ -84,28 +95,50 @@ class Context:
             self.containers[id(container)] = container, self.builder.scope
         return container
 
+    def freeze(self, container: Any) -> None:
+        self.containers[id(container)] = container, None
+
     def require_own(self, container: Any) -> None:
-        kind = type(container).__name__
         if id(container) not in self.containers:
+            what = getattr(container, "what", f"a {type(container).__name__}")
             raise UnsupportedError(
-                f"this {kind} was not made here, so it cannot be changed", "Use an array."
+                f"{what} from outside the function cannot be changed",
+                "Change a copy and return it, or write into an array.",
             )
-        if self.containers[id(container)][1] is not self.builder.scope:
+        kind, scope = type(container).__name__, self.containers[id(container)][1]
+        if scope is None or scope.builder is None:
             raise UnsupportedError(
+                f"a {kind} that a branch or a loop has chosen cannot be changed",
+                f"Change a copy, made with {kind}(...).",
+            )
+        if scope is not self.builder.scope:
+            raise GrowthError(
                 f"a {kind} cannot grow or change inside a compiled loop or branch",
                 "Allocate an array before the loop and assign to its elements.",
             )
 
 
+def _require_real(value: Any) -> Any:
+    if isinstance(value, StandIn):
+        raise UnsupportedError(
+            f"this use of {value.what} cannot be compiled", "Use arrays, numbers and tuples."
+        )
+    return value
+
+
 def python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run plain Python on known values. What it raises is what the program would raise."""
+    for arg in args:
+        _require_real(arg)
     try:
         with np.errstate(all="ignore"):
             result = function(*args, **kwargs)
-    except (GraphkitError, DeadEndError, RecursionError):
+    except (GraphkitError, DeadEndError, RecursionError, MemoryError):
         raise
     except Exception as error:
         raise VerificationError.of(error) from None
+    if type(result) is tuple and result and isinstance(result[0], np.ndarray):
+        return tuple(map(as_sym, result))
     return as_sym(result) if isinstance(result, np.ndarray) else result
 
 
@@ -129,10 +162,21 @@ class Frame:
             raise UnsupportedError(f"{what} cannot be compiled", hint)
         return handler(self, node)
 
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.context.call(self, function, args, kwargs)
+
     def at(self, node: ast.stmt | ast.expr) -> None:
         if self.locate:
             file = self.function.value.__code__.co_filename
             self.context.builder.location = Location(file, node.lineno)
+
+    def mangled(self, name: str) -> str:
+        """An attribute's name, with the class in front if it is private."""
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        path = self.function.value.__code__.co_qualname.split(".")
+        classes = [a for a, b in itertools.pairwise(path) if "<locals>" not in (a, b)]
+        return f"_{classes[-1].lstrip('_')}{name}" if classes else name
 
     def begin(self) -> None:
         self.variables |= dict.fromkeys(FLAGS, False) | {RESULT: UNUSED}
@@ -158,7 +202,11 @@ class Frame:
         if name in function.__code__.co_freevars:
             position = function.__code__.co_freevars.index(name)
             source = f"{self.function.variable}.__closure__[{position}].cell_contents"
-            value = python(lambda: [function.__closure__[position].cell_contents])[0]
+            try:
+                value = function.__closure__[position].cell_contents
+            except ValueError:
+                problem = f"{name} has no value yet"
+                raise UnsupportedError(problem, "Assign to it before the call.") from None
             return outside.read(source, (*self.function.path, name), value, name)
         namespace = outside.constant(function.__globals__)
         if name in function.__globals__:
@@ -167,12 +215,23 @@ class Frame:
         outside.require(f"{name!r} not in {namespace}")
         if hasattr(builtins, name):
             return getattr(builtins, name)
+        outside.require(f"not hasattr({outside.constant(builtins)}, {name!r})")
         raise VerificationError.of(NameError(f"name {name!r} is not defined"))
 
     def concrete(self, tree: Any) -> Any:
         """`tree` with each outside object as itself, to hand to code that is not staged."""
-        pin = self.context.outside.pin
-        return map_tree(lambda leaf: pin(leaf) if isinstance(leaf, External) else leaf, tree)
+
+        def itself(leaf: Any) -> Any:
+            if isinstance(leaf, External):
+                return self.context.outside.pin(leaf)
+            return _require_real(leaf)
+
+        return map_tree(itself, tree)
+
+    def known(self, tree: Any) -> Any:
+        """`concrete`, and with the value of each symbol, on which the program is specialised."""
+        specialise = self.context.guards.specialise
+        return map_tree(lambda x: specialise(x) if isinstance(x, Sym) else x, self.concrete(tree))
 
 
 def name_symbols(value: Any, name: str) -> None:

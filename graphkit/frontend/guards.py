@@ -20,6 +20,10 @@ class NeedsValueError(UnsupportedError):
     """Staging needs a value that depends on data. Unrolling a loop may still supply it."""
 
 
+class GrowthError(UnsupportedError):
+    """A list or dict changes in a block. Unrolling a loop or deciding a branch may remove that."""
+
+
 class Guards:
     def __init__(self, builder: Builder, examples: dict[Sym, Any]) -> None:
         self.builder, self.examples = builder, examples

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphkit import ops
-from graphkit.frontend.frame import MAX_STEPS, python
+from graphkit.frontend.frame import python
 from graphkit.frontend.guards import NeedsValueError
-from graphkit.frontend.outside import External
+from graphkit.frontend.standins import StandIn
 from graphkit.ir import (
     Array,
     Scalar,
@@ -22,6 +25,10 @@ from graphkit.ir import (
     emit,
     index,
 )
+from graphkit.ir.builder import current_builder
+from graphkit.ir.symbol import tick
+
+MAX_ITEMS = 4096
 
 
 class Nested(NamedTuple):
@@ -37,19 +44,57 @@ class Filtered(NamedTuple):
     item: Callable[[], Any]
 
 
+def _itself(item: Any) -> Any:
+    return item
+
+
 @dataclass(eq=False)
-class Steps:
+class Steps(StandIn):
     """`item(i)` for `i` in a range whose bounds may be symbols."""
 
     start: Any
     stop: Any
     step: Any = 1
-    item: Callable[[Any], Any] = lambda i: i
+    item: Callable[[Any], Any] = _itself
     flat: bool = True
     """Whether no item is `Nested` or `Filtered`."""
     unrolled: bool = False
     """Whether `item` needs a known `i`."""
-    uses_left: float = float("inf")
+    made: int | None = None
+    """For an iterator, which runs only once, the time when it was made."""
+    used: bool = dataclasses.field(default=False, init=False)
+    what = "a range or an iterator"
+
+    @property
+    def is_range(self) -> bool:
+        return self.item is _itself and self.made is None
+
+    def __bool__(self) -> bool:
+        return not self.is_range or bool(self.count() > 0)
+
+    def rest(self) -> Steps:
+        """All but the first step."""
+        return dataclasses.replace(self, start=self.start + self.step)
+
+    def mapped(self, function: Callable[[Any], Any], flat: bool = True) -> Steps:
+        """An iterator of `function(item)`. Unless `flat`, those may be nested or filtered."""
+
+        def apply(item: Any) -> Any:
+            if isinstance(item, Nested):
+                return Nested(steps_of(item.iterable).mapped(function, flat))
+            if isinstance(item, Filtered):
+                return Filtered(item.condition, lambda: apply(item.item()))
+            return function(item)
+
+        return dataclasses.replace(
+            self, item=lambda i: apply(self.item(i)), flat=flat and self.flat, made=tick()
+        )
+
+    def as_argument(self) -> Any:
+        """What stands for it where NumPy expects an array."""
+        if not self.is_range:
+            raise UnsupportedError("NumPy cannot take an iterator", "Put list(...) around it.")
+        return ops.arange(self.start, self.stop, self.step)
 
     def count(self) -> Any:
         start, stop, step = self.start, self.stop, self.step
@@ -65,12 +110,9 @@ class Steps:
 
     def known(self) -> range:
         """The values of `i`, specialising the program on the bounds if it has to."""
-        steps = python(range, self.start, self.stop, self.step)
-        if steps[MAX_STEPS:]:
-            raise UnsupportedError(
-                "this is too long to be unrolled", "Write it as a loop that fills an array."
-            )
-        return steps  # type: ignore[no-any-return]
+        steps: range = python(range, self.start, self.stop, self.step)
+        require_short(len(steps[: MAX_ITEMS + 1]))
+        return steps
 
 
 def is_known(value: Any, number: int) -> bool:
@@ -89,11 +131,21 @@ def as_index(value: Any) -> Any:
     return ops.cast(ops.as_scalar(value), index) if known is None else int(known)
 
 
+def _repeats_since(time: int) -> bool:
+    """Whether staging is in a loop that began after `time`."""
+    builder = current_builder()
+    scopes = (builder.scope, *(scope for scope, _ in builder.outer))
+    return any(scope.unknown_writes and scope.time > time for scope in scopes)
+
+
 def steps_of(iterable: Any) -> Steps:
     if isinstance(iterable, Steps):
-        if iterable.uses_left < 1:
-            raise UnsupportedError("an iterator cannot be used twice", "Make it where it is used.")
-        iterable.uses_left -= 1
+        if iterable.made is not None:
+            if iterable.used or _repeats_since(iterable.made):
+                raise UnsupportedError(
+                    "an iterator cannot be used twice", "Make it where it is used."
+                )
+            iterable.used = True
         return iterable
     if isinstance(iterable, range):
         return Steps(iterable.start, iterable.stop, iterable.step)
@@ -105,10 +157,6 @@ def steps_of(iterable: Any) -> Steps:
         if not iterable.ndim:
             raise VerificationError.of(TypeError(f"{iterable.type} is not iterable"))
         return Steps(0, dim(iterable, 0), 1, iterable.__getitem__)
-    if isinstance(iterable, External):
-        raise UnsupportedError(
-            f"a {type(iterable.value).__name__} cannot be iterated over", "Use an array or a tuple."
-        )
     # A list is read as the loop goes, since its body may assign to the later items.
     items = iterable if isinstance(iterable, list) else python(list, iterable)
     count = len(items)
@@ -126,23 +174,37 @@ def items_of(iterable: Any) -> list[Any]:
     if isinstance(iterable, tuple | list):
         return list(iterable)
     steps = steps_of(iterable)
-    items = []
+    items: list[Any] = []
     for i in steps.known():
         item = steps.item(i)
         while isinstance(item, Filtered):
-            item = item.item() if item.condition else Nested(())
+            item = item.item() if _holds(item.condition) else Nested(())
         items += items_of(item.iterable) if isinstance(item, Nested) else [item]
+        require_short(len(items))
     return items
+
+
+def _holds(condition: Any) -> bool:
+    try:
+        return bool(condition)
+    except NeedsValueError:
+        problem = "the length of a list cannot depend on data"
+        raise NeedsValueError(problem, "Index an array with a boolean mask.") from None
+
+
+def require_short(length: int, limit: int = MAX_ITEMS) -> None:
+    if length > limit:
+        raise UnsupportedError(
+            f"over {limit:,} items are too many for a list or a tuple",
+            "Make an array, and fill it in a loop.",
+        )
 
 
 def flat_steps(iterable: Any) -> Steps:
     if isinstance(iterable, Flat):
         return Steps(0, iterable.array.size, 1, lambda k: iterable.array[iterable.unravel(k)])
     steps = steps_of(iterable)
-    if steps.flat:
-        return steps
-    steps.uses_left += 1
-    return steps_of(items_of(steps))
+    return steps if steps.flat else steps_of(items_of(dataclasses.replace(steps)))
 
 
 def range_of(*bounds: Any) -> range | Steps:
@@ -154,7 +216,7 @@ def range_of(*bounds: Any) -> range | Steps:
 
 
 def _counted(count: Any, item: Callable[[Any], Any], *sources: Steps) -> Steps:
-    return Steps(0, count, 1, item, unrolled=any(x.unrolled for x in sources), uses_left=1)
+    return Steps(0, count, 1, item, unrolled=any(x.unrolled for x in sources), made=tick())
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Steps:
@@ -181,7 +243,7 @@ def backward(iterable: Any) -> Steps:
     else:
         last = steps.stop - steps.step
     stop = steps.start - steps.step
-    return Steps(last, stop, -steps.step, steps.item, unrolled=steps.unrolled, uses_left=1)
+    return Steps(last, stop, -steps.step, steps.item, unrolled=steps.unrolled, made=tick())
 
 
 def product(iterables: list[Any], finish: Callable[[tuple[Any, ...]], Any] = tuple) -> Steps:
@@ -196,21 +258,43 @@ def product(iterables: list[Any], finish: Callable[[tuple[Any, ...]], Any] = tup
             extended = (*chosen, steps.item(i))
             return finish(extended) if last else Nested(level(extended))
 
-        return Steps(steps.start, steps.stop, steps.step, item, last, steps.unrolled, 1)
+        return Steps(steps.start, steps.stop, steps.step, item, last, steps.unrolled, tick())
 
     return level(()) if levels else Steps(0, 1, 1, lambda _: finish(()), unrolled=True)
 
 
-@dataclass(frozen=True)
-class Flat:
+def combinations(iterable: Any, size: int) -> Steps:
+    """`itertools.combinations`, as triangular loops."""
+    steps = flat_steps(iterable)
+    if not steps.is_range or not size:  # Python reads all the items first.
+        items = items_of(dataclasses.replace(steps))
+        require_short(math.comb(len(items), size))
+        return steps_of(list(itertools.combinations(items, size))).mapped(_itself)
+    count = steps.count()
+
+    def level(start: Any, chosen: tuple[Any, ...]) -> Steps:
+        last = len(chosen) + 1 == size
+
+        def item(position: Any) -> Any:
+            extended = (*chosen, steps.at(position))
+            return extended if last else Nested(level(position + 1, extended))
+
+        return Steps(start, count, 1, item, last, made=tick())
+
+    return level(0, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Flat(StandIn):
     """`array.flat`."""
 
     array: Sym
+    what = "an array's .flat"
 
     def unravel(self, position: Any) -> tuple[Any, ...]:
         """The index of an element. A position out of range puts the first entry out of range."""
-        if isinstance(position, slice | tuple | list):
-            raise NeedsValueError(".flat takes only integers here", "Index array.reshape(-1).")
+        if isinstance(position, slice | tuple | list) or getattr(position, "dtype", "") == "?":
+            raise UnsupportedError(".flat takes only integers here", "Index array.reshape(-1).")
         if not self.array.ndim:
             return ()
         entries = []

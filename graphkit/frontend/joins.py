@@ -7,11 +7,12 @@ differ. The slots become the results of an `If`, or the carried values of a loop
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphkit.frontend.standins import StandIn
 from graphkit.ir import Sym, Type, convert, emit, type_of
 from graphkit.ir.core import Undefined
 from graphkit.ir.trees import exact_key
@@ -45,21 +46,26 @@ def is_number(value: Any) -> bool:
     return type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_)
 
 
-def _type(value: Any) -> Type | None:
+def type_in(value: Any) -> Type | None:
+    """The type of a symbol, a slot or a number."""
     if isinstance(value, Sym | Slot):
         return value.type
     return type_of(value) if is_number(value) else None
 
 
 def describe(value: Any) -> str:
-    if (known := _type(value)) is not None:
-        return {"index": "int", "pyfloat": "float", "pybool": "bool"}.get(str(known), str(known))
+    if (known := type_in(value)) is not None:
+        return known.python.__name__ if known in WEAK_TYPES.values() else str(known)  # type: ignore[attr-defined]
     if isinstance(value, tuple | list | dict):
         return f"a {type(value).__name__} of {len(value)}"
-    return repr(value) if value is None or isinstance(value, str) else "another object"
+    if isinstance(value, StandIn):
+        return value.what
+    return repr(value) if value is None or isinstance(value, str) else "an object"
 
 
 def _parts(value: Any) -> list[Any] | None:
+    if isinstance(value, slice):
+        return [value.start, value.stop, value.step]
     if isinstance(value, Slot) or not isinstance(value, tuple | list | dict):
         return None
     return list(value.values() if isinstance(value, dict) else value)
@@ -68,6 +74,8 @@ def _parts(value: Any) -> list[Any] | None:
 def _rebuilt(model: Any, parts: list[Any]) -> Any:
     if all(new is old for new, old in zip(parts, _parts(model) or ())):
         return model
+    if isinstance(model, slice):
+        return slice(*parts)
     if isinstance(model, dict):
         return dict(zip(model, parts))
     return model._make(parts) if hasattr(model, "_make") else type(model)(parts)
@@ -81,8 +89,11 @@ def _as_maybe(value: Any) -> Maybe:
     return Maybe(False, UNUSED) if value is UNBOUND else Maybe(True, value)
 
 
-def unify(a: Any, b: Any) -> Any:
-    """The form that holds both. A symbol whose block is closed always takes a slot."""
+def unify(a: Any, b: Any, copied: Callable[[Any], None]) -> Any:
+    """The form that holds both. A symbol whose block is closed always takes a slot.
+
+    `copied` is told of each list or dict for which the form has a copy: it must not change again.
+    """
     if a is UNUSED or b is UNUSED:
         a = b = b if a is UNUSED else a
     if isinstance(a, Sym) and a is b and a.scope.builder is not None:
@@ -91,15 +102,20 @@ def unify(a: Any, b: Any) -> Any:
         a, b = _as_maybe(a), _as_maybe(b)
     if is_number(a) and exact_key(a) == exact_key(b):
         return a
-    types, parts = (_type(a), _type(b)), (_parts(a), _parts(b))
+    types, parts = (type_in(a), type_in(b)), (_parts(a), _parts(b))
     if types[0] is not None and types[1] is not None:
         if (common := join(types[0], types[1])) is not None:
             return Slot(common)
     elif parts[0] is not None and parts[1] is not None:
-        if type(a) is type(b) and len(a) == len(b) and (type(a) is not dict or [*a] == [*b]):
-            joined = _rebuilt(a, list(map(unify, parts[0], parts[1])))
+        alike = type(a) is type(b) and len(parts[0]) == len(parts[1])
+        if alike and (type(a) is not dict or [*a] == [*b]):
+            joined = _rebuilt(a, [unify(x, y, copied) for x, y in zip(parts[0], parts[1])])
+            if isinstance(a, tuple | slice) or joined is a is b:
+                return joined
             # Neither of two different lists stands for the other, even if they are equal now.
-            return joined if a is b or isinstance(a, tuple) else type(a)(joined)
+            copied(a)
+            copied(b)
+            return type(a)(joined)
     elif a is b or (isinstance(a, str | np.dtype | range) and type(a) is type(b) and a == b):
         return a
     raise MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
@@ -107,7 +123,7 @@ def unify(a: Any, b: Any) -> Any:
 
 def loosened(value: Any) -> Any:
     """The form of a value that is expected to change."""
-    if (known := _type(value)) is not None:
+    if (known := type_in(value)) is not None:
         return Slot(known)
     parts = _parts(value)
     return (

@@ -9,28 +9,29 @@ counter's value is unrolled.
 from __future__ import annotations
 
 import ast
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphkit import ops
 from graphkit.frontend.branches import (
-    attempt,
+    Attempt,
     branch,
     negation,
+    refusal,
     truth,
     unify_variable,
     unless,
     value_in,
 )
 from graphkit.frontend.frame import RESULT, RETURNED, SKIP, STOP, Frame, name_symbols
-from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
 from graphkit.frontend.joins import (
     UNBOUND,
     Absent,
     Maybe,
     MismatchError,
+    Slot,
     fill,
     fill_from,
     loosened,
@@ -38,7 +39,17 @@ from graphkit.frontend.joins import (
     take,
 )
 from graphkit.frontend.liveness import assigned
-from graphkit.ir import Block, Op, Sym, as_sym, emit, index, unpack
+from graphkit.ir import (
+    Block,
+    Op,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    as_sym,
+    emit,
+    index,
+    unpack,
+)
 
 MAX_UNROLL = 256
 _MAX_PEELS = 2
@@ -64,29 +75,35 @@ class Loop:
         before, emitted = dict(frame.variables), len(symbols)
         try:
             return self._emit_for(steps)
-        except (MismatchError, NeedsValueError) as error:
+        except (MismatchError, NeedsValueError, GrowthError) as error:
+            failure = self._refusal(error)
             frame.variables = before
             del symbols[emitted:]
             if isinstance(error, MismatchError) and peels < _MAX_PEELS:
                 return self._peel(steps, peels)
-            failure = self._explained(error)
+            if isinstance(error, GrowthError) and not self._is_written_out():
+                raise failure from None
         try:
             short = not steps.known()[MAX_UNROLL:]
-        except Exception:
+        except (UnsupportedError, VerificationError):
             short = False
         if not short:
             raise failure
         return self._unroll(steps)
 
-    def _explained(self, error: Exception) -> Exception:
-        if not isinstance(error, MismatchError):
-            return error
-        self.frame.at(self.node)
-        hint = "Give it the same dtype, rank and structure in every iteration."
-        return NeedsValueError(str(error), hint, self.builder.location)
+    def _is_written_out(self) -> bool:
+        """Whether the range owes nothing to the arguments, so a list's length may follow it."""
+        variables = self.frame.variables
+        names = [x.id for x in ast.walk(self.node.iter) if isinstance(x, ast.Name)]  # type: ignore[union-attr]
+        return all(isinstance(variables[x], list | dict) for x in names if x in variables)
+
+    def _refusal(self, error: Exception) -> Exception:
+        if isinstance(error, MismatchError):
+            self.frame.at(self.node)
+        return refusal(error, "in every iteration", self.builder.location)
 
     def _peel(self, steps: Steps, peels: int) -> None:
-        rest = dataclasses.replace(steps, start=steps.start + steps.step)
+        rest = steps.rest()
 
         def first() -> None:
             self._body(steps.item(steps.start))
@@ -104,6 +121,7 @@ class Loop:
         unless(self.frame, STOP, action, self.live)
 
     def _body(self, item: Any) -> None:
+        self.frame.context.count()
         if isinstance(item, Nested):
             self.run_for(steps_of(item.iterable))
         elif isinstance(item, Filtered):
@@ -119,8 +137,8 @@ class Loop:
             stopped = self.frame.variables[STOP]
             return None if stopped is False else negation(stopped)
 
-        bounds = [as_sym(bound) for bound in (steps.start, steps.stop, steps.step)]
-        self._emit(iteration, True, lambda *rest: ops.For(*bounds, *rest))
+        start, stop, step = map(as_sym, (steps.start, steps.stop, steps.step))
+        self._emit(iteration, True, lambda *rest: ops.For(start, stop, step, *rest))
 
     def run_while(self, test: Callable[[], Any], peels: int = 0) -> None:
         """The condition is staged before the loop, and again at the end of its body."""
@@ -140,15 +158,15 @@ class Loop:
         before, emitted = dict(frame.variables), len(symbols)
         try:
             self._emit(iteration, False, lambda *rest: ops.While(condition, *rest))
-        except MismatchError as error:
-            if peels == _MAX_PEELS:
-                raise self._explained(error) from None
+        except (MismatchError, GrowthError) as error:
+            if peels == _MAX_PEELS or isinstance(error, GrowthError):
+                raise self._refusal(error) from None
             frame.variables = before
             del symbols[emitted:]
             branch(frame, condition, first, live=self.live)
         if isinstance(getattr(self.node, "test", None), ast.Constant):
             frame.variables[STOP] = True  # Only `break` or `return` ends `while True`.
-            if not any(isinstance(part, ast.Break) for part in ast.walk(self.node)):
+            if not has_break(self.node.body):
                 frame.variables[RETURNED] = True
 
     def _emit(
@@ -164,7 +182,7 @@ class Loop:
         for _ in range(_MAX_ROUNDS):
             body, ends, going = self._stage_body(before, forms, iteration, counted)
             ends = {name: value_in(ends, name) for name in forms}
-            wider = {name: unify_variable(name, forms[name], ends[name]) for name in forms}
+            wider = {name: unify_variable(frame, name, forms[name], ends[name]) for name in forms}
             if signature(wider) == signature(forms):
                 break
             forms = wider
@@ -206,15 +224,24 @@ class Loop:
                 name_symbols(value, name)
             # An iteration runs only if the last one did not leave the loop.
             frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
-
-            def run() -> None:
+            with Attempt():
                 going = iteration(inputs)
                 end[:] = frame.variables, going
-
-            attempt(frame, run)
             return inputs, None
 
         return builder.block(build), *end  # type: ignore[return-value]
+
+
+def has_break(body: Iterable[ast.AST]) -> bool:
+    """Whether these statements have a `break` that belongs to no loop among them."""
+    return any(
+        isinstance(node, ast.Break)
+        or has_break(
+            node.orelse if isinstance(node, ast.For | ast.While) else ast.iter_child_nodes(node)
+        )
+        for node in body
+        if isinstance(node, ast.stmt)
+    )
 
 
 def _widened(forms: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
@@ -222,6 +249,6 @@ def _widened(forms: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
 
     def all_slots(form: Any) -> bool:
         parts = form if isinstance(form, Maybe) else [form]
-        return all(signature(part) is part for part in parts)
+        return all(isinstance(part, Slot | Absent) for part in parts)
 
     return {name: earlier[name] if all_slots(earlier[name]) else forms[name] for name in forms}

@@ -1,41 +1,28 @@
-"""Python's operators, subscripts and attributes, on any mix of known values and symbols."""
+"""Python's operators, on any mix of known values and symbols."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
+import dataclasses
 import functools
-import inspect
 import operator
-import types
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend.branches import negation, truth
+from graphkit.frontend import text
+from graphkit.frontend.attributes import special_method
+from graphkit.frontend.branches import branch, negation, truth
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.guards import NeedsValueError
-from graphkit.frontend.iteration import Flat, Steps, as_index, items_of
-from graphkit.frontend.joins import is_number
-from graphkit.frontend.outside import External, is_library
-from graphkit.ir import (
-    Array,
-    Scalar,
-    Sym,
-    UnsupportedError,
-    VerificationError,
-    as_sym,
-    index,
-    pybool,
-    pyfloat,
-    type_of,
-)
+from graphkit.frontend.iteration import Steps, items_of, require_short, steps_of
+from graphkit.frontend.joins import type_in
+from graphkit.frontend.standins import External, StandIn, has_symbols
+from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, index, pybool, pyfloat
 from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import leaves
-from graphkit.ir.types import GeneratorType, Text, join
-from graphkit.ops.elementwise import sample
+from graphkit.ops.elementwise import is_weak, sample
 
 NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -57,73 +44,136 @@ NAMES: dict[type, str] = {
     ast.LtE: "le",
     ast.Gt: "gt",
     ast.GtE: "ge",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
 }
+_MAX_REPEATED = 100_000
+_ORDERINGS = ("lt", "le", "gt", "ge")
 
 
-@dataclass(frozen=True)
-class Thrown:
-    """An exception that is made but not yet raised."""
-
-    error: type[BaseException]
-    values: tuple[Any, ...]
+def unary(frame: Frame, name: str, value: Any) -> Any:
+    method = special_method(frame, value, f"__{name}__")
+    return python(getattr(operator, name), value) if method is None else frame.call(method)
 
 
-def has_symbols(tree: Any) -> bool:
-    return any(isinstance(leaf, Sym) for leaf in leaves(tree))
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) or (isinstance(value, Sym) and value.type is Text())
-
-
-def binary(frame: Frame, op: ast.AST, a: Any, b: Any, in_place: bool = False) -> Any:
-    name = NAMES[type(op)]
-    function = getattr(operator, f"__{name}__")
-    if name in ("eq", "ne") and isinstance(a, tuple | list) and type(a) is type(b):
-        equal = len(a) == len(b) and _combine(
-            operator.and_, [truth(binary(frame, ast.Eq(), x, y)) for x, y in zip(a, b)], True
-        )
-        return equal if name == "eq" else negation(equal)
-    if any(isinstance(x, External | Steps | Flat) for x in (a, b)):
-        raise UnsupportedError("an operator cannot be compiled for this object", "Use arrays.")
-    if any(map(_is_text, (a, b))) and has_symbols((a, b)) and name in ("add", "mod"):
-        raise UnsupportedError("this string cannot be built at run time", "Use one f-string.")
-    symbols = [x for x in (a, b) if isinstance(x, Sym)]
-    others = [x for x in (a, b) if not isinstance(x, Sym) and not is_number(x)]
-    if symbols and others:
-        weak = ops.elementwise.is_weak(symbols[0])
-        repeats = name == "mul" and not symbols[0].ndim and symbols[0].numeric.kind in "iu"
-        if isinstance(others[0], list | tuple | range) and not weak and not repeats:
-            a, b = (ops.array(x, copy=None) for x in (a, b))
-        elif name in ("eq", "ne") and not symbols[0].ndim:
-            return name == "ne"
-        else:  # `[0] * n` needs the value of n, and anything else is Python's error to raise.
-            a, b = (
-                (operator.index(x) if repeats else sample(x.type)) if isinstance(x, Sym) else x
-                for x in (a, b)
-            )
-            symbols = []
-    if in_place and (isinstance(a, list | dict) or isinstance(getattr(a, "type", None), Array)):
-        function = getattr(operator, f"__i{name}__")
-        if not isinstance(a, Sym):
-            frame.context.require_own(a)
-            return python(function, a, b)
-    if not symbols:
-        return frame.context.own(python(function, a, b))
-    if name == "pow":
-        a = _base_for(a, b)
-    return IMPLEMENTATIONS[function](a, b)
+def binary(frame: Frame, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+    """`a + b` for the name "add", and so on."""
+    if type_in(a) is None or type_in(b) is None or text.is_text(a) or text.is_text(b):
+        return _on_objects(frame, name, a, b, in_place)
+    if not isinstance(a, Sym) and not isinstance(b, Sym):
+        return python(getattr(operator, f"__{name}__"), a, b)
+    in_place = in_place and isinstance(type_in(a), Array)
+    function = getattr(operator, f"__{'i' * in_place}{name}__")
+    return IMPLEMENTATIONS[function](_base_for(a, b) if name == "pow" else a, b)
 
 
 def _base_for(base: Any, exponent: Any) -> Any:
     """A Python int to a negative power is a float."""
-    if all(
-        (x.type if isinstance(x, Sym) else type_of(x)) in (index, pybool) for x in (base, exponent)
-    ):
-        with contextlib.suppress(NeedsValueError):
-            if exponent < 0:
-                return ops.cast(base, pyfloat)
+    if type_in(base) in (index, pybool) and type_in(exponent) is index:
+        try:
+            negative = bool(exponent < 0)
+        except NeedsValueError:  # If this guess is wrong, the int is promoted or the kernel raises.
+            negative = _is_negated(exponent)
+        if negative:
+            return ops.cast(base, pyfloat)
     return base
+
+
+def _is_negated(exponent: Sym) -> bool:
+    """Whether it is written with a minus in front, as `-i`, `-i - 1` and `-2 * i` are."""
+    while isinstance(exponent.op, ops.Add | ops.Sub | ops.Mul):
+        exponent = exponent.op.a
+    return isinstance(exponent.op, ops.Neg) or (constant(exponent) or 0) < 0
+
+
+def _on_objects(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+    """An operator of which one operand at least is not a number or an array."""
+    candidates = [(a, f"__i{name}__", b)] * in_place + [(a, f"__{name}__", b)]
+    for owner, method, other in candidates + [(b, f"__r{name}__", a)] * (not isinstance(a, Sym)):
+        if (found := special_method(frame, owner, method)) is not None:
+            return frame.call(found, other)
+    if name == "mod" and isinstance(a, str):
+        return text.formatted(frame, b, "%", a)
+    if name == "add" and text.is_text(a) and text.is_text(b):
+        return text.joined([a, b])
+    if isinstance(a, Sym) or isinstance(b, Sym):
+        return _with_symbol(frame, name, a, b, in_place)
+    if name in ("eq", "ne", *_ORDERINGS) and _are_sequences(a, b) and has_symbols((a, b)):
+        return _lexicographic(frame, name, a, b)
+    if name in ("eq", "ne") and not isinstance(a, Steps) and not isinstance(b, Steps):
+        a, b = (_compared(frame, x) for x in (a, b))
+    if name == "mul":
+        _limit_repetition(a, b)
+    if in_place and isinstance(a, list | dict):
+        frame.context.require_own(a)
+        b = items_of(b) if isinstance(b, Steps) else b
+        return python(getattr(operator, f"__i{name}__"), a, b)
+    return frame.context.own(python(getattr(operator, f"__{name}__"), a, b))
+
+
+def _limit_repetition(a: Any, b: Any) -> None:
+    for items, count in (a, b), (b, a):
+        if isinstance(items, list | tuple | str) and isinstance(count, int | np.integer):
+            require_short(len(items) * int(count), _MAX_REPEATED)
+
+
+def _compared(frame: Frame, value: Any) -> Any:
+    """An operand of `==`. An outside object may be compared only by which one it is."""
+    for leaf in leaves(value):
+        bases = type(leaf.value).__mro__[:-1] if isinstance(leaf, External) else ()
+        if any("__eq__" in vars(base) for base in bases):
+            raise UnsupportedError(f"{leaf.what} cannot be compared", "Compare its attributes.")
+    return frame.concrete(value)
+
+
+def _with_symbol(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+    sym, other = (a, b) if isinstance(a, Sym) else (b, a)
+
+    def again(sym: Any, other: Any) -> Any:
+        pair = (sym, other) if isinstance(a, Sym) else (other, sym)
+        return binary(frame, name, *pair, in_place=in_place)
+
+    if isinstance(sym.type, Scalar | Array) and not isinstance(other, Sym | StandIn):
+        if isinstance(other, int):  # A member of an IntEnum.
+            return again(sym, int(other) if is_weak(sym) else np.int64(other))
+        scalar = isinstance(sym.type, Scalar)
+        if scalar and name == "mul" and isinstance(other, list | tuple | str):
+            return again(frame.known(sym), other)
+        if isinstance(other, list | tuple | range) and not is_weak(sym):
+            return again(sym, ops.array(other))
+        # For None or a string, neither the answer of `==` nor an error depends on the numbers.
+        pair = [sample(x.type) if x is sym else x for x in (a, b)]
+        answer = python(lambda: [getattr(operator, f"__{name}__")(*pair)])[0]
+        if name in ("eq", "ne") and (
+            other is None or isinstance(other, str | type) or is_weak(sym)
+        ):
+            return np.full_like(sym, name == "ne", bool) if sym.ndim else answer
+    raise UnsupportedError("an operator cannot be compiled for this object", "Use arrays.")
+
+
+def _are_sequences(a: Any, b: Any) -> bool:
+    return any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
+
+
+def _lexicographic(frame: Frame, name: str, a: Any, b: Any) -> Any:
+    if name not in _ORDERINGS:
+        tests = (_same(frame, x, y) for x, y in zip(a, b))
+        equal = len(a) == len(b) and _combine(operator.and_, list(tests), True)
+        return equal if name == "eq" else negation(equal)
+    if not a or not b:
+        return binary(frame, name, len(a), len(b))
+    return branch(
+        frame,
+        _same(frame, a[0], b[0]),
+        lambda: _lexicographic(frame, name, a[1:], b[1:]),
+        lambda: binary(frame, name, a[0], b[0]),
+    )
+
+
+def _same(frame: Frame, a: Any, b: Any) -> Any:
+    """How containers compare their items."""
+    return a is b or truth(binary(frame, "eq", a, b))
 
 
 def _combine(function: Any, tests: list[Any], neutral: bool) -> Any:
@@ -135,140 +185,40 @@ def _combine(function: Any, tests: list[Any], neutral: bool) -> Any:
 
 def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
-        return _identical(frame, a, b) == isinstance(op, ast.Is)
-    if isinstance(op, ast.In | ast.NotIn):
-        found = _contains(frame, b, a)
-        return found if isinstance(op, ast.In) else negation(found)
-    if any(isinstance(x, External) for x in (a, b)) and isinstance(op, ast.Eq | ast.NotEq):
-        if all(type(x.value).__eq__ is object.__eq__ for x in (a, b) if isinstance(x, External)):
-            return _identical(frame, a, b) == isinstance(op, ast.Eq)
-    return binary(frame, op, a, b)
+        result = _identical(frame, a, b)
+    elif isinstance(op, ast.In | ast.NotIn):
+        result = _contains(frame, b, a)
+    else:
+        return binary(frame, NAMES[type(op)], a, b)
+    return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
 
 
-def _identical(frame: Frame, a: Any, b: Any) -> bool:
+def _identical(frame: Frame, a: Any, b: Any) -> Any:
     if a is b or a is None or b is None:
         return a is b
-    for sym, other in (a, b), (b, a):
-        if isinstance(sym, Sym) and isinstance(other, bool):
-            return sym.type is pybool and bool(sym) is other
     if isinstance(a, Sym) and isinstance(b, Sym):
         raise UnsupportedError("`is` cannot be compiled for two variables", "Pass a flag instead.")
-    return frame.concrete(a) is frame.concrete(b)
+    for sym, other in (a, b), (b, a):
+        if isinstance(sym, Sym) and isinstance(other, bool):
+            return sym.type is pybool and (sym if other else negation(sym))
+    a, b = (frame.concrete(x) if isinstance(x, External) else x for x in (a, b))
+    return a is b
 
 
 def _contains(frame: Frame, container: Any, item: Any) -> Any:
+    if (method := special_method(frame, container, "__contains__")) is not None:
+        return truth(frame.call(method, item))
     if isinstance(container, Sym):
-        return ops.cast(np.any(container == item), pybool)
-    if not has_symbols(item) and (isinstance(container, dict) or not has_symbols(container)):
-        if not isinstance(container, Steps):
-            return python(operator.contains, frame.concrete(container), frame.concrete(item))
-    tests = [truth(binary(frame, ast.Eq(), item, x)) for x in items_of(container)]
-    return _combine(operator.or_, tests, False)
-
-
-def get_item(frame: Frame, container: Any, key: Any) -> Any:
-    if isinstance(container, Flat):
-        return container.array[container.unravel(key)]
-    if isinstance(container, Sym):
-        return container[_as_key(key)]
-    if isinstance(container, External | Steps):
-        raise UnsupportedError("this object cannot be indexed", "Use an array or a tuple.")
-    if isinstance(key, Sym) and isinstance(container, tuple | list | range):
-        key = as_index(key)
-        if isinstance(key, Sym) and (element := _element_type(container)) is not None:
-            return ops.cast(ops.array(container, element.dtype)[key], element)
-    if isinstance(key, Sym) and isinstance(container, dict):
-        key = operator.index(key)
-    item = python(operator.getitem, container, key)
-    return frame.context.own(item) if isinstance(key, slice) else item
-
-
-def _element_type(items: Any) -> Scalar | None:
-    """The type of a sequence of scalars, which can then be looked up as an array."""
-    if not items or not all(
-        is_number(x) or isinstance(getattr(x, "type", 0), Scalar) for x in items
-    ):
-        return None
-    found = {x.type if isinstance(x, Sym) else type_of(x) for x in items}
-    return functools.reduce(join, found)  # type: ignore[arg-type,return-value]
-
-
-def _as_key(key: Any) -> Any:
-    return items_of(key) if isinstance(key, Steps) else key
-
-
-def set_item(frame: Frame, container: Any, key: Any, value: Any) -> None:
-    if isinstance(container, Flat):
-        container, key = container.array, container.unravel(key)
-    if isinstance(container, Sym):
-        container[_as_key(key)] = _as_key(value)
-        return
-    if isinstance(container, list | dict | External):
-        frame.context.require_own(getattr(container, "value", container))
-    python(operator.setitem, container, operator.index(key) if isinstance(key, Sym) else key, value)
-
-
-def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
-    if isinstance(owner, Sym):
-        return _symbol_attribute(owner, name)
-    outside = frame.context.outside
-    if isinstance(owner, type | types.ModuleType) and not is_library(owner):
-        if getattr(owner, "__module__", "") != "builtins":
-            owner = External(owner, outside.constant(owner), (id(owner),))
-    if not isinstance(owner, External):
-        member = inspect.getattr_static(type(owner), name, None)
-        if isinstance(owner, tuple) and isinstance(member, types.FunctionType | property):
-            if not name.startswith("_"):  # A named tuple's own method.
-                return _bound(frame, owner, type(owner), name, member)
-        return python(getattr, owner, name)
-    member = inspect.getattr_static(owner.value, name, None)
-    if member is inspect.getattr_static(type(owner.value), name, None) and (
-        isinstance(member, types.FunctionType | property) or hasattr(member, "is_graphkit_jit")
-    ):
-        return _bound(frame, owner, type(owner.value), name, member)
-    if not hasattr(owner.value, name):
-        outside.require(f"not hasattr({owner.variable}, {name!r})")
-    return outside.attribute(owner, name, python(lambda: [getattr(owner.value, name)])[0])
-
-
-def _bound(frame: Frame, owner: Any, cls: type, name: str, member: Any) -> Any:
-    from graphkit.frontend.calls import call
-
-    outside = frame.context.outside
-    source = f"getattr({outside.constant(cls)}, {name!r})"
-    if isinstance(member, property):
-        getter = outside.read(f"{source}.fget", (id(cls), name), member.fget, name)
-        return call(frame, getter, (owner,), {})
-    return Partial(outside.read(source, (id(cls), name), member, name), (owner,), {})
-
-
-@dataclass(frozen=True, eq=False)
-class Partial:
-    """A staged function with some arguments given: a bound method, or `functools.partial`."""
-
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class Direct:
-    """A function that takes staged values as they are."""
-
-    function: Any
-
-
-def _symbol_attribute(sym: Sym, name: str) -> Any:
-    if name in ("type", "op") or not isinstance(sym.type, Scalar | Array | GeneratorType):
-        return getattr(sym, name)
-    if isinstance(sym.type, GeneratorType):
-        return Direct(functools.partial(ops.draw, sym, name))
-    if not hasattr(example := sample(sym.type), name):
-        problem = f"{type(example).__name__!r} object has no attribute {name!r}"
-        raise VerificationError.of(AttributeError(problem))
-    if name == "flat":
-        return Flat(ops.as_array(sym))
-    if name not in IMPLEMENTATIONS and name not in ("shape", "ndim", "dtype"):
-        raise UnsupportedError(f".{name} cannot be compiled", "Use it outside the kernel.")
-    value = getattr(as_sym(sym), name)
-    return Direct(value) if isinstance(value, functools.partial) else value
+        return ops.cast(np.any(binary(frame, "eq", container, item)), pybool)
+    if isinstance(container, range | Steps) and type_in(item) is not None:
+        steps = steps_of(container)
+        if steps.is_range:
+            offset = item - steps.start
+            position = offset // steps.step
+            tests = [offset % steps.step == 0, position >= 0, position < steps.count()]
+            return _combine(operator.and_, [truth(test) for test in tests], True)
+        container = items_of(dataclasses.replace(steps))
+    items = list(container) if isinstance(container, dict) else container
+    if has_symbols((item, items)):
+        return _combine(operator.or_, [_same(frame, item, x) for x in items_of(items)], False)
+    return python(operator.contains, _compared(frame, items), _compared(frame, item))

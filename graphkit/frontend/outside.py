@@ -17,22 +17,28 @@ from typing import Any
 
 import numpy as np
 
+from graphkit.frontend.standins import External
 from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
 from graphkit.ir.builder import Builder
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import WEAK_TYPES
 
 MAX_ITEMS = 1024
-_LIBRARIES = ("numpy", "scipy", "graphkit", "math", "cmath", "operator", "itertools", "functools")
+_HEAP_TYPE = 1 << 9
+_MAX_LINES = 20_000
+_LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
+_LIBRARIES |= {"itertools", "functools"}
 _IMMUTABLE = (str, bytes, range, frozenset, np.dtype, slice)
 _OWN = (Type, Op, Constraint, Program, enum.Enum, types.ModuleType, np.finfo, np.iinfo)
 
 
 def is_library(value: Any) -> bool:
-    """Whether a module or function belongs to a library that staging knows or cannot read."""
+    """Whether a module, class or function is of a library that staging knows or cannot read."""
     name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
     if (name or "").partition(".")[0] in _LIBRARIES:
         return True
+    if isinstance(value, type):
+        return not value.__flags__ & _HEAP_TYPE  # Its attributes cannot change.
     file = value.__code__.co_filename if isinstance(value, types.FunctionType) else ""
     return "-packages" not in file and file.startswith((_standard_library(), "<frozen"))
 
@@ -40,16 +46,6 @@ def is_library(value: Any) -> bool:
 @functools.cache
 def _standard_library() -> str:
     return types.__file__.removesuffix("types.py") or sysconfig.get_path("stdlib")
-
-
-@dataclass(frozen=True, eq=False)
-class External:
-    """A function or object from outside. `variable` holds it in the record; `path` names it."""
-
-    value: Any
-    variable: str
-    path: tuple[Hashable, ...]
-    argument: bool = False
 
 
 @dataclass
@@ -61,6 +57,11 @@ class Policy:
     varying: set[Hashable] = field(default_factory=set)
     widenings: int = 0
     widened: bool = False
+
+    @property
+    def is_general(self) -> bool:
+        """Whether any size or number is left to run time."""
+        return bool(self.varying) or any(None in shape for shape in self.shapes.values())
 
     def start(self) -> None:
         self.widenings += self.widened
@@ -109,9 +110,14 @@ class Outside:
         self.constants[name] = value
         return name
 
+    def fixed(self, value: Any) -> External:
+        """An object that is known to stay the same one, though its attributes may change."""
+        return External(value, self.constant(value), (id(value),))
+
     def require(self, test: str) -> None:
         line = f"if not ({test}): return MISS"
-        if self._seen.setdefault(line, line) is line:
+        if line not in self._seen:
+            self._seen[line] = None
             self.lines.append(line)
 
     def read(
@@ -146,9 +152,12 @@ class Outside:
             self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             return found
         self.require(f"type({variable}) is {self.constant(kind)}")
-        if isinstance(value, _IMMUTABLE):
+        if isinstance(value, _IMMUTABLE) and not isinstance(value, enum.Enum):
             self.require(f"{variable} == {self.constant(value)}")
             return value
+        if kind is set:
+            self.require(f"{variable} == {self.constant(frozen := frozenset(value))}")
+            return frozen
         if kind in WEAK_TYPES or isinstance(value, np.generic):
             if found.argument or (self.policy and self.policy.varies(found.path, value)):
                 return self._input(found, self._type_of(found, name), name)
@@ -158,7 +167,10 @@ class Outside:
         if isinstance(value, tuple) or kind in (list, dict):
             return self._container(found, name)
         if isinstance(value, (type, *_OWN)) or _called_directly(value):
-            if isinstance(getattr(value, "__self__", None), np.ufunc):  # It is made on each use.
+            owner = getattr(value, "__self__", None)
+            if isinstance(owner, list | dict):  # The contents would not be recorded.
+                raise _refusal(found, f"{name} is a method of a {type(owner).__name__}")
+            if isinstance(value, types.BuiltinMethodType):  # It may be made on each use.
                 self.require(f"{variable} == {self.constant(value)}")
                 return value
             return self.pin(found)
@@ -196,15 +208,18 @@ class Outside:
         self.inputs[sym] = found.variable
         if not isinstance(found.value, Type):
             self.examples[sym] = found.value
-        if not found.argument:
+        # A cached kernel must not keep alive what it reached through an argument.
+        if not found.argument and not (self.policy and _starts_at_argument(found.path)):
             self.hidden[sym] = found.value
         return sym
 
     def _container(self, found: External, name: str) -> Any:
         value, variable = found.value, found.variable
         numbers = type(value) is list and _holds_numbers(value)
-        if len(value) > MAX_ITEMS or (found.argument and numbers) or len(found.path) > 32:
-            raise _refusal(found, f"{name} is a {type(value).__name__}; pass np.asarray({name})")
+        if found.argument and numbers:
+            raise TypeError(f"{name} is a list; pass np.asarray({name})")
+        if len(value) > MAX_ITEMS or len(self.lines) > _MAX_LINES or len(found.path) > 32:
+            raise _refusal(found, f"{name} has too many items to compile; use np.asarray({name})")
         keys: Any = range(len(value))
         if isinstance(value, dict):
             keys = list(value)
@@ -226,6 +241,10 @@ class Outside:
         return value._make(items) if hasattr(value, "_make") else type(value)(items)
 
 
+def _starts_at_argument(path: tuple[Hashable, ...]) -> bool:
+    return bool(path) and str(path[0]).startswith(("args[", "kwargs["))
+
+
 def _holds_numbers(items: list[Any]) -> bool:
     while items and type(items[0]) is list:
         items = items[0]
@@ -233,7 +252,9 @@ def _holds_numbers(items: list[Any]) -> bool:
 
 
 def _refusal(found: External, problem: str) -> Exception:
-    return TypeError(problem) if found.argument else UnsupportedError(problem)
+    if found.argument:
+        return TypeError(problem)
+    return UnsupportedError(problem, "Convert it before the function is called.")
 
 
 def _called_directly(value: Any) -> bool:

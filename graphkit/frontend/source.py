@@ -1,18 +1,25 @@
 """Finding the syntax tree of a Python function, and making sure that it is still the right one."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
 import linecache
 import opcode
 from types import CodeType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from graphkit.ir import UnsupportedError
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
-_OPERATORS = {opcode.opmap["BINARY_OP"], opcode.opmap["COMPARE_OP"]}
+# The instructions that come out the same wherever the definition stands.
+_COMPARED = {*opcode.haslocal, *opcode.hasfree, *opcode.hascompare} | {
+    number
+    for name, number in opcode.opmap.items()
+    if name.startswith(("BINARY_", "UNARY_", "IS_OP", "CONTAINS_OP", "LOAD_CONST"))
+}
+_POSTPONED = __future__.annotations.compiler_flag
 
 # Sources as they were when a function was decorated or pickled: the file may be edited, or absent.
 shipped: dict[str, list[str]] = {}
@@ -91,14 +98,16 @@ def _find(code: CodeType, lines: list[str], whole_file: bool) -> FunctionNode | 
 
 
 def _matches(node: FunctionNode, code: CodeType) -> bool:
-    """Whether `node` compiles to the same names, numbers and operators as `code`."""
+    """Whether `node` compiles to the same names, constants and operators, in the same places."""
     if any(name.startswith("@py") for name in code.co_varnames + code.co_names):
         return True  # pytest has rewritten its assertions.
-    holder = ast.parse(f"def holder({', '.join(code.co_freevars)}): pass")
+    is_global = isinstance(node, ast.FunctionDef) and code.co_name not in code.co_freevars
+    declaration = f"global {code.co_name}" if is_global else "pass"
+    holder = ast.parse(f"def holder({', '.join(code.co_freevars)}): {declaration}")
     statement = node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)
-    holder.body[0].body = [statement]  # type: ignore[attr-defined]
+    holder.body[0].body.append(statement)  # type: ignore[attr-defined]
     try:
-        compiled = compile(holder, "", "exec", dont_inherit=True)
+        compiled = compile(holder, "", "exec", code.co_flags & _POSTPONED, dont_inherit=True)
     except SyntaxError:
         return False
     for _ in range(2):
@@ -106,11 +115,13 @@ def _matches(node: FunctionNode, code: CodeType) -> bool:
     return _fingerprint(compiled) == _fingerprint(code)
 
 
-def _fingerprint(code: CodeType) -> object:
-    pairs = zip(code.co_code[::2], code.co_code[1::2])
+def _fingerprint(code: Any) -> object:
+    if not isinstance(code, CodeType):
+        return code if isinstance(code, frozenset) else repr(code)
+    instructions = zip(code.co_code[::2], code.co_code[1::2], code.co_positions())
     return (
         # A method's private names have its class in front.
-        {name.rpartition("__")[2] for name in code.co_varnames + code.co_cellvars},
-        {repr(const) for const in code.co_consts if isinstance(const, int | float | complex)},
-        {pair for pair in pairs if pair[0] in _OPERATORS},
+        [name.rpartition("__")[2] for name in code.co_varnames + code.co_names],
+        [_fingerprint(const) for const in code.co_consts],
+        {each for each in instructions if each[0] in _COMPARED},
     )

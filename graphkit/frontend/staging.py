@@ -6,9 +6,11 @@ rest. Operations on known values just happen, and operations on symbols emit ops
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +22,17 @@ from graphkit.frontend.frame import Context, DeadEndError, Frame
 from graphkit.frontend.guards import Guards
 from graphkit.frontend.joins import is_number
 from graphkit.frontend.liveness import Liveness
-from graphkit.frontend.outside import External, Outside, Policy
-from graphkit.ir import Block, Program, Sym, UnsupportedError, VerificationError, as_sym
+from graphkit.frontend.outside import Outside, Policy
+from graphkit.frontend.standins import External
+from graphkit.ir import (
+    Block,
+    GraphkitError,
+    Program,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    as_sym,
+)
 from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.calling import may_overlap
 from graphkit.ir.trees import map_tree
@@ -54,11 +65,23 @@ def stage_call(
     """Stage one call. With a policy it is for `jit`, and every failure waits for the run."""
     if not callable(function):
         raise TypeError(f"expected a function, not {type(function).__name__}")
+    try:
+        return _stage(function, args, kwargs, policy)
+    except UnsupportedError:
+        if policy is None or not policy.is_general:
+            raise
+    # Some code, such as recursion on halves of an array, needs the sizes that it is called with.
+    return _stage(function, args, kwargs, Policy())
+
+
+def _stage(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], policy: Policy | None
+) -> Staged:
     with Builder(tracing=True) as builder:
         outside = Outside(builder, policy)
         guards = Guards(builder, outside.examples)
         builder.specialise = guards.specialise
-        context = Context(builder, outside)
+        context = Context(builder, outside, guards, call)
         nowhere = External(None, "", ())
         frame = Frame(context, nowhere, Liveness([]), frozenset(), locate=False)
         callee = outside.read(outside.constant(function), (), function, "function")
@@ -66,7 +89,10 @@ def stage_call(
         results: list[Sym] = []
         returns = None
         try:
-            returns = map_tree(lambda x: _result(x, results), call(frame, callee, values, named))
+            with _refusing(builder):
+                returned = call(frame, callee, values, named)
+                builder.location = context.last_return
+                returns = map_tree(lambda x: _result(x, results), returned)
         except DeadEndError:
             pass
         except VerificationError as error:
@@ -75,9 +101,6 @@ def stage_call(
                     error.add_context(f"  {builder.location}    {builder.location.text}")
                 raise
             emit_failure(error.at_run_time)
-        except RecursionError:
-            problem = "the function is nested too deeply to be compiled"
-            raise UnsupportedError(problem, "Split it up.", builder.location) from None
         inputs = tuple(outside.inputs)
         if policy is None:
             builder.symbols[:0] = guards.prologue
@@ -93,6 +116,30 @@ def stage_call(
     return Staged(
         program, outside, Program(checks, "guards") if policy and checks.symbols else None
     )
+
+
+@contextlib.contextmanager
+def _refusing(builder: Builder) -> Iterator[None]:
+    """Give each refusal the user's line. Whatever else stops staging is a refusal too."""
+    try:
+        yield
+    except UnsupportedError as error:
+        error.location = error.location or builder.location
+        raise
+    except (GraphkitError, DeadEndError) as error:
+        if "outside the block" not in str(error):
+            raise
+        problem = "a range, an iterator or a method cannot outlive the branch or loop that made it"
+        raise UnsupportedError(problem, "Make it where it is used.", builder.location) from error
+    except RecursionError:
+        problem = "the function is nested too deeply to be compiled"
+        raise UnsupportedError(problem, "Split it up.", builder.location) from None
+    except Exception as error:
+        raise UnsupportedError(
+            f"this line cannot be compiled ({type(error).__name__}: {error})",
+            "Check the arguments, or do this outside the kernel.",
+            builder.location,
+        ) from error
 
 
 def _mutable(examples: dict[Sym, Any]) -> list[tuple[Sym, Any]]:
@@ -125,7 +172,7 @@ def _result(leaf: Any, results: list[Sym]) -> Any:
     if isinstance(leaf, Sym) or is_number(leaf):
         results.append(as_sym(leaf))
         return ...
-    if leaf is None or isinstance(leaf, str | np.dtype | range | type):
+    if leaf is None or isinstance(leaf, str | np.dtype | range | type | enum.Enum):
         return leaf
     raise UnsupportedError(
         "the function returns something other than numbers and arrays",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +12,10 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import operators
+from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, truth, unless
 from graphkit.frontend.frame import (
+    FLAGS,
     RESULT,
     RETURNED,
     SKIP,
@@ -24,62 +27,75 @@ from graphkit.frontend.frame import (
 )
 from graphkit.frontend.iteration import items_of, steps_of
 from graphkit.frontend.joins import UNBOUND
-from graphkit.frontend.loops import Loop
+from graphkit.frontend.loops import Loop, has_break
 from graphkit.frontend.outside import is_library
-from graphkit.ir import Sym, UnsupportedError, VerificationError, dim, emit
+from graphkit.frontend.standins import Thrown
+from graphkit.frontend.subscripts import get_item, set_item
+from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, dim, emit
 
-# How many times in a row `if ...: return` may take the statements after it as its `else`.
-_MAX_FOLDS = 8
+_MAX_FOLDED_DEPTH = 10
 
 
-def run(frame: Frame, body: Sequence[ast.stmt], folds: int = 0) -> None:
+def run(frame: Frame, body: Sequence[ast.stmt]) -> None:
     """Stage statements. Those after one that may leave run only if it did not."""
-    live = frame.liveness.after
-    position = 0
-
-    def until_an_exit() -> None:
-        nonlocal position
-        while position < len(body) and frame.variables[SKIP] is False:
-            node = body[position]
-            position += 1
-            frame.context.count()
-            frame.at(node)
-            if isinstance(node, ast.If) and _leaves(node.body) and folds < _MAX_FOLDS:
-                rest, position = body[position:], len(body)
-                branch(
-                    frame,
-                    condition(frame, node.test),
-                    lambda: run(frame, node.body, folds + 1),  # noqa: B023
-                    lambda: run(frame, [*node.orelse, *rest], folds + 1),  # noqa: B023
-                    live[body[-1]],
-                )
-            else:
-                frame.stage(node)
-
-    until_an_exit()
-    while position < len(body) and frame.variables[SKIP] is not True:
-        start = position
-
-        def resume(start: int = start) -> None:
-            nonlocal position
-            position = start
-            try:
-                until_an_exit()
-            except (DeadEndError, VerificationError):
-                position = len(body)
-                raise
-
-        unless(frame, SKIP, resume, _LiveAt(lambda: live[body[position - 1]]))
+    rest = _Statements(frame, body)
+    rest.until_an_exit()
+    while rest.position < len(body) and frame.variables[SKIP] is not True:
+        if _is_shallow(frame):
+            others = functools.partial(run, frame, body[rest.position :])
+            return unless(frame, SKIP, others, frame.liveness.after[body[-1]])
+        unless(frame, SKIP, functools.partial(rest.until_an_exit, rest.position), rest)
 
 
-class _LiveAt:
-    """The live variables at a point that is known only once the statements have been staged."""
+def _is_shallow(frame: Frame) -> bool:
+    """Whether all the statements after an exit may go in one block, and not a block each."""
+    return len(frame.context.builder.outer) < _MAX_FOLDED_DEPTH
 
-    def __init__(self, names: Any) -> None:
-        self.names = names
+
+class _Statements:
+    """A position in a list of statements. As a container, it has the variables live there."""
+
+    def __init__(self, frame: Frame, body: Sequence[ast.stmt]) -> None:
+        self.frame, self.body, self.position = frame, body, 0
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names()
+        return name in self.frame.liveness.after[self.body[self.position - 1]]
+
+    def until_an_exit(self, start: int = 0) -> None:
+        frame, body = self.frame, self.body
+        self.position = len(body)  # Where it stays if a statement fails for certain.
+        for position in range(start, len(body)):
+            if frame.variables[SKIP] is not False:
+                self.position = position
+                return
+            node = body[position]
+            frame.context.count()
+            frame.at(node)
+            if not isinstance(node, ast.If):
+                frame.stage(node)
+                continue
+            node, test = _first_open_arm(frame, node)
+            folds = isinstance(test, Sym) and _is_shallow(frame) and _leaves(node.body)
+            branch(
+                frame,
+                test,
+                functools.partial(run, frame, node.body),
+                functools.partial(
+                    run, frame, [*node.orelse, *(body[position + 1 :] if folds else ())]
+                ),
+                frame.liveness.after[body[-1] if folds else node],
+            )
+            if folds:
+                return
+
+
+def _first_open_arm(frame: Frame, node: ast.If) -> tuple[ast.If, Any]:
+    """The `if` or `elif` past those whose conditions are known to be false, and its condition."""
+    while (test := condition(frame, node.test)) is False:
+        if len(node.orelse) != 1 or not isinstance(following := node.orelse[0], ast.If):
+            break
+        frame.at(node := following)
+    return node, test
 
 
 def _leaves(body: Sequence[ast.stmt]) -> bool:
@@ -92,8 +108,11 @@ def condition(frame: Frame, node: ast.expr) -> Any:
         return truth(frame.stage(node))
     result = condition(frame, node.values[0])
     for operand in node.values[1:]:
-        sides = [lambda: condition(frame, operand), lambda: isinstance(node.op, ast.Or)]  # noqa: B023
-        result = branch(frame, result, *(sides if isinstance(node.op, ast.And) else sides[::-1]))  # type: ignore[arg-type]
+        following = functools.partial(condition, frame, operand)
+        if isinstance(node.op, ast.And):
+            result = branch(frame, result, following, lambda: False)
+        else:
+            result = branch(frame, result, lambda: True, following)
     return result
 
 
@@ -104,7 +123,7 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
                 raise UnsupportedError("`:=` cannot be compiled here", "Write it as a loop.")
             frame.bind(name, value)
         case ast.Subscript(owner, index):
-            operators.set_item(frame, frame.stage(owner), frame.stage(index), value)
+            set_item(frame, frame.stage(owner), frame.stage(index), value)
         case ast.Tuple(targets) | ast.List(targets):
             _unpack(frame, targets, value)
         case ast.Attribute(owner, "real" | "imag" as part) if isinstance(
@@ -113,14 +132,20 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
             getattr(whole, part)[...] = value
         case _:
             raise UnsupportedError(
-                "an attribute cannot be assigned to", "Return the value, or write into an array."
+                "an attribute cannot be assigned to",
+                "Return the value, or write into an array, as in `self.x[...] = value`.",
             )
 
 
 def _unpack(frame: Frame, targets: list[ast.expr], value: Any) -> None:
     stars = [at for at, target in enumerate(targets) if isinstance(target, ast.Starred)]
     problem = f"expected {len(targets) - len(stars)} values to unpack"
-    if not stars and isinstance(value, Sym) and value.numeric.shape[:1] == (None,):
+    if (
+        not stars
+        and isinstance(value, Sym)
+        and isinstance(value.type, Array)
+        and value.numeric.shape[:1] == (None,)
+    ):
         emit(ops.Check(dim(value, 0) == len(targets), problem, ValueError))
         value = [value[position] for position in range(len(targets))]
     items = items_of(value)
@@ -149,19 +174,20 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 @handles(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
-        return operators.binary(frame, node.op, old, frame.stage(node.value), in_place=True)
+        name = operators.NAMES[type(node.op)]
+        return operators.binary(frame, name, old, frame.stage(node.value), in_place=True)
 
     match node.target:
         case ast.Name(name):
             frame.bind(name, updated(frame.lookup(name)))
         case ast.Subscript(owner, index):
             container, key = frame.stage(owner), frame.stage(index)
-            old = operators.get_item(frame, container, key)
-            operators.set_item(frame, container, key, updated(old))
+            old = get_item(frame, container, key)
+            set_item(frame, container, key, updated(old))
         case ast.Attribute(owner, name):
-            old = operators.get_attribute(frame, frame.stage(owner), name)
-            if updated(old) is not old:  # An array is updated in place, and stays what it is.
-                assign(frame, node.target, None)
+            old = get_attribute(frame, frame.stage(owner), frame.mangled(name))
+            if (new := updated(old)) is not old:  # An array is updated in place.
+                assign(frame, node.target, new)
 
 
 @handles(ast.Expr)
@@ -207,17 +233,6 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
             )
 
 
-@handles(ast.If)
-def _if(frame: Frame, node: ast.If) -> None:
-    branch(
-        frame,
-        condition(frame, node.test),
-        lambda: run(frame, node.body),
-        lambda: run(frame, node.orelse),
-        frame.liveness.after[node],
-    )
-
-
 @handles(ast.For, ast.While)
 def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     def iterate(item: Any) -> None:
@@ -237,10 +252,14 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     if node.orelse:
 
         def otherwise() -> None:
-            frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
+            frame.variables |= dict.fromkeys(FLAGS, False)
             run(frame, node.orelse)
 
-        branch(frame, stopped, lambda: None, otherwise, frame.liveness.after[node])
+        def left() -> None:
+            if not has_break(node.body):
+                frame.variables |= dict.fromkeys(FLAGS, True)
+
+        branch(frame, stopped, left, otherwise, frame.liveness.after[node])
 
 
 @handles(ast.Continue)
@@ -256,6 +275,7 @@ def _break(frame: Frame, node: ast.Break) -> None:
 @handles(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> None:
     value = None if node.value is None else frame.stage(node.value)
+    frame.context.last_return = frame.context.builder.location
     frame.variables |= {SKIP: True, STOP: True, RETURNED: True, RESULT: value}
 
 
@@ -263,8 +283,8 @@ def _return(frame: Frame, node: ast.Return) -> None:
 def _raise(frame: Frame, node: ast.Raise) -> None:
     error = None if node.exc is None else frame.stage(node.exc)
     if isinstance(error, type) and issubclass(error, BaseException):
-        error = operators.Thrown(error, ())
-    if not isinstance(error, operators.Thrown):
+        error = Thrown(error, ())
+    if not isinstance(error, Thrown):
         raise UnsupportedError("only a new exception can be raised", 'Write raise Error("why").')
     emit(ops.Raise(error.error, error.values))
     raise DeadEndError

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,7 +38,9 @@ from graphkit.ops import functions
 
 # Parameters whose value can change the rank, dtype or number of results.
 _STRUCTURAL = {"axis", "axes", "keepdims", "indices_or_sections", "ndmin", "axis1", "axis2"}
+_FLAGS = ("return", "retstep", "full", "compute_uv", "density", "sparse", "rowvar", "cov")
 _LARGEST_SAMPLE = 4_000_000
+_LARGEST_CONSTANT = 4096
 
 
 class Invocation(Op):
@@ -142,6 +145,15 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return invoke(f"np.{name}", function, args, kwargs, functools.partial(Call, name, args, kwargs))
 
 
+def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A pure function of known values: constants, or if those would be large, a typed call."""
+    result, name = function(*args, **kwargs), functions.name_of(function)
+    if name is None or sum(getattr(x, "size", 1) for x in leaves(result)) <= _LARGEST_CONSTANT:
+        return map_tree(lambda leaf: as_sym(leaf) if isinstance(leaf, np.ndarray) else leaf, result)
+    args, kwargs = as_arguments((args, kwargs))
+    return _like(result, emit(Call(name, args, kwargs, type_of(_as_tuples(result)))))
+
+
 def invoke(name: str, function: Any, args: Any, kwargs: Any, make: Callable[[Type], Op]) -> Any:
     """Emit `make(type)`, for the type that `function` gives on samples of its arguments."""
     failure = None
@@ -157,6 +169,8 @@ def invoke(name: str, function: Any, args: Any, kwargs: Any, make: Callable[[Typ
     problem = f"the type of {name} cannot be worked out: on sample arguments, {failure}"
     if "read-only" in str(failure):
         raise UnsupportedError(f"{name} would write to an argument", "Assign its result instead.")
+    if any(isinstance(x, Sym) and None in x.numeric.shape for x in leaves((args, kwargs))):
+        raise UnsupportedError(problem, "Check the arguments, or wrap the call with gk.opaque.")
     # If the real arguments are wrong too, let NumPy say so in its own way.
     emit(Raise(UnsupportedError, (problem, emit(make(unit)))))
     raise VerificationError(problem, UnsupportedError(problem))
@@ -182,6 +196,8 @@ def _specialised(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         def settle(leaf: Any) -> Any:
             if not isinstance(leaf, Sym) or not isinstance(leaf.type, Scalar):
                 return leaf
+            if leaf.dtype == bool and (name in _STRUCTURAL or name.startswith(_FLAGS)):
+                return bool(leaf)
             return leaf.__index__() if name in _STRUCTURAL else leaf
 
         return map_tree(settle, argument)
@@ -204,15 +220,19 @@ def _samples(arguments: Any) -> Iterator[Any]:
         dynamic = [4, *(table.get(size, size) for size in static), 2, 3, 1, 12]
         for unknown in dynamic if any(None in type.shape for type in arrays) else dynamic[:1]:
             for integer in 2, 1, 0, unknown:
-                yield map_tree(functools.partial(_sample, table, unknown, integer), arguments)
+                floats = (1 - 1 / count for count in itertools.count(2))  # In order, as bounds are.
+                sample = functools.partial(_sample, table, unknown, integer, floats)
+                yield map_tree(sample, arguments)
 
 
-def _sample(table: dict[int, int], unknown: int, integer: int, leaf: Any) -> Any:
+def _sample(
+    table: dict[int, int], unknown: int, integer: int, floats: Iterator[float], leaf: Any
+) -> Any:
     if not isinstance(leaf, Sym):
         return leaf
     type = leaf.numeric
     if isinstance(type, Scalar):
-        return type.python(0.5 if type.kind in "fc" else integer)
+        return type.python(next(floats) if type.kind in "fc" else integer)
     shape = [unknown if size is None else table.get(size, size) for size in type.shape]
     values: Any = np.full(shape, min(integer, 1))
     if len(shape) >= 2 and shape[-1] == shape[-2]:

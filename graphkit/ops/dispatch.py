@@ -27,10 +27,24 @@ from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ops import creation, reductions
 from graphkit.ops.calls import call
 from graphkit.ops.casts import cast
-from graphkit.ops.elementwise import UFUNC_OPS, AddN, ApplyUfunc, MulN, broadcast, sample, where
+from graphkit.ops.elementwise import (
+    UFUNC_OPS,
+    AddN,
+    ApplyUfunc,
+    MulN,
+    broadcast,
+    is_weak,
+    sample,
+    where,
+)
 from graphkit.ops.indexing import ScatterAt, as_index, assign
+from graphkit.ops.ufuncs import Compare
 
 _signature = functools.cache(inspect.signature)
+# Their ops take symbols, where NumPy also takes lists.
+_BROADCASTING = {np.where, np.clip}
+_OF_ONE_ARRAY = {np.transpose, np.swapaxes, np.moveaxis, np.broadcast_to, np.reshape, np.ravel}
+_OF_ONE_ARRAY |= {np.expand_dims, np.squeeze, np.flip, np.real, np.imag, np.size, np.iscomplexobj}
 
 
 @implements(operator.call)
@@ -40,6 +54,10 @@ def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return apply_ufunc(function, "__call__", *args, **kwargs)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return apply_ufunc(owner, function.__name__, *args, **kwargs)
+    if function in _BROADCASTING:
+        args = tuple(_operand(x) if isinstance(x, list | tuple | range) else x for x in args)
+    elif function in _OF_ONE_ARRAY and args and not isinstance(args[0], Sym):
+        args = (creation.array(args[0]), *args[1:])
     return apply_with(IMPLEMENTATIONS.get(function), function, args, kwargs)
 
 
@@ -124,6 +142,8 @@ def _call_ufunc(
     for option in options:
         raise UnsupportedError(f"a ufunc cannot be compiled with {option}=", "Leave it out.")
     op = UFUNC_OPS.get(ufunc)
+    if op and issubclass(op, Compare) and all(map(is_weak, values)):
+        op = None  # Python's operator gives a plain bool, and does not order complex numbers.
     if dtype is not None or (op is not None and op.operator is not None):
         try:
             wanted = ufunc(*(sample(x.type) for x in values), dtype=dtype, casting=casting).dtype

@@ -41,6 +41,10 @@ _PURE = {
         fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn
         rfft rfft2 rfftfreq rfftn
     """,
+    "polynomial.polynomial": "polyder polyfit polyint polyval polyval2d polyvander",
+    "polynomial.chebyshev": "chebfit chebgauss chebval chebvander",
+    "polynomial.legendre": "legfit leggauss legval legvander",
+    "polynomial.hermite": "hermgauss hermval",
     "lib.stride_tricks": "sliding_window_view",
     "ndarray": "astype flatten view",
 }

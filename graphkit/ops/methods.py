@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Array, Scalar, Sym, implements
+from graphkit.ir import Array, Scalar, Sym, implements, index, pybool
 from graphkit.ir.types import WEAK_TYPES
 from graphkit.ops import creation, views
 from graphkit.ops.calls import call
@@ -68,8 +68,8 @@ for _name, _method in _ARRAY_METHODS.items():
 
 implements("T")(views.transpose)
 implements("mT")(lambda a: views.swapaxes(a, -1, -2))
-implements("real")(views.real)
-implements("imag")(views.imag)
+implements("real")(lambda a: views.real(cast(a, index) if a.type is pybool else a))
+implements("imag")(lambda a: views.imag(cast(a, index) if a.type is pybool else a))
 implements("size")(size)
 implements("itemsize")(lambda a: a.dtype.itemsize)
 implements("nbytes")(lambda a: math.prod([size(a), a.dtype.itemsize]))

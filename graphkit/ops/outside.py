@@ -25,6 +25,7 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.symbol import active_builder
+from graphkit.ir.trees import leaves
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.calls import Invocation, as_arguments, invoke
 
@@ -45,16 +46,20 @@ def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Format(Op):
-    """An f-string. Each part is a string, or a value, a conversion letter and a format spec."""
+    """An f-string. Each part is a string, or a value, a conversion letter and a format spec.
+
+    The conversion "%" stands for `spec % value`.
+    """
 
     parts: tuple[Any, ...] = mixed()
     result = Text()
 
     def evaluate(self, parts: tuple[Any, ...]) -> str:
-        return "".join(
-            part if isinstance(part, str) else format(_CONVERSIONS[part[1]](part[0]), part[2])
-            for part in parts
-        )
+        return "".join(part if isinstance(part, str) else _field(*part) for part in parts)
+
+
+def _field(value: Any, conversion: str, spec: str) -> str:
+    return spec % value if conversion == "%" else format(_CONVERSIONS[conversion](value), spec)
 
 
 class Print(Op):
@@ -71,6 +76,22 @@ class Print(Op):
         print(*values, sep=self.sep, end=self.end, flush=self.flush)
 
 
+class MakeGenerator(Op):
+    """`np.random.default_rng`."""
+
+    seed: OptionalOperand = operand(default=None)
+    result = GeneratorType()
+    observable = True  # Without a seed, each one is different.
+
+    def evaluate(self, seed: Any) -> Any:
+        return np.random.default_rng(seed)
+
+
+def is_draw(method: str) -> bool:
+    """Whether a method of a `np.random.Generator` can be compiled."""
+    return method in _DRAWS.split()
+
+
 class Draw(Invocation):
     """A method of a `np.random.Generator`. `shuffled` is the array that `shuffle` changes."""
 
@@ -83,7 +104,7 @@ class Draw(Invocation):
 
     def verify(self) -> None:
         super().verify()
-        if self.method not in _DRAWS.split():
+        if not is_draw(self.method):
             raise VerificationError(f"a Generator's {self.method} cannot be compiled")
 
     def evaluate(self, generator: Any, args: Any, kwargs: Any, shuffled: Any) -> Any:
@@ -95,6 +116,8 @@ def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
     """Emit a call of a method of a `np.random.Generator`."""
     args, kwargs = as_arguments((args, kwargs))
     if method == "shuffle":
+        if not args or not isinstance(args[0], Sym):
+            raise UnsupportedError("only an array can be shuffled", "Use np.array of the items.")
         emit(Draw(generator, method, args[1:], kwargs, unit, args[0]))
         return None
     if "out" in kwargs:
@@ -103,6 +126,8 @@ def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
     def on_samples(*values: Any, **options: Any) -> Any:
         if np.ndim(weights := options.get("p", 0)):
             options["p"] = np.full(np.shape(weights), 1 / np.size(weights))
+        if method == "multinomial" and len(values) > 1:
+            values = (values[0], np.zeros(np.shape(values[1])), *values[2:])
         if method == "integers" and len(values) > 1:  # Samples need not be in order.
             values = (np.zeros_like(values[0]), np.ones_like(values[1]), *values[2:])
         return getattr(np.random.default_rng(0), method)(*values, **options)
@@ -125,10 +150,19 @@ class Opaque(Invocation):
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(self.function, "__name__", "the function")
-        return self.checked(name, self.function(*args, **kwargs))
+        before = [*map(id, leaves((args, kwargs)))]
+        result = self.function(*args, **kwargs)
+        if before != [*map(id, leaves((args, kwargs)))]:  # It changed a copy, to no effect.
+            raise UnsupportedError(
+                f"{name} changed a list or dict that a kernel passed to it",
+                "Pass an array, or let the function find the list by itself.",
+            )
+        return self.checked(name, result)
 
 
-class _OpaqueFunction:
+class OpaqueFunction:
+    """What `opaque` returns."""
+
     is_graphkit_primitive = True
 
     def __init__(self, function: Callable[..., Any], result: Any) -> None:
@@ -154,5 +188,5 @@ def opaque(function: Any = None, result: Any = None) -> Any:
     of the arguments' types. Use it as `opaque(f, gk.f64)` or as `@opaque(result=gk.f64)`.
     """
     if function is None or isinstance(function, Type | tuple):
-        return lambda decorated: _OpaqueFunction(decorated, result or function)
-    return _OpaqueFunction(function, result)
+        return lambda decorated: OpaqueFunction(decorated, result or function)
+    return OpaqueFunction(function, result)

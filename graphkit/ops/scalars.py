@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import Any, ClassVar
 
@@ -46,6 +47,12 @@ MATH_TYPES: dict[str, Scalar] = (
     | dict.fromkeys(["isqrt", "factorial", "comb", "perm"], index)
     | dict.fromkeys(["isnan", "isinf", "isfinite", "isclose"], pybool)
 )
+COMPLEX_MATH_TYPES: dict[str, Scalar] = (
+    dict.fromkeys(["sqrt", "exp", "log", "log10", "rect", "sin", "cos", "tan"], pycomplex)
+    | dict.fromkeys(["sinh", "cosh", "tanh", "asin", "acos", "atan"], pycomplex)
+    | dict.fromkeys(["isnan", "isinf", "isfinite"], pybool)
+    | {"phase": pyfloat}
+)
 
 
 class MathCall(Op):
@@ -61,6 +68,35 @@ class MathCall(Op):
 
     def evaluate(self, values: tuple[Any, ...]) -> Any:
         return getattr(math, self.function)(*values)
+
+
+class ComplexMathCall(Op):
+    """A function of Python's `cmath` module."""
+
+    function: str
+    values: Operands = operands(Scalar)
+
+    def infer(self) -> Type:
+        if self.function not in COMPLEX_MATH_TYPES:
+            raise VerificationError(f"cmath.{self.function} is not a function of scalars")
+        return COMPLEX_MATH_TYPES[self.function]
+
+    def evaluate(self, values: tuple[Any, ...]) -> Any:
+        return getattr(cmath, self.function)(*values)
+
+
+class ModularPower(Op):
+    """`pow(base, exponent, modulus)`."""
+
+    base: Operand = operand(Scalar)
+    exponent: Operand = operand(Scalar)
+    modulus: Operand = operand(Scalar)
+
+    def infer(self) -> Type:
+        return sampled_type(self)
+
+    def evaluate(self, base: Any, exponent: Any, modulus: Any) -> Any:
+        return pow(base, exponent, modulus)
 
 
 class Extremum(Op):

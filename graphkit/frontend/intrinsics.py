@@ -1,0 +1,311 @@
+"""How each of Python's built-in and standard functions is staged, when an argument is unknown."""
+
+from __future__ import annotations
+
+import cmath
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.frontend import iteration, operators, prelude, text
+from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
+from graphkit.frontend.branches import negation, truth
+from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.iteration import Filtered, Flat, Nested, Steps, items_of, steps_of
+from graphkit.frontend.joins import type_in
+from graphkit.frontend.standins import Direct, External, Partial, StandIn, has_symbols
+from graphkit.frontend.subscripts import get_item
+from graphkit.ir import (
+    Scalar,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    dim,
+    emit,
+    index,
+    pybool,
+    pycomplex,
+    pyfloat,
+)
+from graphkit.ops.outside import MakeGenerator
+from graphkit.ops.scalars import COMPLEX_MATH_TYPES, MATH_TYPES, ComplexMathCall, MakeComplex
+
+# Each takes the frame, and then the arguments of the call.
+STAGED: dict[Any, Callable[..., Any]] = {}
+
+
+def _stages(*keys: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        STAGED.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def in_python(function: Any, frame: Frame, /, *args: Any, **kwargs: Any) -> Any:
+    """Stage a function of the prelude."""
+    return frame.call(frame.context.outside.fixed(function), *args, **kwargs)
+
+
+for _builtin, _written in prelude.DEFINITIONS.items():
+    STAGED[_builtin] = functools.partial(in_python, _written)
+
+
+# ---- Numbers ----
+
+
+def convert(to: Scalar, frame: Frame, value: Any) -> Sym:
+    """`to(value)`, as in `int(x)` or `np.float32(x)`."""
+    if isinstance(value, list | tuple):
+        return python(to.python, [1]) if to.weak else ops.array(value, to.dtype)
+    return ops.cast(value if value.ndim and not to.weak else ops.as_scalar(value), to)
+
+
+STAGED[int] = functools.partial(convert, index)
+STAGED[float] = functools.partial(convert, pyfloat)
+
+
+@_stages(bool, operator.truth)
+def _bool(frame: Frame, value: Any) -> Any:
+    test = truth(value)
+    return ops.cast(test, pybool) if isinstance(test, Sym) else test
+
+
+@_stages(complex)
+def _complex(frame: Frame, real: Any, imag: Any = None) -> Sym:
+    if imag is None:
+        return convert(pycomplex, frame, real)
+    return emit(MakeComplex(ops.as_scalar(real), ops.as_scalar(imag)))
+
+
+@_stages(round)
+def _round(frame: Frame, number: Any, ndigits: Any = None) -> Sym:
+    if isinstance(number, Sym) and not isinstance(number.type, Scalar):
+        python(round, example_of(number))  # Arrays raise.
+    return emit(ops.Round(number, frame.known(ndigits)))
+
+
+@_stages(pow)
+def _pow(frame: Frame, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operators.binary(frame, "pow", base, exp)
+    return emit(ops.scalars.ModularPower(base, exp, mod))
+
+
+def _math(op: Any, name: str, frame: Frame, *args: Any) -> Sym:
+    return emit(op(name, [ops.as_scalar(arg) for arg in args]))
+
+
+for _name in MATH_TYPES:
+    STAGED.setdefault(getattr(math, _name), functools.partial(_math, ops.MathCall, _name))
+for _name in COMPLEX_MATH_TYPES:
+    STAGED[getattr(cmath, _name)] = functools.partial(_math, ComplexMathCall, _name)
+
+
+def _operator(name: str, frame: Frame, *operands: Any) -> Any:
+    return (operators.unary if len(operands) == 1 else operators.binary)(frame, name, *operands)
+
+
+for _name in [*operators.NAMES.values(), "abs"]:
+    STAGED[getattr(operator, f"__{_name}__")] = functools.partial(_operator, _name)
+STAGED[abs] = STAGED[operator.abs]
+STAGED[operator.getitem] = get_item
+_stages(operator.not_)(lambda frame, x: negation(x))
+_stages(operator.index)(lambda frame, x: iteration.as_index(x))
+
+
+def _extremum(
+    staged: Any, better: Any, frame: Frame, *args: Any, key: Any = None, **rest: Any
+) -> Any:
+    def pick(a: Any, b: Any) -> Any:
+        if has_symbols((a, b)) and all(isinstance(type_in(x), Scalar) for x in (a, b)):
+            return staged(a, b)
+        return in_python(prelude.better_of, frame, better, a, b)
+
+    if len(args) > 1 and key is None:
+        return functools.reduce(pick, args)
+    steps = steps_of(args[0] if len(args) == 1 else args)
+    if rest or not steps.flat:
+        steps = dataclasses.replace(steps)
+        return in_python(prelude.best_of_any, frame, better, key, steps, tuple(rest.values()))
+    count, problem = steps.count(), "the sequence for min() or max() is empty"
+    if isinstance(count, Sym):
+        emit(ops.Check(count > 0, problem, ValueError))
+    elif not count:
+        raise VerificationError.of(ValueError(problem))
+    if key is None:
+        return in_python(prelude.fold, frame, Direct(pick), steps.at(0), steps.rest())
+    return in_python(prelude.best, frame, better, key, steps.at(0), steps.rest())
+
+
+STAGED[min] = functools.partial(_extremum, ops.scalar_min, operator.lt)
+STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
+
+
+@_stages(np.random.default_rng)
+def _default_rng(frame: Frame, seed: Any = None) -> Any:
+    if isinstance(seed, Sym) and isinstance(example_of(seed), np.random.Generator):
+        return seed
+    return emit(MakeGenerator(seed))
+
+
+# ---- Iterables and containers ----
+
+
+@_stages(len)
+def _len(frame: Frame, value: Any) -> Any:
+    if isinstance(value, Sym) and value.ndim:
+        return dim(value, 0)
+    if isinstance(value, Flat) or (isinstance(value, Steps) and value.is_range):
+        return iteration.flat_steps(value).count()
+    method = special_method(frame, value, "__len__")
+    return python(len, value) if method is None else frame.call(method)
+
+
+@_stages(np.ndindex)
+def _ndindex(frame: Frame, *shape: Any) -> Steps:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return iteration.product([iteration.range_of(size) for size in sizes])
+
+
+@_stages(np.ndenumerate)
+def _ndenumerate(frame: Frame, array: Sym) -> Steps:
+    ranges = [iteration.range_of(size) for size in array.shape]
+    return iteration.product(ranges, lambda index: (index, array[index]))
+
+
+@_stages(map)
+def _map(frame: Frame, function: Any, *iterables: Any) -> Steps:
+    return iteration.zipped(*iterables).mapped(lambda items: frame.call(function, *items))
+
+
+@_stages(filter)
+def _filter(frame: Frame, function: Any, iterable: Any) -> Steps:
+    def keep(item: Any) -> Filtered:
+        return Filtered(
+            truth(item if function is None else frame.call(function, item)), lambda: item
+        )
+
+    return steps_of(iterable).mapped(keep, flat=False)
+
+
+@_stages(functools.reduce)
+def _reduce(frame: Frame, function: Any, items: Any, *initial: Any) -> Any:
+    if initial:
+        return in_python(prelude.fold, frame, function, *initial, items)
+    steps = iteration.flat_steps(items)
+    emit(ops.Check(steps.count() > 0, "reduce() of empty iterable", TypeError))
+    return in_python(prelude.fold, frame, function, python(steps.at, 0), steps.rest())
+
+
+@_stages(sorted)
+def _sorted(frame: Frame, iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    items = items_of(iterable)
+    keys = items if key is None else [frame.call(key, item) for item in items]
+    try:
+        known = frame.known(keys)
+    except UnsupportedError:
+        raise UnsupportedError("a list cannot be sorted at run time", "Use np.sort.") from None
+    order = python(sorted, range(len(items)), key=known.__getitem__, reverse=bool(reverse))
+    return frame.context.own([items[position] for position in order])
+
+
+@_stages(dict)
+def _dict(frame: Frame, items: Any = (), /, **named: Any) -> Any:
+    pairs = map(items_of, items.items() if isinstance(items, dict) else items_of(items))
+    return frame.context.own({frame.known(key): value for key, value in pairs} | named)
+
+
+@_stages(itertools.pairwise)
+def _pairwise(frame: Frame, iterable: Any) -> Steps:
+    steps = iteration.flat_steps(iterable)
+    if steps.made is not None:  # Its items would be computed twice.
+        steps = steps_of(items_of(dataclasses.replace(steps)))
+    return iteration.zipped(steps, steps.rest())
+
+
+_stages(range)(lambda frame, *bounds: iteration.range_of(*bounds))
+_stages(zip)(lambda frame, *iterables, strict=False: iteration.zipped(*iterables, strict=strict))
+_stages(enumerate)(lambda frame, iterable, start=0: iteration.enumerated(iterable, start))
+_stages(reversed)(lambda frame, iterable: iteration.backward(iterable))
+_stages(iter)(lambda frame, iterable: steps_of(iterable).mapped(lambda item: item))
+_stages(itertools.product)(lambda frame, *parts, repeat=1: iteration.product([*parts] * repeat))
+_stages(itertools.combinations)(lambda frame, items, r: iteration.combinations(items, int(r)))
+_stages(itertools.chain)(lambda frame, *parts: steps_of(parts).mapped(Nested, flat=False))
+_stages(tuple)(lambda frame, items=(): tuple(items_of(items)))
+_stages(list)(lambda frame, items=(): frame.context.own(items_of(items)))
+_stages(slice)(lambda frame, *bounds: slice(*bounds))
+_stages(functools.partial)(lambda frame, function, *args, **kwargs: Partial(function, args, kwargs))
+
+
+# ---- Asking about values ----
+
+_stages(isinstance)(lambda frame, value, kind: python(isinstance, example_of(value), kind))
+_stages(type)(lambda frame, value: type(example_of(value)))
+_stages(np.finfo)(lambda frame, x: python(np.finfo, example_of(x)))
+_stages(np.iinfo)(lambda frame, x: python(np.iinfo, example_of(x)))
+
+
+@_stages(callable)
+def _callable(frame: Frame, value: Any) -> bool:
+    if isinstance(value, StandIn) and not isinstance(value, External):
+        return isinstance(value, Partial | Direct) or callable(value)
+    return callable(example_of(value))
+
+
+@_stages(getattr)
+def _getattr(frame: Frame, owner: Any, name: str, *default: Any) -> Any:
+    if default and not _hasattr(frame, owner, name):
+        return default[0]
+    return get_attribute(frame, owner, name)
+
+
+@_stages(hasattr)
+def _hasattr(frame: Frame, owner: Any, name: str) -> bool:
+    outside, present = frame.context.outside, hasattr(example_of(owner), name)
+    if type_in(owner) is None and not isinstance(owner, tuple | list | dict):
+        variable = owner.variable if isinstance(owner, External) else outside.constant(owner)
+        outside.require(f"hasattr({variable}, {name!r}) is {present}")
+    return present
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Super(StandIn):
+    """What `super()` gives."""
+
+    owner: Any
+    bases: tuple[type, ...]
+    what = "super()"
+
+    def attribute(self, frame: Frame, name: str) -> Any:
+        return bound(frame, self.owner, next(c for c in self.bases if name in vars(c)), name)
+
+
+@_stages(super)
+def _super(frame: Frame, *args: Any) -> Super:
+    code = frame.function.value.__code__
+    cls, owner = args or (frame.lookup("__class__"), frame.lookup(code.co_varnames[0]))
+    order = type(example_of(owner)).__mro__
+    return Super(owner, order[order.index(cls) + 1 :])
+
+
+# ---- Text ----
+
+
+@_stages(print)
+def _print(frame: Frame, *values: Any, **options: Any) -> None:
+    if "file" in options:
+        raise UnsupportedError("print can be compiled only for standard output", "Use gk.opaque.")
+    emit(ops.Print(frame.concrete(values), **frame.known(options)))
+
+
+_stages(str)(lambda frame, value: text.formatted(frame, value, "s"))
+_stages(repr)(lambda frame, value: text.formatted(frame, value, "r"))
+_stages(format)(lambda frame, value, spec="": text.formatted(frame, value, "", spec))

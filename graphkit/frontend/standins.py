@@ -1,0 +1,67 @@
+"""The values of staged code that are neither symbols nor the Python objects themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from graphkit.ir import Sym
+from graphkit.ir.trees import leaves
+
+
+class StandIn:
+    """Takes the place of a Python object, so code that is not staged must never be given one."""
+
+    @property
+    def what(self) -> str:
+        """The object, for messages."""
+        return "a function"
+
+
+@dataclass(frozen=True, eq=False)
+class External(StandIn):
+    """A function or object from outside. `variable` holds it in the record; `path` names it."""
+
+    value: Any
+    variable: str
+    path: tuple[Hashable, ...]
+    argument: bool = False
+
+    @property
+    def what(self) -> str:
+        return f"an object of type {type(self.value).__name__}"
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(StandIn):
+    """A staged function with some arguments given: a bound method, or `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Direct(StandIn):
+    """A function that takes staged values as they are."""
+
+    function: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Thrown(StandIn):
+    """An exception that is made but not yet raised."""
+
+    error: type[BaseException]
+    values: tuple[Any, ...]
+    what = "an exception"
+
+
+def has_symbols(tree: Any) -> bool:
+    return any(isinstance(leaf, Sym) for leaf in leaves(tree))
+
+
+def is_plain(tree: Any) -> bool:
+    """Whether `tree` is just what it would be if the function ran as Python."""
+    return not any(isinstance(leaf, Sym | StandIn) for leaf in leaves(tree))
