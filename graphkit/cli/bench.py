@@ -15,6 +15,7 @@ import numpy as np
 
 from graphkit.cli.commands import show
 from graphkit.cli.subject import Subject
+from graphkit.driver import set_jit
 from graphkit.passes.compare import copy_arguments
 from graphkit.passes.document import counted, duration
 
@@ -44,7 +45,8 @@ def bench(options: Namespace) -> None:
         for _ in range(options.repeat):
             for side, function in zip(times, (reference, subject.compiled)):
                 progress.update(task, description=f"timing: {side}", advance=1, refresh=True)
-                times[side].append(_timed(function, call))
+                with set_jit(side != name):  # The plain function may call `jit` functions.
+                    times[side].append(_timed(function, call))
     table = columns("", "best", "median", "speed-up", right=("best", "median", "speed-up"))
     for side, seconds in times.items():
         best, median = min(seconds), statistics.median(seconds)

@@ -11,6 +11,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,19 +45,24 @@ def import_file(name: str) -> ModuleType:
         if getattr(sys.modules.get(module_name), "__file__", None) == str(path):
             return sys.modules[module_name]
         module_name += "_"
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    if spec is None or spec.loader is None:
+    loader = SourceFileLoader(module_name, str(path))
+    spec = importlib.util.spec_from_file_location(module_name, path, loader=loader)
+    if spec is None or not _is_python(name):
         raise UsageError(f"{name} is not a .py file")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # Last, so that a `random.py` there breaks no library.
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output may be a pipe.
-            spec.loader.exec_module(module)
+            loader.exec_module(module)
     except SystemExit:
         hint = 'put its script part under `if __name__ == "__main__":`'
         raise UsageError(f"{name} exits when it is imported; {hint}") from None
     return module
+
+
+def _is_python(name: str) -> bool:
+    return name.lower().endswith(".py")
 
 
 def _attribute(reference: str) -> Any:
@@ -77,9 +83,9 @@ def load_program(name: str) -> Program | Callable[..., Any]:
             return parse(data.decode("utf-16" if is_wide else "utf-8-sig"))
         except UnicodeDecodeError as error:
             raise UsageError(f"standard input is not UTF-8 text: {error.reason}") from None
-    if name.endswith(".py"):
+    if _is_python(name):
         raise UsageError(f"say which function to take, as in {name}:function")
-    if not name.rpartition(":")[0].endswith(".py"):
+    if not _is_python(name.rpartition(":")[0]):
         return load(name)
     found = _attribute(name)
     if not isinstance(found, Program) and (not callable(found) or isinstance(found, type)):

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphkit.cli.arguments import read_arguments, sample
 from graphkit.cli.loading import UsageError, import_file, load_passes, load_program
-from graphkit.driver import JitFunction, Kernel, set_jit
+from graphkit.driver import JitFunction, Kernel
 from graphkit.driver.kernel import Settings
 from graphkit.frontend import stage
 from graphkit.ir import Program, interpret
@@ -98,12 +98,7 @@ class Subject:
         """What gives the right answer, and what to call it."""
         if isinstance(self.source, Program):
             return "interpreter", functools.partial(interpret, self.source)
-
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            with set_jit(False):  # For the functions that it calls.
-                return self._function(*args, **kwargs)
-
-        return "plain function", plain
+        return "plain function", self._function
 
     def check(self) -> None:
         """Raise if the kernel does not do what the reference does."""

@@ -180,6 +180,14 @@ def test_ops_come_from_an_imported_file(cli):
     assert cli("run - 5.0 --import dialect.py", text).out == "2.5\n"
 
 
+def test_a_file_may_have_any_name_and_import_its_neighbours(cli):
+    Path("a dir").mkdir()
+    Path("a dir/beside.py").write_text("def half(x):\n    return x / 2\n")
+    for name in "LOUD.PY", "random.py", "my-kernel.v2.py":
+        Path("a dir", name).write_text("from beside import half\nprint('loading')\n")
+        assert cli(f"run 'a dir/{name}:half' 3") == ("1.5\n", "loading\n")
+
+
 def test_explain(cli):
     output = cli("explain mine.py:twice f64[600,600] 2.0 --code --html out.html").out
     assert re.search(r"fused 1 +return x \* y \+ x \* y", output) and "Generated code" in output
