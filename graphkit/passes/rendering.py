@@ -47,10 +47,9 @@ def spaced(parts: Iterable[RenderableType]) -> Group:
 def columns(*headers: str, right: Container[str] = ()) -> Table:
     """An empty table in the style of reports. Only its last column gives way when it is narrow."""
     made = [
-        Column(x, justify="right" if x in right else "left", no_wrap=x != headers[-1], max_width=32)
+        Column(x, justify="right" if x in right else "left", no_wrap=x != headers[-1])
         for x in headers
     ]
-    made[-1].max_width = None
     return Table(*made, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
 
 

@@ -157,5 +157,10 @@ def test_files_and_notebooks(tmp_path):
     assert (tmp_path / "report.txt").read_text("utf-8") == f"{shown}\n"
 
 
+def test_a_long_name_is_not_cut():
+    name = "AVeryLongNameForAPassThatDoesVeryLittle"
+    assert name in str(report(gk.Rewriter([], name=name), DeadCode()))
+
+
 def test_an_empty_pipeline():
     assert str(report()) == "Passes on twice\n  none"
