@@ -25,10 +25,10 @@ def outcome(function, args):
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return leaves(function(*args)), args
-    except gk.VerificationError as error:
+    except (gk.VerificationError, gk.UnsupportedError) as error:
         if "cannot be worked out" in str(error):
             return UNTYPED
-        return type(error.at_run_time or error)
+        return type(getattr(error, "at_run_time", None) or error)
     except Exception as error:
         return type(error)
 
@@ -55,7 +55,7 @@ def agrees(function, *args, forms=(gk.type_of, dynamic), simplify=True):
         context = f"{[gk.type_of(x) for x in args]} as {form.__name__}: {actual} for {expected}"
         assert isinstance(actual, type) == isinstance(expected, type), context
         if isinstance(expected, type):
-            # Tracing stops at a general call whose type cannot be found. A kernel makes the call.
+            # A general call that fails on its samples too is refused, as it has no type.
             assert family(actual) is family(expected) or actual is UNTYPED, context
             continue
         for got, wanted in zip(leaves(actual), leaves(expected), strict=True):
