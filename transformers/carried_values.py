@@ -20,7 +20,9 @@ class CarriedValues(Transformer):
 
     def transform_blocks(self, sym: Sym, op: Op) -> Op:
         """Guess that each value keeps its starting type, and widen until the guess holds."""
-        flows = (op.flows() or ()) if len(self.enclosing) < _NARROWED_DEPTH else ()
+        # Any other op may constrain the types of its blocks' inputs.
+        is_free = op.variadic_flows and len(self.enclosing) < _NARROWED_DEPTH
+        flows = (op.flows() or ()) if is_free else ()
         guesses = {f: op.inputs[f.operand].type for f in flows if f.operand is not None}
         while guesses := {f: type for f, type in guesses.items() if _narrows(type, f.targets(op))}:
             types: list[dict[int, Type]] = [{} for _ in op.blocks]

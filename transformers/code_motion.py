@@ -78,7 +78,7 @@ class _Plan:
         for sym, op in block:
             for inner in op.blocks:
                 self._arrange(inner)
-                if op.repeats(inner):
+                if op.repeats(inner) and not op.sealed:
                     statements += self._hoist(sym, inner)
             statements.append(sym)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from graphkit.analyzers import Liveness, Uses
 from graphkit.ir import Program, Roots, Sym
-from graphkit.ops import Assign, Copy, Dim, Elementwise, Load, Subscript, Transpose
+from graphkit.ops import Assign, Copy, Dim, Elementwise, Load, Reduction, Subscript, Transpose
 from graphkit.passes import Transformer, analyze
 
 
@@ -71,7 +71,8 @@ class _Plan:
         # A copy that leaves its block may meet an earlier write in the next iteration.
         if program.history.written(memory, -1 if end == math.inf else copy.time, end + 1):
             return False
-        if not self._is_dense(program, op) and _layout_shows(analyze(program, Uses), copy, op):
+        keeps_order = op.order == "K" or copy.ndim <= 1
+        if not self._is_dense(program, op) and layout_shows(program, copy, keeps_order):
             return False
         self.sharing[copy] = memory
         for root in memory:
@@ -79,17 +80,23 @@ class _Plan:
         return True
 
 
-def _layout_shows(uses: Uses, copy: Sym, op: Copy) -> bool:
-    """Whether strides could matter to a user: they decide how sums round and what is a view."""
-    keeps_order = op.order == "K" or copy.ndim <= 1
-    pending = [copy]
+def layout_shows(program: Program, array: Sym, keeps_order: bool = True) -> bool:
+    """Whether strides could matter to a user: they decide how sums round and what is a view.
+
+    Without `keeps_order`, the order of the axes in memory is in question too.
+    """
+    pending = [array]
     while pending:
-        for user in uses[pending.pop()]:
-            if isinstance(user.op, Subscript | Transpose):
+        for user in analyze(program, Uses)[pending.pop()]:
+            op = user.op
+            if isinstance(op, Subscript | Transpose):
                 pending.append(user)
-            elif isinstance(user.op, Elementwise | Copy):
+            elif isinstance(op, Elementwise | Copy):
                 if not keeps_order:
                     return True
-            elif not isinstance(user.op, Load | Dim | Assign):
+            elif isinstance(op, Reduction):
+                if op.array.ndim > 1:
+                    return True
+            elif not isinstance(op, Load | Dim | Assign):
                 return True
     return False

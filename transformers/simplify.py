@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit.ir import Block, Op, Program, Sym, index
+from graphkit.ir import Array, Block, Op, Program, Sym, emit, index
 from graphkit.ir.builder import current_builder
-from graphkit.ops import Const
+from graphkit.ops import Const, Copy, Creation, Elementwise
 from graphkit.passes import Pass
 from graphkit.transformers.algebra import fold_affine, identities
 from graphkit.transformers.carried_values import CarriedValues
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.constant_folding import folded
+from graphkit.transformers.copy_elision import layout_shows
 from graphkit.transformers.dead_code import DeadCode
 
 _MAX_SWEEPS = 32
@@ -98,10 +99,16 @@ class _Sweep(CarriedValues, CommonSubexpressions):
         for rule in self.rules.candidates(op):
             if (match := rule.pattern.match(sym, op)) is not None:
                 self.hits[rule.name] += 1
-                return rule.replace(match)
+                value = rule.replace(match)
+                return self._dense(sym, value) if type(sym.type) is Array else value
         if sym.type is index and (value := fold_affine(op)) is not None:
             self.hits["affine"] += 1
         return value
+
+    def _dense(self, sym: Sym, array: Sym) -> Sym:
+        """An identity's operand may be strided, unlike the new array that it stands in for."""
+        is_dense = isinstance(array.op, Elementwise | Creation | Copy)
+        return array if is_dense or not layout_shows(self.program, sym) else emit(Copy(array))
 
     def _is_fresh(self, value: Any) -> bool:
         if isinstance(value, Sym):

@@ -45,7 +45,8 @@ class Rewriter(Transformer):
             self._uses: dict[Sym, int] = {}
             program = super().process(program)
             # The base class puts back a copy that is needed, so a hit may change nothing.
-            if self.hits == before or program == self.program:
+            same = len(program.body) == len(self.program.body)
+            if self.hits == before or (same and program == self.program):
                 return program
         raise _cycle(self.hits - before)
 

@@ -229,3 +229,11 @@ def test_random_programs_keep_their_meaning_and_settle(case):
         assert_preserves(part, case.program, *case.args)
     after = assert_preserves(Simplify(), case.program, *case.args)
     assert Simplify().run(gk.Transformer().run(after)) == after
+
+
+def test_a_strided_array_does_not_replace_a_dense_one_where_rounding_would_show():
+    grid = np.random.default_rng(0).normal(size=(300, 600)).astype(np.float32)[:, :301]
+    after = Simplify().run(gk.trace(lambda x: (x * 1).sum(), grid))
+    assert gk.interpret(after, grid) == (grid * 1).sum()
+    assert kinds(after) == ["Copy", "Sum"]
+    assert kinds(Simplify().run(gk.trace(lambda x: x * 1 + 2.0, grid))) == ["Add"]
