@@ -138,7 +138,8 @@ class ScatterEach(Op):
         parts = [*indices, value]
         if mask is not None:
             mask, *parts = np.broadcast_arrays(mask, *parts)
-            parts = [part[mask] for part in parts]
+            chosen = np.flatnonzero(mask) if mask.ndim == 1 else mask  # Positions are faster.
+            parts = [part[chosen] for part in parts]
             if not parts[0].size:
                 return
         if not array.flags.writeable:  # `ufunc.at` does not always check this.

@@ -119,7 +119,7 @@ class Writer:
         if kind < 0.5:
             self.locals.append(name := f"v{len(self.locals)}")
             return [f"{name} = {x}"]
-        i = self.iterators[-1]
+        i, j = self.iterators[-2:][0], self.iterators[-1]
         rare = (
             [f"if {self.test()}:", f"    {self.pick('break', 'continue')}"],
             [f"x = {x}", f"if x {self.pick('<', '>', '>=')} {s}:", f"    {s} = x", f"    c = {i}"],
@@ -144,6 +144,9 @@ class Writer:
             ],
             [f"assert {self.test()} or k"],
             [f"c += {self.integer()}"],
+            [f"x = {x}", f"if x {self.pick('<', '>')} {target}:", f"    {target} = x"],
+            ["for z in range(len(a)):", f"    a[z] = w[z, {i}] + {self.pick('1', x)}"],
+            [f"m[{i}, {j}] = max(m[{i} - 1, {j}{self.pick('', ' + 1')}], m[{i}, {j} - 1]) + {x}"],
             [f"a[{i}] = a[{i} - 1] + {self.element('b', 'w')}"],
             [f"{s} = {x}"],
         )
@@ -162,7 +165,15 @@ class Writer:
     def loop(self, depth):
         ranges = ["n", "n", "1, n", "1, 6", "6", "3", "n - 1, -1, -1", "0, n, 2", "k, n", "0, n, k"]
         for i in self.iterators[-1:]:
-            ranges += i, f"{i} + 1, n", f"{i}, -1, -1", f"keys[{i}]", f"min({i} + 2, n)"
+            ranges += (
+                i,
+                f"{i} + 1, n",
+                f"{i}, -1, -1",
+                f"keys[{i}]",
+                f"min({i} + 2, n)",
+                f"{i} - 1, {i} + 1",
+                f"{i}, {i} + k",
+            )
         header = f"for {'ijpr'[len(self.iterators)]} in range({self.pick(*ranges)}):"
         self.iterators.append("ijpr"[len(self.iterators)])
         perfect = depth and self.r.random() < 0.3

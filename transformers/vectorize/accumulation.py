@@ -157,7 +157,8 @@ class Accumulator:
         worst = identity(np.maximum if greatest else np.minimum, Scalar(leader.source.dtype))
         scores = frame.spread(frame.where_active(frame.operand(leader.result), worst), [self.axis])
         place = emit((ops.ArgMax if greatest else ops.ArgMin)(scores, (self.axis,), keepdims=True))
-        best, start = self._at(scores, place), frame.lift(self.inits[leader.source])
+        best = emit((ops.Max if greatest else ops.Min)(scores, (self.axis,), keepdims=True))
+        start = frame.lift(self.inits[leader.source])
         beats = best > start if greatest else best < start
         return _final(ops.where(beats, self._at(values, place), frame.lift(self.init)))
 

@@ -6,6 +6,7 @@ array would hold NaN or an infinity. Each such rule becomes a cast or a check he
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -43,6 +44,11 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     op = sym.op
     if isinstance(op, ops.Reduction | ops.MatMul | ops.Scan | ops.Call):
         return _along_axes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
+    if isinstance(op, ops.FromItems) and sym.ndim == 1 and sym.numeric.kind in "fc":
+        items = ops.empty((*frame.sizes, len(op.items)), sym.dtype)
+        for at, item in enumerate(op.items):
+            ops.assign(items[..., at], frame.lift(values[item]) if isinstance(item, Sym) else item)
+        return items
     args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
     result = _elementwise(frame, sym, args)
     if result.dtype != sym.dtype:
@@ -136,9 +142,9 @@ def _require_aligned(frame: Frame, sym: Sym) -> None:
     patterns = frame.nest.patterns
     for back in range(1, sym.ndim + 1):
         spans = [patterns.region(x).spans for x in sym.op.inputs if x.ndim >= back]
-        first, *others = [span[-back][1] for span in spans if span[-back][1] != 1] or [None]
-        for other in others if first else ():
-            if first and not frame.guards.require(first - other, other - first):
+        sizes = [span[-back][1] for span in spans if span[-back][1] != 1]
+        for a, b in itertools.pairwise(sizes):
+            if not frame.guards.require(a - b, b - a):
                 raise Blocked("arrays in a branch may differ in shape")
 
 

@@ -13,6 +13,7 @@ from graphkit.analyzers.recurrences import Recurrence
 from graphkit.ir import Sym
 from graphkit.ops.lanes import Disjoint
 from graphkit.transformers.vectorize.guards import Guards
+from graphkit.transformers.vectorize.scratch import scratch_owner
 from graphkit.transformers.vectorize.updates import Update, find_updates, reorders
 
 
@@ -22,6 +23,9 @@ class Conflicts:
     def __init__(self, guards: Guards, exact: bool) -> None:
         self.guards, self.nest, self.exact = guards, guards.nest, exact
         self.dependences = self._dependences()
+        self.scratch = self._scratch()
+        """The arrays of which each lane gets a copy, and the loop whose iterations fill each."""
+        self.dependences = [d for d in self.dependences if not self._is_reuse(d)]
         self.updates = self._updates()
         """By the statement that stores."""
         self._by_access = {a: x for x in self.updates.values() for a in (x.read, x.write)}
@@ -54,6 +58,18 @@ class Conflicts:
 
     def _is_known(self, value: Affine) -> bool:
         return all(map(self.nest.is_known, value.atoms))
+
+    # ---- Scratch arrays ----
+
+    def _scratch(self) -> dict[Sym, Sym]:
+        reused = [d.source.array for d in self.dependences if d.carrier is self.nest.loop]
+        owners = {array: scratch_owner(self.guards, array) for array in dict.fromkeys(reused)}
+        return {array: loop for array, loop in owners.items() if loop is not None}
+
+    def _is_reuse(self, d: Dependence) -> bool:
+        owner = self.scratch.get(d.source.array)
+        around = () if owner is None else self.nest.patterns.loops[owner]
+        return d.sink.array is d.source.array and d.carrier in set(around)
 
     # ---- Updates ----
 

@@ -14,8 +14,14 @@ from graphkit.transformers.vectorize.plans import Mode, Plan
 
 _SCALAR, _CALL, _ELEMENT, _GATHERED = 70.0, 800.0, 0.7, 4.0
 _UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 40.0
+# A range with both ends from data is a sparse row or a window that is cut at the edges.
+_SHORT_RANGE = 12.0
 # The fewest lanes for which a call of NumPy beats a statement for each.
 _FEWEST_LANES = 16
+
+
+def _is_data(atom: Atom) -> bool:
+    return atom.kind == "value" and isinstance(atom.sym.op, ops.Load | ops.Extremum)
 
 
 class Costs:
@@ -39,6 +45,9 @@ class Costs:
         if not isinstance(loop.op, ops.For):
             return _UNKNOWN_TRIPS
         start, stop, step = self.nest.bounds(loop)
+        outside = [x for x in (start, stop) if any(map(_is_data, x.atoms))]
+        if len(outside) == 2 and (stop - start).constant is None:
+            return _SHORT_RANGE
         count = self._guess(stop - start) / (step.constant or 1)
         if (stop - start).constant is not None and step.constant:
             return max(count, 0.0)
@@ -115,6 +124,9 @@ def require_enough_lanes(planner: Planner, costs: Costs) -> bool:
         if trips is None or not all(map(planner.nest.is_known, trips.atoms)):
             return True
         lanes *= trips
+        # A reduction costs several calls, which a short body has little to set against.
+        reductions = sum(len(group.recurrences) for group in plan.groups)
+        fewest += 3 * _FEWEST_LANES * reductions // (len(plan.steps) + 1) // 2
         if any(costs.items(step.sym) for step in plan.steps):
             fewest = 3
         if not plan.inner:

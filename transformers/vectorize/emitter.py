@@ -120,18 +120,23 @@ def _run(frame: Frame, plan: Plan, steps: Sequence[Step]) -> None:
 def _vector_body(outer: Frame, frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
     values = {x.source: init for x, init in zip(frame.nest.recurrences[plan.loop], inits)}
     starts = dict(values)
-    for group in plan.groups:
-        sources = [x.source for x in group.recurrences]
-        if group.reason:
-            values |= zip(sources, emit_serial(frame, plan, group, [starts[x] for x in sources]))
-            continue
-        starts |= {x: memory.read_first(frame, x) for x in sources if x not in starts}
-        accumulators = [Accumulator(outer, frame, plan.loop, x, starts) for x in group.recurrences]
-        for accumulator in accumulators:
-            accumulator.start()
-        run = functools.partial(_run, frame, plan, group.steps)
-        run()
-        values |= zip(sources, [frame.kept(x.finish(run)) for x in accumulators])
+    with memory.scratch_copies(frame, plan.loop):
+        for group in plan.groups:
+            sources = [x.source for x in group.recurrences]
+            if group.reason:
+                values |= zip(
+                    sources, emit_serial(frame, plan, group, [starts[x] for x in sources])
+                )
+                continue
+            starts |= {x: memory.read_first(frame, x) for x in sources if x not in starts}
+            accumulators = [
+                Accumulator(outer, frame, plan.loop, x, starts) for x in group.recurrences
+            ]
+            for accumulator in accumulators:
+                accumulator.start()
+            run = functools.partial(_run, frame, plan, group.steps)
+            run()
+            values |= zip(sources, [frame.kept(x.finish(run)) for x in accumulators])
     frame.flush_checks()
     return [*values.values()][: len(inits)]
 
@@ -140,7 +145,8 @@ def _serial_body(frame: Frame, plan: Plan, inputs: Sequence[Any]) -> list[Sym]:
     body = plan.loop.op.blocks[0]
     for old, new in zip(body.inputs, inputs, strict=True):
         frame.bind(old, as_sym(new))
-    _run(frame, plan, plan.steps)
+    with memory.scratch_copies(frame, plan.loop):
+        _run(frame, plan, plan.steps)
     frame.flush_checks()
     return [frame.kept(frame.operand(result)) for result in body.results]
 
@@ -165,8 +171,16 @@ def _unless_empty(
 # ---- The modes ----
 
 
+def _range(frame: Frame, plan: Plan) -> tuple[Any, Any, Any, Affine | None]:
+    """A loop's start, stop and step. If it is shifted, they count from the shift that follows."""
+    start, stop, step = frame.nest.bounds(plan.loop)
+    shift = start if plan.shifted else Affine()
+    low, high, stride = map(frame.evaluate, (start - shift, stop - shift, step))
+    return low, high, stride, shift if plan.shifted else None
+
+
 def _axis(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
-    start, _, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    start, _, step, shift = _range(frame, plan)
     trips = frame.guards.trips(plan.loop)
     if trips is None:
         raise Blocked("its step is zero")
@@ -174,7 +188,7 @@ def _axis(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
     def run() -> list[Sym]:
         inner = frame.child(size)
-        inner.add_iterator(plan.iterator, start, step)
+        inner.add_iterator(plan.iterator, start, step, shift)
         return _vector_body(frame, inner, plan, inits)
 
     if all(map(frame.nest.is_known, trips.atoms)) and frame.guards.require(trips - 1):
@@ -254,15 +268,18 @@ def _ragged(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
 
 def _unrolled(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
-    start, _, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+    start, _, step, shift = _range(frame, plan)
     for count in range(frame.evaluate(frame.guards.trips(plan.loop) or Affine())):
-        inits = _serial_body(frame.child(), plan, [start + count * step, *inits])
+        inner = frame.child()
+        at = inner.add_iterator(plan.iterator, start + count * step, 0, shift)
+        inits = _serial_body(inner, plan, [at, *inits])
     return inits
 
 
 def _lockstep(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
+    shift = None
     if plan.mode is Mode.LOCKSTEP:
-        start, stop, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
+        start, stop, step, shift = _range(frame, plan)
     elif (whole := _whole_range(frame, plan)) is not None:
         start, stop, step = whole[0], plus(whole[0], times(*whole[1:])), whole[2]
     else:
@@ -270,7 +287,7 @@ def _lockstep(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
 
     def body(at: Sym, *carried: Sym) -> list[Sym]:
         at.name, inner = plan.iterator.name, frame.child()
-        inner.bind(plan.iterator, at)
+        at = inner.add_iterator(plan.iterator, at, 0, shift)
         inside = _mask_range(inner, plan) if plan.mode is Mode.MASKED else as_sym(True)
         results = _serial_body(inner, plan, [at, *carried])
         return [_full(frame, choose(inside, new, old)) for new, old in zip(results, carried)]
@@ -286,15 +303,20 @@ def _wavefront(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
         raise Blocked(plan.reason)
     count, lanes = frame.evaluate(trips), frame.sizes[-1]
 
+    carried = [ops.full(frame.sizes, init, init.dtype) for init in inits]
+
     def body(turn: Sym) -> None:
         first = ops.scalar_max((turn - count) // lag + 1, 0)
-        inner = frame.window(first, ops.scalar_min(turn // lag + 1, lanes))
+        last = ops.scalar_min(turn // lag + 1, lanes)
+        inner, views = frame.window(first, last), [x[..., first:last] for x in carried]
         at = plus(start, times(turn - times(first, lag), step))
         inner.add_iterator(plan.iterator, at, times(step, -lag))
-        _run(inner, plan, plan.steps)
-        inner.flush_checks()
+        results = _serial_body(inner, plan, [inner[plan.iterator], *map(ops.copy, views)])
+        for view, result in zip(views, results):
+            ops.assign(view, result)
 
-    return list(ops.for_loop(0, plus(count, times(lanes - 1, lag)), 1, inits, body))
+    ops.for_loop(0, plus(count, times(lanes - 1, lag)), 1, [], body)
+    return carried
 
 
 def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:

@@ -28,6 +28,8 @@ class Axis(NamedTuple):
     position: int
     start: Any
     step: Any
+    shift: Affine | None = None
+    """What is added to it, if its start differs between lanes."""
 
 
 class Frame:
@@ -165,9 +167,15 @@ class Frame:
         """`start + step * p` along one axis of the lanes."""
         return along(axis, self.rank, start, step, self.sizes[axis])
 
-    def add_iterator(self, iterator: Sym, start: Any, step: Any) -> None:
-        self.axes[Affine.of(iterator).atoms[0]] = Axis(self.rank - 1, start, step)
-        self.values[iterator] = self.positions(self.rank - 1, start, step)
+    def add_iterator(
+        self, iterator: Sym, start: Any, step: Any, shift: Affine | None = None
+    ) -> Sym:
+        """Define an iterator that moves along the last axis of the lanes, unless `step` is 0."""
+        value = as_sym(start) if constant(step) == 0 else self.positions(self.rank - 1, start, step)
+        if shift is not None or constant(step) != 0:
+            self.axes[Affine.of(iterator).atoms[0]] = Axis(self.rank - 1, start, step, shift)
+        self.values[iterator] = value if shift is None else value + self.evaluate(shift)
+        return self.values[iterator]
 
     # ---- Integers ----
 

@@ -6,6 +6,8 @@ part of a view. Any other becomes an array of indices, which wraps and raises as
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,15 @@ from graphkit.ir import Array, Sym, constant, dim, emit
 from graphkit.ops.lanes import ScatterEach, Strided, Writeable
 from graphkit.transformers.vectorize.accumulation import reduce_lanes
 from graphkit.transformers.vectorize.arithmetic import check_fits, convert
-from graphkit.transformers.vectorize.frame import WHOLE, Axis, Frame, along, negation, varies
+from graphkit.transformers.vectorize.frame import (
+    WHOLE,
+    Axis,
+    Frame,
+    along,
+    is_uniform,
+    negation,
+    varies,
+)
 from graphkit.transformers.vectorize.guards import evaluate, plus, times
 from graphkit.transformers.vectorize.nest import Blocked
 
@@ -70,6 +80,9 @@ class Place:
 
     def _line(self, at: Affine) -> Line | None:
         frame = self.frame
+        for atom, axis in reversed(self.axes.items()):
+            if axis.shift is not None:
+                at = at.substitute({atom: axis.shift + Affine({(atom,): 1})})
         if any(x.kind == "value" and x not in self.axes and frame[x.sym].ndim for x in at.atoms):
             return None
         start: Any = 0
@@ -210,6 +223,17 @@ def read(frame: Frame, access: Access) -> Sym:
     return value
 
 
+@contextlib.contextmanager
+def scratch_copies(frame: Frame, loop: Sym) -> Iterator[None]:
+    """Give each lane its own copy of a loop's scratch arrays, and keep the last lane's."""
+    shared = {x: frame[x] for x, owner in frame.conflicts.scratch.items() if owner is loop}
+    for old, array in shared.items():
+        frame.bind(old, ops.empty((*frame.sizes, *array.shape), array.dtype))
+    yield
+    for old, array in shared.items():
+        ops.assign(array, frame[old][(-1,) * frame.rank])
+
+
 def read_first(frame: Frame, load: Sym) -> Sym:
     """What a load gives in the first iteration of the loop that is the last axis of the lanes."""
     values = frame.array(frame.lift(read(frame, frame.nest.patterns[load][0])))
@@ -261,7 +285,7 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     """Store a lifted value in each lane that counts. Where lanes collide, the last wins."""
     conflicts, nest = frame.conflicts, frame.nest
     update = conflicts.updates.get(access.sym)
-    if access.array in nest.defined and frame.is_selected(access.array):
+    if not is_uniform(frame[access.array], access.array) and frame.is_selected(access.array):
         raise Blocked(f"{access} is written in a loop whose length differs between iterations")
     place = Place(frame, access)
     entries, present = place.entries, place.axes_of(place.entries)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -78,6 +79,13 @@ class Nest:
             found[sym] = op.source if isinstance(op, ops.Project) and op.source in found else sym
             found.update((inner, sym) for block in op.blocks for inner, _ in block.walk())
         return found
+
+    @functools.cached_property
+    def uses(self) -> Counter[Sym]:
+        """How often each value is an operand or the result of a block."""
+        blocks = [block for sym in (self.loop, *self.statements) for block in sym.op.blocks]
+        found = Counter(x for sym in self.statements for x in sym.op.inputs)
+        return found + Counter(x for block in blocks for x in block.results)
 
     def is_address(self, sym: Sym) -> bool:
         """Whether it is a view or an index, which each access works out for itself."""

@@ -31,7 +31,7 @@ _SHORT_LOOP, _MAX_UNROLLED, _MAX_LAG = 5, 300, 4
 # Each failed try at a loop plans the loops in it again, so a deep nest needs a limit.
 _MAX_TRIES = 200
 
-Outer: TypeAlias = dict[Sym, Mode]
+Outer: TypeAlias = dict[Sym, Plan]
 
 
 class _Pending(NamedTuple):
@@ -71,10 +71,11 @@ class Planner:
             self.plan = self._first(self._axes(nest.loop, pending, 0), pending, {})
         except Blocked:
             fewer = [x for x in pending if not self.conflicts.rule_out(x.dependence)]
-            is_innermost = not any(isinstance(x.op, ops.Loop) for x in nest.statements)
-            if len(fewer) == len(pending) and not is_innermost:
+            has_loops = any(isinstance(x.op, ops.Loop) for x in nest.statements)
+            distributes = not has_loops and not self.conflicts.scratch
+            if len(fewer) == len(pending) and not distributes:
                 raise
-            self.plan = self._body(Plan(nest.loop, Mode.AXIS, distributes=is_innermost), fewer, {})
+            self.plan = self._body(Plan(nest.loop, Mode.AXIS, distributes=distributes), fewer, {})
 
     # ---- Modes ----
 
@@ -106,8 +107,12 @@ class Planner:
         nest, trips = self.nest, self.guards.trips(loop)
         start, stop, step = nest.bounds(loop)
         atoms = [x for bound in (start, stop, step) for x in bound.atoms if not nest.is_known(x)]
-        modes = {outer.get(nest.patterns.iterators.get(x.sym, x.sym)) for x in atoms}
-        if modes <= {Mode.LOCKSTEP, Mode.UNROLLED, Mode.MASKED}:
+        if not self._is_shared(outer, start) and trips and self._is_shared(outer, trips, step):
+            short = trips.constant is not None and trips.constant <= _SHORT_LOOP
+            if short and self._unrolled_size(loop, outer) <= _MAX_UNROLLED:
+                yield Plan(loop, Mode.UNROLLED, "it is short", shifted=True)
+            yield from (Plan(loop, mode, shifted=True) for mode in (Mode.AXIS, Mode.LOCKSTEP))
+        if self._is_shared(outer, start, stop, step):
             count = trips.constant if trips else None
             if count is not None and count <= _SHORT_LOOP:
                 fits = self._unrolled_size(loop, outer) <= _MAX_UNROLLED
@@ -129,16 +134,23 @@ class Planner:
                 yield Plan(loop, Mode.RAGGED)
             yield Plan(loop, Mode.DIVERGENT, "its range differs between lanes")
 
+    def _is_shared(self, outer: Outer, *values: Affine) -> bool:
+        """Whether some integers are the same in all the lanes."""
+        atoms = [x for value in values for x in value.atoms if not self.nest.is_known(x)]
+        loops = {self.nest.patterns.iterators.get(x.sym, x.sym) for x in atoms}
+        together = Mode.LOCKSTEP, Mode.UNROLLED, Mode.MASKED
+        return all(x in outer and outer[x].mode in together and not outer[x].shifted for x in loops)
+
     def _unrolled_size(self, loop: Sym, outer: Outer) -> int:
         size = sum(sym not in self.nest.hoisted for sym, _ in loop.op.blocks[0].walk())
-        for repeated in loop, *(sym for sym, mode in outer.items() if mode is Mode.UNROLLED):
+        for repeated in loop, *(sym for sym, x in outer.items() if x.mode is Mode.UNROLLED):
             size *= (self.guards.trips(repeated) or Affine()).constant or 0
         return size
 
     def _slides(self, loop: Sym, count: int | None, outer: Outer) -> bool:
         """Whether the loop is the shorter of two whose iterators are added up in an index."""
         own = loop.op.blocks[0].inputs[0]
-        for other in (sym for sym, mode in outer.items() if mode.is_vector):
+        for other in (sym for sym, x in outer.items() if x.mode.is_vector):
             length = (self.guards.trips(other) or Affine.of(other)).constant
             if count is not None and length is not None and length < count:
                 continue
@@ -152,7 +164,7 @@ class Planner:
         """How far each lane must trail the one before for all that it needs to be done, or 0."""
         depth, lag = len(outer), 1
         along = any(x.dependence.carrier is loop for x in pending)
-        if not along or [*outer.values()][-1] is not Mode.AXIS or self.nest.recurrences[loop]:
+        if not along or [*outer.values()][-1].mode is not Mode.AXIS or self.conflicts.scratch:
             return 0
         for d in (x.dependence for x in pending if x.crosses_lanes):
             down, across = d.distances[depth - 1 : depth + 1]
@@ -169,7 +181,9 @@ class Planner:
         way, mode = d.directions[depth], plan.mode
         if mode is Mode.WAVEFRONT and crosses:
             return None
-        if crosses and (mode is Mode.DIVERGENT or (way in ">*" and not _is_one_run(mode))):
+        # Directions compare iterators, which says nothing if lanes are at different ones at once.
+        out_of_step = mode is Mode.DIVERGENT or (plan.shifted and not mode.is_vector)
+        if crosses and (out_of_step or (way in ">*" and not _is_one_run(mode))):
             raise Blocked(str(d))
         if way == "=":
             return item
@@ -187,7 +201,7 @@ class Planner:
             if (inner := graph.add(item.dependence)) is not None:
                 deeper[inner].append(item)
         plan.groups = graph.groups()
-        outer = outer | {plan.loop: plan.mode}
+        outer = outer | {plan.loop: plan}
         for loop in (step.sym for step in graph.steps if step.sym.op.blocks):
             options = self._options(loop, deeper[loop], outer)
             plan.inner[loop] = self._first(options, deeper[loop], outer)

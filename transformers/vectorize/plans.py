@@ -49,6 +49,8 @@ class Plan:
     """The iteration at which it is split."""
     lag: int = 0
     """How many iterations each lane of a wavefront is behind the one before."""
+    shifted: bool = False
+    """Whether its start differs between lanes, though its length does not."""
     distributes: bool = False
     """Whether some groups may stay serial."""
     groups: list[Group] = field(default_factory=list)
@@ -65,7 +67,8 @@ class Plan:
     @property
     def is_regular(self) -> bool:
         """Whether all the iterations of the nest run at once, and no others."""
-        return all(plan.mode in (Mode.AXIS, Mode.SPLIT, Mode.UNROLLED) for plan in self.walk())
+        modes = {plan.mode for plan in self.walk()} - {Mode.AXIS, Mode.SPLIT, Mode.UNROLLED}
+        return not modes and not any(group.reason for group in self.groups)
 
     def walk(self) -> list[Plan]:
         return [self, *(plan for inner in self.inner.values() for plan in inner.walk())]

@@ -59,7 +59,7 @@ class Vectorize(Transformer):
 
         Too few lanes say nothing against the loops that the plan kept serial, which get their turn.
         """
-        if plan.is_regular:
+        if plan.is_regular or not plan.inner:
             copies = {sym: self[sym] for sym in plan.loop.op.uses}
             copy_statements([plan.loop], copies)
             return copies[plan.loop]
@@ -103,6 +103,8 @@ class Vectorize(Transformer):
         causes += [x.reason for x in plans if x.mode in (Mode.SPLIT, Mode.WAVEFRONT)]
         if not require_enough_lanes(planner, costs):
             causes.append("it is too short to gain from whole-array statements")
+        elif planner.plan.is_regular and not any(map(costs.items, planner.nest.statements)):
+            return  # The guard has the real lengths, where the costs have only guesses.
         elif vector * _WORTHWHILE > self._serial_time(loop, costs, vectorize=False):
             causes.append("whole-array statements would be no faster")
         elif planner.plan.is_regular:

@@ -32,12 +32,13 @@ def find_updates(nest: Nest) -> list[Update]:
     found = []
     reads: dict[object, Access] = {}
     for access in nest.accesses:
-        place = access.array, _position(access), access.sym.scope
+        place = access.array, _position(access)
         if not access.writes:
             reads[place] = access
             continue
         read = reads.get(place)
-        if read is not None and (ufunc := _operator(nest, read, access)) is not None:
+        find = _operator if read and read.sym.scope is access.sym.scope else _extremum
+        if read is not None and (ufunc := find(nest, read, access)) is not None:
             found.append(Update(read, access, ufunc))
         may_alias = nest.program.aliases.may_alias
         reads = {key: x for key, x in reads.items() if not may_alias(x.array, access.array)}
@@ -57,6 +58,24 @@ def _operator(nest: Nest, read: Access, write: Access) -> np.ufunc | None:
     if not isinstance(last, ops.Assign) or last.value is not read.sym:
         return None
     in_place = first.inputs[0] is read.operand and first.inputs[-1] is not read.operand
-    uses = sum(operand is read.sym for sym in nest.statements for operand in sym.op.inputs)
-    simple = in_place and uses == 1 and read.sym.type is read.operand.type
+    simple = in_place and nest.uses[read.sym] == 1 and read.sym.type is read.operand.type
     return _ON_ARRAYS.get(type(first)) if simple else None  # type: ignore[arg-type]
+
+
+def _extremum(nest: Nest, read: Access, write: Access) -> np.ufunc | None:
+    """`if x > a[i]: a[i] = x`, with nothing else in the branch."""
+    if not isinstance(write.sym.op, ops.Store) or not write.branches:
+        return None
+    branch, value = write.branches[-1][0], write.sym.op.value
+    test, (then, otherwise) = branch.op.inputs[0], branch.op.blocks
+    alone = set(then.symbols) == {write.sym} and not otherwise.symbols and not then.results
+    if (
+        not alone
+        or branch.scope is not read.sym.scope
+        or not isinstance(test.op, ops.Less | ops.Greater)
+    ):
+        return None
+    private = nest.uses[read.sym] == nest.uses[test] == 1 and value.type is read.sym.type
+    if not private or set(test.op.inputs) != {value, read.sym} or value.numeric.kind == "c":
+        return None
+    return np.maximum if isinstance(test.op, ops.Greater) == (test.op.a is value) else np.minimum
