@@ -24,7 +24,7 @@ def printed(result):
 def flattened(x, out, n, a, b):
     for i in range(1, n):
         for j in range(n):
-            out[i * n + j] = x[(a * i) + (b * j) - 1] + x[i * j] + out[i]
+            out[i * n + j] = x[(a * i) + (b * j) - 1] + x[i * j] + out[n + i]
 
 
 def test_coefficients_may_be_symbols():
@@ -40,7 +40,7 @@ def test_coefficients_may_be_symbols():
 
 def test_names_are_not_read_as_markup():
     program = gk.stage(flattened, gk.f64[None], gk.f64[None], 3, 1, 2)
-    assert "out[i]" in printed(DependenceAnalyzer().run(program))
+    assert "out[n + i]" in printed(DependenceAnalyzer().run(program))
 
 
 def test_views_in_a_loop_are_seen_through():

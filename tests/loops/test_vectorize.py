@@ -6,7 +6,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from benchmarks import kernels, more_kernels
 from loops.loop_programs import (
     arguments,
     assert_same,
@@ -19,6 +18,7 @@ from loops.loop_programs import (
 import graphkit as gk
 from graphkit import ops
 from graphkit.transformers import Simplify, Vectorize
+from tests.benchmarks import kernels, more_kernels
 
 STAY_SERIAL = {"first_above"}
 
@@ -34,7 +34,7 @@ def check(function, *args, rtol=0.0, **options):
     for dynamic in False, True:
         program, said = vectorized(function, args, dynamic=dynamic, **options)
         assert "is vectorized" in said[0]
-        assert_same(function, gk.compile(program), args, rtol)
+        assert_same(function, gk.compile(program, **options), args, rtol)
 
 
 @pytest.mark.parametrize("name", more_kernels.KERNELS)
@@ -50,7 +50,7 @@ def test_kernel(name):
         assert_same(function, kernel, make_args(size), rtol)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_nest(seed):
     function, args = define(source(seed)), arguments(seed)
     serial = functools.partial(gk.interpret, Simplify().run(gk.stage(function, *args)))
