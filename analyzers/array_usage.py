@@ -6,6 +6,7 @@ axis. At the end of a loop that sweeps a whole axis, its iterator turns into "al
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -16,11 +17,11 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine
-from graphkit.passes.display import table
 from graphkit.ir import Array, Block, Op, Program, Sym, constant
 from graphkit.ir.trees import exact_key
 from graphkit.ops.loop_level import Local, ZeroOut
 from graphkit.passes import Traversal
+from graphkit.passes.display import table
 
 _Cells: TypeAlias = tuple[Affine | None, ...]  # None stands for the whole axis.
 
@@ -198,12 +199,16 @@ def _value_of(op: Op, array: Sym) -> Any:
     """The constant that an op puts in `array`, if it is one."""
     if isinstance(op, ops.Zeros | ZeroOut):
         return array.dtype.type(0)
-    value = (
-        constant(op.value) if isinstance(op, ops.Full | ops.Store | ops.Assign | Local) else None
-    )
+    if not isinstance(op, ops.Full | ops.Store | ops.Assign | Local):
+        return None
+    source, types = op.value, [array.numeric.element]
+    while isinstance(source.op, ops.Cast):
+        source, types = source.op.x, [source.op.to, *types]
+    value = constant(source)
+    if value is None or (source.numeric.kind == "c" and any(x.kind != "c" for x in types)):
+        return None
     try:
         with np.errstate(all="ignore"):
-            real = not isinstance(value, complex | np.complexfloating) or array.dtype.kind == "c"
-            return array.dtype.type(value) if value is not None and real else None
+            return functools.reduce(lambda x, type: type.python(x), types, value)
     except (ValueError, OverflowError):
         return None

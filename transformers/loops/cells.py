@@ -9,7 +9,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.ir import Block, Footprint, Op, Program, Sym, constant, emit, trace_block, unpack
 from graphkit.ir.trees import exact_key
-from graphkit.ops.loop_level import Get, Local, Set
+from graphkit.ops.loop_level import Get, Local, ParallelFor, Set
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
 from graphkit.transformers.loops.windows import stored
@@ -112,7 +112,7 @@ class PromoteCells(PlannedTransformer):
     def plan(self, program: Program) -> dict[Sym, Any]:
         plan: dict[Sym, Any] = {}
         for loop, op in program.walk():
-            if not isinstance(op, ops.For | ops.While):
+            if not isinstance(op, ops.For | ops.While) or isinstance(op, ParallelFor):
                 continue
             cells = {x.array: x for _, x in op.body if isinstance(x, Set)}
             outside = set(op.body.captured)

@@ -22,6 +22,7 @@ from graphkit.transformers.loops.nests import (
     is_counted,
     is_pinned,
     is_plain,
+    located,
 )
 
 _MAX_LOOPS = 64  # In one group, whose accesses are compared in pairs.
@@ -129,7 +130,8 @@ class FuseLoops(PlannedTransformer):
                 super().transform_statements([sym])
             elif sym is group.loops[0]:
                 super().transform_statements(group.before)
-                self._fuse(group.loops)
+                with located(sym):
+                    self._fuse(group.loops)
                 super().transform_statements(group.after)
 
     def _fuse(self, loops: Sequence[Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from graphkit.analyzers.access_patterns import Access, AccessPatterns
 from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import Dependence, Dependences
 from graphkit.ir import Block, Metadata, Program, Sym
+from graphkit.ir.builder import current_builder
 from graphkit.ops.loop_level import Comment, Get, Set
 from graphkit.ops.outside import primitive
 from graphkit.passes import Transformer
@@ -49,6 +51,17 @@ class PlannedTransformer(Transformer):
             return super().process(program) if self.planned else program
         finally:
             del self.planned
+
+
+@contextlib.contextmanager
+def located(sym: Sym) -> Iterator[None]:
+    """Give what is emitted the source location of `sym`."""
+    builder = current_builder()
+    outer, builder.location = builder.location, sym.location
+    try:
+        yield
+    finally:
+        builder.location = outer
 
 
 def describe(array: Sym) -> str:

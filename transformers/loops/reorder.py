@@ -17,6 +17,7 @@ from graphkit.transformers.loops.nests import (
     dependences_in,
     is_counted,
     is_pinned,
+    located,
 )
 
 
@@ -128,7 +129,9 @@ class InterchangeLoops(_Reordering):
         return strided(pair.outer) < strided(pair.inner)
 
     def reorder(self, pair: _Pair, outer: list[Sym], inner: list[Sym]) -> None:
-        _loop(inner, lambda j: _loop(outer, lambda i: self.body(pair, i, j)))
+        _loop(
+            pair.inner, inner, lambda j: _loop(pair.outer, outer, lambda i: self.body(pair, i, j))
+        )
 
 
 class TileLoops(_Reordering):
@@ -149,11 +152,16 @@ class TileLoops(_Reordering):
         def tile(top: Sym, left: Sym) -> None:
             rows = [top, ops.scalar_min(top + self.size, outer[1]), 1]
             columns = [left, ops.scalar_min(left + self.size, inner[1]), 1]
-            _loop(rows, lambda i: _loop(columns, lambda j: self.body(pair, i, j)))
+            _loop(
+                pair.outer,
+                rows,
+                lambda i: _loop(pair.inner, columns, lambda j: self.body(pair, i, j)),
+            )
 
         down, across = ([*bounds[:2], self.size] for bounds in (outer, inner))
-        _loop(down, lambda top: _loop(across, lambda left: tile(top, left)))
+        _loop(pair.outer, down, lambda top: _loop(pair.inner, across, lambda left: tile(top, left)))
 
 
-def _loop(bounds: list[Any], body: Any) -> None:
-    ops.for_loop(bounds[0], bounds[1], bounds[2], (), body)
+def _loop(like: Sym, bounds: list[Any], body: Any) -> None:
+    with located(like):
+        ops.for_loop(bounds[0], bounds[1], bounds[2], (), body)

@@ -28,6 +28,7 @@ from graphkit.transformers.loops.nests import (
     direct_users,
     is_pinned,
     is_trusted,
+    located,
     start_time,
 )
 from graphkit.transformers.loops.windows import as_size, filled, position, stored
@@ -197,7 +198,8 @@ class Virtualize(PlannedTransformer):
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         for sym in symbols:
             if sym not in self.planned.dropped:
-                self._statement(sym)
+                with located(sym):
+                    self._statement(sym)
 
     def _statement(self, sym: Sym) -> None:
         op, array = sym.op, getattr(sym.op, "array", None)

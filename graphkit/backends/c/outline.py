@@ -31,7 +31,7 @@ from graphkit.ir import Array, Block, Footprint, Op, Program, Sym, emit, trace_b
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.tracing import copy_block, copy_statements
 from graphkit.passes import Transformer
-from graphkit.transformers.loops.nests import direct_users
+from graphkit.transformers.loops.nests import direct_users, located
 
 _LONGEST_RUN = 200
 _SCALAR_SAVING = 400  # A scalar statement in Python takes as long as this many elements in NumPy.
@@ -86,7 +86,8 @@ class Outline(Transformer):
         try:
             if not (self._loop_pays(run[0]) if is_loop else self._run_pays(run)):
                 return False
-            self._outline(run, users, block, is_loop)
+            with located(run[0]):
+                self._outline(run, users, block, is_loop)
         except Inexpressible as reason:
             if is_loop:
                 self.remark(f"{loop_name(run[0])} stays in NumPy, because of {reason.what}", run[0])

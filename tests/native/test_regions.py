@@ -1,0 +1,293 @@
+"""What goes to C, and that it gives NumPy's answer for every kind of argument."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from native.helpers import EVERYTHING, THREADED, assert_same, dynamic, regions
+
+import graphkit as gk
+from graphkit.backends.c import CBackend, format_c
+from graphkit.ops.loop_level import Comment
+from graphkit.testing import programs
+
+
+def floats(*shape):
+    return np.random.default_rng(len(shape)).uniform(0.5, 2.0, shape)
+
+
+def unaligned(array):
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def layouts():
+    frozen = floats(5, 6)
+    frozen.flags.writeable = False
+    big = floats(10, 12)
+    return [
+        *(floats(5, 6), np.asfortranarray(floats(5, 6)), big[:5, :6], big[::-2, ::2], frozen),
+        *(unaligned(floats(5, 6)), floats(5, 6).astype(">f8"), np.broadcast_to(floats(6), (5, 6))),
+    ]
+
+
+def running_rows(a):
+    for i in range(a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] += 0.5 * a[i, j - 1]
+
+
+def scaled(a):
+    b = a * 2.0 + a.sum(axis=0)
+    return b, (a * a + 1.0).ravel(), b[1:]
+
+
+def updated(a):
+    a[1:] = a[:-1] * 2.0 + 1.0
+    a[-1][:] += 1.0
+
+
+@pytest.mark.parametrize("function", [running_rows, scaled, updated])
+def test_every_layout(function):
+    compiled = gk.jit(function, backend=EVERYTHING)
+    for array in layouts():
+        assert_same(function, compiled, array)
+    assert regions(compiled.kernel(floats(5, 6)))
+
+
+def test_a_result_keeps_fortran_order():
+    assert gk.jit(lambda a: a * a + a, backend=EVERYTHING)(floats(5, 6).T).flags.f_contiguous
+
+
+def test_sizes_that_turn_out_to_broadcast_or_to_differ():
+    def blend(a, b):
+        return (a * b + b).max(axis=1)
+
+    kernel = dynamic(blend, floats(4, 5), floats(4, 5))
+    for shape in (4, 5), (1, 5), (4, 1), (3, 5), (4, 0):
+        assert_same(blend, kernel, floats(4, 5), floats(*shape))
+        assert_same(blend, kernel, floats(*shape), floats(*shape))
+
+
+def forward_substitution(lower, b):
+    x = np.zeros(len(b))
+    for i in range(len(b)):
+        x[i] = (b[i] - lower[i, :i] @ x[:i]) / lower[i, i]
+    return x
+
+
+def orbit(matrix, b):
+    x = b
+    for _ in range(len(b) - 1):
+        y = matrix @ x + np.array([1.0, x[0], 3.0]).sum()
+        x = y / np.sqrt((y * y).sum())
+    return x
+
+
+def windows(matrix, b):
+    out = np.zeros(len(b))
+    for i in range(len(b)):
+        part = matrix[i, i:][::-1] * b[i:]
+        out[i] = out[i - 1] + np.cumsum(part)[-1] + part.argmax() + b[np.arange(i)].sum()
+    return out
+
+
+@pytest.mark.parametrize("function", [forward_substitution, orbit, windows])
+def test_array_statements_in_a_serial_loop_run_in_c(function):
+    kernel = dynamic(function, floats(6, 6), floats(6))
+    assert regions(kernel) == 1
+    assert not any(isinstance(op, gk.ops.Loop) for _, op in kernel.program.body)
+    for rows, length in (6, 6), (1, 1), (0, 0), (5, 6), (6, 5):
+        assert_same(function, kernel, floats(rows, rows), floats(length))
+
+
+def test_sizes_that_change_with_the_iteration_still_broadcast():
+    def spread(matrix, b):
+        for i in range(len(b)):
+            b[i:] -= matrix[0, : len(b) - 2 * i]
+
+    kernel = dynamic(spread, floats(2, 2), floats(2))
+    assert regions(kernel) == 1
+    for columns, length in (1, 1), (1, 3), (4, 4), (0, 2):
+        assert_same(spread, kernel, floats(1, columns), floats(length))
+
+
+def test_indices_are_checked_and_wrap():
+    def gather(out, a, at, shift):
+        for i in range(len(out)):
+            out[i] = a[at[i]] + a[2 * i + shift]
+
+    kernel = dynamic(gather, floats(3), floats(7), np.arange(3), 0)
+    for last, shift in (6, 2), (-7, -7), (7, 0), (-8, 0), (0, 3), (0, -8), (-(2**63), 0):
+        assert_same(gather, kernel, floats(3), floats(7), np.array([0, 1, last]), shift)
+    with pytest.raises(IndexError, match="index 9 is out of bounds for an axis with size 7"):
+        kernel(floats(3), floats(7), np.array([0, 9, 1]), 0)
+
+
+def test_an_error_in_a_vector_loop_or_on_a_thread_is_the_first_one_of_its_iteration():
+    def roots(x, out):
+        total = 0.0
+        for i in range(len(x)):
+            out[i] = math.sqrt(-1.0 / float(x[i]))
+            total += out[i]
+        return total
+
+    kernel = dynamic(roots, floats(1), floats(1), backend=THREADED, threads=3)
+    for at, value in (0, -1.0), (5, 0.0), (9_999, 0.0), (7_001, 2.0):
+        x = -floats(10_000)
+        x[at] = value
+        assert_same(roots, kernel, x, np.zeros(len(x)))
+
+
+def test_reductions_in_lanes_and_on_threads():
+    def summary(x):
+        count, best, seen = 0, x[0], False
+        for i in range(len(x) - 1, -1, -2):
+            if x[i] > 1.0:
+                count += 1
+                seen = True
+            best = max(best, x[i])
+        y = x + 0.5
+        return count, best, seen, y.max(), y.argmin(), (y > 2.4).any(), y.sum()
+
+    kernel = dynamic(summary, floats(1), threads=2)
+    for size in 1, 31, 100_001:
+        x = floats(size)
+        assert_same(summary, kernel, x)
+        x[size // 2] = np.nan
+        assert_same(summary, kernel, x)
+
+
+def test_a_long_sum_is_accurate_and_the_same_for_any_number_of_threads():
+    x = np.full(3_000_000, 0.1, np.float32)
+    sums = [gk.jit(lambda x: (x * x).sum(), backend="c", threads=n)(x) for n in (1, 3)]
+    assert sums[0] == sums[1] == pytest.approx(float(x[0] * x[0]) * len(x), rel=1e-6)
+
+
+def test_exact_keeps_every_bit():
+    def sums(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i] * x[i] + 0.1
+        return total, (x * x + 0.1).sum()
+
+    x = floats(5_000)
+    compiled = gk.jit(sums, backend=EVERYTHING, exact=True)
+    assert compiled(x) == sums(x)
+    assert regions(compiled.kernel(x)) == 2
+
+
+def test_what_c_cannot_run_stays_in_numpy_and_says_why():
+    def sweeps(a):
+        for _ in range(20):
+            a[:] = np.sort(a)
+            for i in range(1, len(a)):
+                a[i] -= 0.5 * a[i - 1]
+
+    compiled = gk.jit(sweeps, backend=EVERYTHING)
+    assert_same(sweeps, compiled, floats(9))
+    remarks = [x.message for step in compiled.kernel(floats(9)).report.steps for x in step.remarks]
+    assert any("stays in NumPy" in x for x in remarks) and "i runs in C" in remarks
+
+
+class Twice(gk.ops.Elementwise):
+    x: gk.Operand = gk.operand()
+
+    def evaluate(self, x):
+        return x + x
+
+    def c_expression(self, x):
+        return f"2 * {x} /* twice */"
+
+
+def test_an_op_gives_its_own_c():
+    program = gk.trace(lambda a: gk.emit(Twice(a)) + 1.0, floats(5))
+    kernel = gk.compile(program, backend=EVERYTHING)
+    assert "/* twice */" in kernel.source
+    np.testing.assert_array_equal(kernel(floats(5)), 2 * floats(5) + 1.0)
+
+
+def test_names_and_comments_stay_text():
+    text = "note */ #error one \\\n#error two ??/\r#error three"
+
+    def build(double, größe):
+        def body(i):
+            gk.emit(Comment(text))
+            double[i] = double[i - 1] + größe
+
+        gk.ops.for_loop(1, 20, 1, (), body)
+
+    program = gk.trace(build, floats(20), 1.0)
+    program["i"].name = "int i; #error four"
+    kernel = gk.compile(program, backend="c")
+    a = np.zeros(20)
+    kernel(a, 1.0)
+    assert a.tolist() == list(range(20)) and "// note */" in kernel.source
+
+
+def test_format_c_has_a_header_and_explicit_casts():
+    source = format_c(gk.trace(lambda a, b: a * b, gk.f64[4], gk.i32[4]))
+    assert "f64 *restrict a_" in source and "i32 *restrict b_" in source and "((f64)t_" in source
+    with pytest.raises(gk.GraphkitError, match="C cannot express"):
+        format_c(gk.trace(np.sort, gk.f64[4]))
+
+
+def forever(a):
+    while a[0] > 0:
+        a[1] += 1
+
+
+def very_long(a):
+    total = 0
+    for i in range(2**62):
+        total ^= i % 7 + int(a[0])
+    return total
+
+
+def forever_on_a_helper(a):
+    for i in range(len(a)):
+        while a[i] > 0 and i == len(a) - 1:
+            a[i] += 1.0
+
+
+@pytest.mark.parametrize("function", [forever, very_long, forever_on_a_helper])
+def test_ctrl_c_stops_a_loop(function):
+    kernel = dynamic(function, floats(40), backend=THREADED, threads=2)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))  # It needs the GIL.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            kernel(floats(40))
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_threads_work_after_a_fork_and_at_exit():
+    script = (
+        "import atexit, os, numpy as np, graphkit as gk\n"
+        "program = gk.trace(lambda x: (x * x).sum(), gk.f64[None])\n"
+        "def run(): print(gk.compile(program, backend='c', threads=2)(np.ones(10**6)), flush=True)\n"
+        "atexit.register(run)\n"
+        "if os.fork(): os.wait()\n"
+        "else: run(); os.fork() and os.wait()\n"
+    )
+    root = Path(gk.__file__).parent.parent
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
+    assert done.stdout.split() == ["1000000.0"] * 4, done.stderr
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(programs(dtypes=["bool", "uint8", "int32", "int64", "float32", "float64"]))
+def test_random_programs(case):
+    kernel = gk.compile(case.program, backend=CBackend(min_work=0, flags=("-O0",)))
+    assert_same(lambda *args: gk.interpret(case.program, *args), kernel, *case.args)
