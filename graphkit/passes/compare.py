@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import enum
 import io
 import itertools
+import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -59,8 +61,9 @@ def observe(
 
 def copy_arguments(tree: Any) -> Any:
     """A deep copy in which arrays keep their strides, alignment, overlap and writeability."""
-    arrays = {id(x): x for x in leaves(tree) if type(x) in ARRAY_CLASSES and not x.dtype.hasobject}
-    copies: dict[int, Any] = {}
+    found = [leaf for _, leaf in _labelled(tree, "")]
+    arrays = {id(x): x for x in found if type(x) in ARRAY_CLASSES and not x.dtype.hasobject}
+    copies = {id(x): x for x in found if _is_shared(x)}
     for group, low, high in _regions(list(arrays.values())):
         memory = np.zeros(high - low + _ALIGNMENT, np.uint8)
         shift = (low - _address(memory)) % _ALIGNMENT - low
@@ -69,7 +72,7 @@ def copy_arguments(tree: Any) -> Any:
             new[...] = old
             new.flags.writeable = old.flags.writeable
             copies[id(old)] = new
-    return map_tree(lambda leaf: leaf if callable(leaf) else copy.deepcopy(leaf, copies), tree)
+    return copy.deepcopy(tree, copies)
 
 
 def _address(array: NDArray) -> int:
@@ -93,12 +96,29 @@ def _regions(arrays: list[NDArray]) -> Iterator[tuple[list[NDArray], int, int]]:
         yield group, start, end
 
 
-def _labelled(tree: Any, label: str) -> Iterator[tuple[str, Any]]:
+def _labelled(tree: Any, label: str, inside: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The leaves of containers and of plain objects' attributes."""
     if isinstance(tree, tuple | list | dict):
-        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _labelled(item, f"{label}[{key!r}]")
-    else:
+        items = tree.items() if isinstance(tree, dict) else enumerate(tree)
+        parts = {f"{label}[{key!r}]": item for key, item in items}
+    elif _is_shared(tree) or isinstance(tree, np.ndarray) or not (names := _attributes(tree)):
         yield label, tree
+        return
+    else:
+        parts = {f"{label}.{name}": getattr(tree, name, None) for name in names}
+    if id(tree) not in inside:
+        for name, part in parts.items():
+            yield from _labelled(part, name, (*inside, id(tree)))
+
+
+def _attributes(value: Any) -> list[str]:
+    slots = getattr(value, "__slots__", ())
+    return [*getattr(value, "__dict__", ()), *([slots] if isinstance(slots, str) else slots)]
+
+
+def _is_shared(value: Any) -> bool:
+    """Whether a value is code or a constant, which both runs use as it is."""
+    return callable(value) or isinstance(value, types.ModuleType | enum.Enum)
 
 
 def difference(

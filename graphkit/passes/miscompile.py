@@ -115,7 +115,7 @@ def certainly_needed(program: Program) -> set[Sym]:
         if (sym := pending.pop()) not in needed:
             needed.add(sym)
             op = sym.op
-            # Not what controls a block, nor an array that gives only its shape: passes see past those.
+            # Passes may see past what controls a block, and an array that gives only its shape.
             touched = {x for part in op.effects() for x in part}
             pending += [
                 x for x in op.inputs if not op.blocks and (x in touched or not x.type.mutable)

@@ -1,5 +1,7 @@
 """Shapes of loop that a vectorizer treats specially, and that chance alone would seldom write."""
 
+import contextlib
+
 from differential.expressions import Counter
 
 
@@ -21,11 +23,50 @@ class IdiomWriter:
             (2, self.array_accumulator),
             (2, self.private_array),
             (2, self.histogram),
+            (5, self.recurrence),
+            (3, self.elimination),
         )
 
     def each(self, dimension=None):
         header, counter = self.range(dimension)
         return self.block(header, counter, loop=True)
+
+    def recurrence(self):
+        """Each element depends on its neighbours, as in scans and dynamic programming."""
+        array = self.array("f", lambda x: x.writable and len(x.dimensions) < 3 and x.kind != "b")
+        with contextlib.ExitStack() as nest:
+            counters = {}
+            for axis in self.rng.sample(range(len(array.dimensions)), len(array.dimensions)):
+                d, i = array.dimensions[axis], self.fresh("i")
+                forms = [(f"1, {d}", 1, 0), (f"1, {d} - 1", 1, 1), (f"{d} - 2, -1, -1", 0, 1)]
+                bounds, below, above = self.rng.choice([*forms, (f"{d}", 1, 0), forms[0]])
+                counters[axis] = Counter(i, d, below, above)
+                nest.enter_context(self.block(f"for {i} in range({bounds})", counters[axis], True))
+
+            def near(reach=1):
+                ordered = (counters[axis] for axis in sorted(counters))
+                steps = ((c.name, reach * self.rng.randint(-c.below, c.above)) for c in ordered)
+                at = ", ".join(f"{i} + {n}" if n else i for i, n in steps).replace("+ -", "- ")
+                return f"{array.name}[{at}]"
+
+            other = self.leaf(array.kind)
+            forms = [f"{near()} + {other}", f"{near()} - {near()} + {other}", f"{near()} * {other}"]
+            forms += [f"max({near()}, {other})", f"min({near()}, {near()}, {near()}) + {other}"]
+            forms += [f"{near()} + 1 if {self.condition(0)} else max({near()}, {near()})"]
+            self.line(f"{near(0)} {self.rng.choice(['=', '=', '+='])} {self.rng.choice(forms)}")
+            if self.chance(0.4):
+                self.scalar_statement()
+
+    def elimination(self):
+        """Three loops over one square matrix, as in factorizations and shortest paths."""
+        with contextlib.ExitStack() as nest:
+            for _ in range(self.rng.choice([2, 3, 3])):
+                nest.enter_context(self.each("n"))
+            names = [counter.name for counter in self.counters if counter.dimension == "n"]
+            cell, x, y = ("S[{}, {}]".format(*self.rng.sample(names, 2)) for _ in range(3))
+            forms = [f"{cell} -= {x} * {y}", f"{cell} = min({cell}, {x} + {y})", f"{cell} = {x}"]
+            forms += [f"a[{names[0]}] -= {x} * a[{names[1]}]", f"{cell} += {x} * 0.5"]
+            self.line(self.rng.choice(forms))
 
     def search(self):
         best = self.define("s", self.rng.choice(["np.inf", "-np.inf", "a[0]", "0.0"]), "f")

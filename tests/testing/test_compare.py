@@ -1,5 +1,8 @@
 """Observing a call, and comparing two of them."""
 
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 
@@ -83,3 +86,17 @@ def test_a_long_integer_may_overflow():
 
 def test_the_state_of_a_generator_counts():
     assert differ(lambda r: r.random() * 0, lambda r: 0.0, np.random.default_rng(0))
+
+
+def test_arrays_in_objects_are_copied_and_compared():
+    @dataclasses.dataclass(slots=True)
+    class State:
+        whole: np.ndarray
+        links: object = None
+
+    base = X.copy()
+    state = State(base, types.SimpleNamespace(part=base[2:], library=np))
+    state.links.owner = state
+    assert differ(lambda s: s.whole[2:].fill(0), lambda s: s.links.part.fill(0), state) is None
+    assert "argument 0.whole at [1]" in differ(lambda s: s.whole.fill(0), lambda s: None, state)
+    assert base.tolist() == X.tolist()
