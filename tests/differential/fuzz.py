@@ -8,7 +8,9 @@ import concurrent.futures
 import contextlib
 import functools
 import multiprocessing
+import os
 import sys
+import tempfile
 import warnings
 from collections import Counter
 
@@ -92,4 +94,5 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:  # For the C libraries.
+        sys.exit(main())

@@ -12,7 +12,7 @@ import graphkit as gk
 
 @pytest.mark.parametrize(
     ("backend", "seeds", "wanted"),
-    [("numpy", range(80), ["vectorized", "fused"])],
+    [("numpy", range(80), ["vectorized", "fused"]), ("c", range(15), ["outlined"])],
 )
 def test_random_functions_give_what_python_gives(backend, seeds, wanted):
     tally, failures = run_seeds(seeds, backend)

@@ -1,0 +1,1 @@
+from native.conftest import private_cache  # noqa: F401

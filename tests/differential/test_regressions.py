@@ -1,0 +1,75 @@
+"""What the fuzzer has found, reduced. Each docstring says what went wrong."""
+
+import numpy as np
+import pytest
+from differential.targets import Settings
+
+import graphkit as gk
+from graphkit.passes.compare import difference, observe
+
+CASES = []
+
+
+def case(*args):
+    def register(function):
+        CASES.append(pytest.param(function, args, id=function.__name__))
+        return function
+
+    return register
+
+
+def grid(*shape, dtype=np.float64):
+    return (np.arange(np.prod(shape)) * 5 % 7 - 3).astype(dtype).reshape(shape)
+
+
+@case(grid(3, 3))
+def return_from_an_inner_loop(A):
+    """A statement after the inner loop made the result None on one path."""
+    for i in range(A.shape[0]):
+        for j in range(1, A.shape[1]):
+            if A[i, j] > 2:
+                return A[i, j]
+        A[i, 0] = 1
+    return A[0, 0]
+
+
+@case(grid(5))
+def affine_term_of_an_inner_sum(a):
+    """The vectorizer took `i + 1` for part of an index, and never computed it."""
+    for i in range(len(a)):
+        total = 0
+        for _ in range(1, len(a), 3):
+            total -= i + 1
+        a[i] *= total
+
+
+@case(grid(4, 5))
+def negative_row_in_c(C):
+    """Unchecked accesses were merged with the view's index of -1, and left the array."""
+    C[-1][:] += 1
+    C[...] -= C[:, -1][:, None]
+
+
+@case(grid(3))
+def arrays_swapped_by_a_loop(c):
+    """What C could not express was raised as an error, and not left to NumPy."""
+    w = np.zeros(len(c))
+    for i in range(1, len(c)):
+        c[i] += 1.0
+        w, c = c, w
+
+
+@case(grid(3), grid(3, 2), 5)
+def outlined_block_in_a_loop(a, A, t):
+    """The vectorizer met a block of an op that was neither a loop nor a branch."""
+    for i, row in enumerate(A):
+        for j in range(len(row)):
+            a[i] *= row.sum()
+            row[j] -= t
+
+
+@pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("c", True)])
+@pytest.mark.parametrize(("function", "args"), CASES)
+def test_it_gives_what_python_gives(function, args, backend, exact):
+    kernel = gk.jit(function, **Settings(backend, exact, 2, 2, 1).options())
+    assert difference(observe(function, args), observe(kernel, args), rtol=0) is None
