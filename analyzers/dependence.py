@@ -20,6 +20,8 @@ from graphkit.passes import Pass
 from graphkit.passes.display import table
 
 Trust: TypeAlias = Callable[[Access, int], bool]
+# The directions of a deep nest are too many to tell apart. Those after so many tries are `*`.
+_MAX_TRIES = 40
 _REVERSED = str.maketrans("<>", "><")
 
 
@@ -139,6 +141,7 @@ class _Meeting:
         self.loops = tuple(x for x, y in zip(a.loops, b.loops) if x is y)[fixed:]
         self.facts = [*a.facts, *map(self.primed, b.facts)]
         self.equations: list[Affine] = []
+        self.tries = 0
         # An array that is made in the loop, or carried by it, is another one in each iteration.
         self.remade = self.patterns.level(a.array) - fixed
         self.is_private = a.array is b.array and owner.aliases.roots(a.array) == {a.array}
@@ -228,7 +231,9 @@ class _Meeting:
             yield chosen
             return
         ahead = self.ahead(self.loops[depth])
-        if not level_so_far and (ahead is None or not self.mentions(ahead[0])):
+        self.tries += 1
+        is_free = ahead is None or not self.mentions(ahead[0]) or self.tries > _MAX_TRIES
+        if is_free and not level_so_far:
             yield from self.refine(chosen + "*", facts, equations)
         elif ahead is None:
             for way in "<=>":

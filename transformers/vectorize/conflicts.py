@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,8 +14,11 @@ from graphkit.analyzers.recurrences import Recurrence
 from graphkit.ir import Sym
 from graphkit.ops.lanes import Disjoint
 from graphkit.transformers.vectorize.guards import Guards
+from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.scratch import scratch_owner
 from graphkit.transformers.vectorize.updates import Update, find_updates, reorders
+
+_MAX_PAIRS = 1500
 
 
 class Conflicts:
@@ -35,7 +39,10 @@ class Conflicts:
     def _dependences(self) -> list[Dependence]:
         nest = self.nest
         found: list[Dependence] = []
-        for a, b in nest.dependences.pairs(nest.loop):
+        pairs = list(itertools.islice(nest.dependences.pairs(nest.loop), _MAX_PAIRS + 1))
+        if len(pairs) > _MAX_PAIRS:
+            raise Blocked("it has too many accesses to compare them all")
+        for a, b in pairs:
             if a.array is not b.array and all(nest.is_invariant(x.array) for x in (a, b)):
                 self.guards.tests[Disjoint, *sorted((a.array, b.array), key=lambda x: x.id)] = None
             else:

@@ -18,7 +18,7 @@ from graphkit.ir import Scalar, Sym, constant, emit, index
 from graphkit.transformers.vectorize.nest import Blocked, Nest
 
 LARGEST_INT = 2**63 - 1
-_MAX_TERMS = 16
+_MAX_TERMS, _MAX_PRUNED = 16, 32
 
 
 class Guards:
@@ -162,8 +162,10 @@ class Guards:
 
     def emit(self, atom_value: Callable[[Atom], Any], value: Callable[[Sym], Sym]) -> list[Any]:
         """The conditions, without those that follow from the others."""
-        kept = list(self.claims)
-        for claim in self.claims:
+        # Of claims that differ by a constant, the least is enough.
+        by_size = sorted(self.claims, key=lambda claim: -claim.terms.get((), 0))
+        kept = list({claim - claim.terms.get((), 0): claim for claim in by_size}.values())
+        for claim in kept[:_MAX_PRUNED]:
             others = [other for other in kept if other is not claim]
             kept = others if implies([*self.nest.facts, *others], claim) else kept
         conditions = []
