@@ -3,6 +3,7 @@
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine
 from graphkit.analyzers.aliasing import Aliasing
+from graphkit.analyzers.array_usage import ArrayUsageAnalyzer
 from graphkit.analyzers.cost import CostEstimate
 from graphkit.analyzers.dependence import Dependence, DependenceAnalyzer, Dependences
 from graphkit.analyzers.graphs import to_networkx
@@ -21,6 +22,7 @@ __all__ = [
     "AccessPatterns",
     "Affine",
     "Aliasing",
+    "ArrayUsageAnalyzer",
     "CostEstimate",
     "Dependence",
     "DependenceAnalyzer",
