@@ -25,6 +25,7 @@ class IdiomWriter:
             (2, self.histogram),
             (5, self.recurrence),
             (3, self.elimination),
+            (20, self.tangle),
         )
 
     def each(self, dimension=None):
@@ -56,6 +57,62 @@ class IdiomWriter:
             self.line(f"{near(0)} {self.rng.choice(['=', '=', '+='])} {self.rng.choice(forms)}")
             if self.chance(0.4):
                 self.scalar_statement()
+
+    def tangle(self):
+        """Short statements on two arrays and two scalars, with dependences in every direction."""
+        rng, i, j = self.rng, self.fresh("i"), self.fresh("i")
+        arrays = rng.choice(["a", "ab", "ab", "A", "aA", "aA", "S", "aS", "vA"])
+        scalars = [self.define("s", "a[0]", "f") for _ in range(rng.choice([0, 1, 1, 2]))]
+        inner = "n" if "S" in arrays else "m"
+
+        def cell(depth):
+            def at(counter, deep):
+                if not deep or self.chance(0.12):
+                    return rng.choice(["0", "1", "-1", "t"])
+                return counter + rng.choice(["", "", "", " - 1", " - 1", " + 1"])
+
+            name, row, column = rng.choice(arrays), at(i, True), at(j, depth > 1)
+            if name == "S" and self.chance(0.3):
+                row, column = column, row
+            return (
+                f"{name}[{row if name in 'ab' else column if name == 'v' else f'{row}, {column}'}]"
+            )
+
+        def value(depth):
+            return rng.choice(scalars) if scalars and self.chance(0.3) else cell(depth)
+
+        def statement(depth):
+            x, y, target = value(depth), value(depth), value(depth)
+            forms = [f"= {x}", f"= {x} + {y}", f"+= {x}", f"+= {x} * {y}", f"-= {x}", f"*= {x}"]
+            forms += [
+                f"= max({x}, {y})",
+                f"= max({target}, {x})",
+                f"= {x} * 0.5 + {i}",
+                f"= {x} - 1",
+            ]
+            guarded = self.chance(0.2)
+            test = f"if {rng.choice([x, i])} {rng.choice('<>')} {rng.choice([target, '1'])}"
+            with self.block(test) if guarded else contextlib.nullcontext():
+                self.line(f"{target} {rng.choice(forms)}")
+
+        def over(counter, d):
+            bounds = [f"1, {d} - 1", f"{d} - 1", f"{d} - 2, -1, -1", f"1, {d} - 1, 2"]
+            bounds += [i, f"{i}, n - 1"] * (counter == j and d == "n")
+            return self.block(f"for {counter} in range({rng.choice(bounds)})")
+
+        with over(i, "n"):
+            if arrays.islower():
+                for _ in range(rng.randint(1, 4)):
+                    statement(1)
+                return
+            for _ in range(rng.choice([1, 1, 1, 2])):
+                if self.chance(0.3):
+                    statement(1)
+                with over(j, inner):
+                    for _ in range(rng.choice([1, 1, 2, 3])):
+                        statement(2)
+            if self.chance(0.3):
+                statement(1)
 
     def elimination(self):
         """Three loops over one square matrix, as in factorizations and shortest paths."""

@@ -193,7 +193,7 @@ class FunctionWriter(ExpressionWriter, IdiomWriter):
             (1.5, self.while_loop),
             (1.5, self.for_each),
             (1 * (not self.loops), self.time_steps),
-            (10 if not self.loops else 3 * (self.loops == 1), self.idiom),
+            (20 if not self.loops else 3 * (self.loops == 1), self.idiom),
         )
 
     def accumulator(self):
