@@ -222,6 +222,10 @@ class _Link:
         versions = [value for value in values if value in self.influenced]
         assigned = [value for value in values if value not in self.influenced]
         self.found.terms += assigned
+        if condition in self.influenced and len(assigned) == 1 and set(versions) == {condition}:
+            # `ok = ok and x` and `found = found or x`
+            self.operators.add(np.bitwise_and if values[1] is condition else np.bitwise_or)
+            return versions
         if condition in self.influenced:
             return self.comparison(condition, values) if len(assigned) == 1 else None
         for value in assigned:

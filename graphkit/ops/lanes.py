@@ -60,7 +60,7 @@ class Strided(View):
         if array.size and array.flags.c_contiguous:  # It is faster, and NumPy checks the extent.
             offset = sum(map(operator.mul, starts, own))
             return np.ndarray(shape, array.dtype, array, offset, strides)
-        for axis, (start, size) in enumerate(zip(starts, array.shape)):
+        for axis, (start, size) in enumerate(zip(starts, array.shape) if all(shape) else ()):
             reach = [row[axis] * (length - 1) for row, length in zip(steps, shape)]
             low, high = (start + sum(pick(n, 0) for n in reach) for pick in (min, max))
             if low < 0 or high >= size:
@@ -157,7 +157,7 @@ def _flat_index(indices: list[Any], shape: tuple[int, ...]) -> Any:
     flat: Any = 0
     for axis, (entry, size) in enumerate(zip(indices, shape)):
         at = np.asarray(entry, np.intp)
-        low, high = at.min(), at.max()
+        low, high = at.min(initial=0), at.max(initial=-1)
         if low < -size or high >= size:
             worst = high if high >= size else low
             raise IndexError(f"index {worst} is out of bounds for axis {axis} with size {size}")

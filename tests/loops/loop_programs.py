@@ -144,6 +144,11 @@ class Writer:
             ],
             [f"assert {self.test()} or k"],
             [f"c += {self.integer()}"],
+            [
+                f"u = b[{j}:{self.pick(f'{j} + 2', f'{j} + k', 'n')}]",
+                "for e in u:",
+                f"    {s} += e * u[len(u) - 1] + len(u)",
+            ],
             [f"x = {x}", f"if x {self.pick('<', '>')} {target}:", f"    {target} = x"],
             ["for z in range(len(a)):", f"    a[z] = w[z, {i}] + {self.pick('1', x)}"],
             [f"m[{i}, {j}] = max(m[{i} - 1, {j}{self.pick('', ' + 1')}], m[{i}, {j} - 1]) + {x}"],

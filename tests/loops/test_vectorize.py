@@ -20,8 +20,6 @@ from graphkit import ops
 from graphkit.transformers import Simplify, Vectorize
 from tests.benchmarks import kernels, more_kernels
 
-STAY_SERIAL = {"first_above"}
-
 
 def remarks(function, *args, **options):
     vectorize = Vectorize(**options)
@@ -44,7 +42,7 @@ def test_kernel(name):
     program, _ = vectorized(function, make_args(9))
     assert_same(function, functools.partial(gk.interpret, program), make_args(9), rtol)
     program, said = vectorized(function, make_args(9), dynamic=True)
-    assert any("is vectorized" in line for line in said) == (name not in STAY_SERIAL)
+    assert any("is vectorized" in line for line in said)
     kernel = gk.compile(program)
     for size in 2, 3, 10:
         assert_same(function, kernel, make_args(size), rtol)
@@ -139,6 +137,38 @@ def test_a_search_takes_the_first_best_and_skips_nan():
         check(search, x, start)
 
 
+@pytest.mark.parametrize("place", [0, 127, 128, 1151, 1152, 2998, None])
+@pytest.mark.parametrize("negative", [1000, 2000, None])
+def test_a_search_stops_where_python_does(place, negative):
+    def first_large(x):
+        found = -1
+        for i in range(len(x) - 1, 0, -1):
+            if math.sqrt(x[i]) > 2:
+                found = i
+                break
+        return found, i
+
+    x = np.ones(3000)
+    for at, value in (place, 9.0), (negative, -1.0):
+        if at is not None:
+            x[-1 - at] = value
+    check(first_large, x)
+
+
+def test_flags():
+    def flags(x):
+        ok, seen, high = True, False, False
+        for v in x:
+            ok = ok and v >= 0
+            seen = seen or v == 3
+            if v > 5:
+                high = True
+        return ok, seen, high
+
+    for x in [1, 2], [-1, 3, 1], [7, 0]:
+        check(flags, np.array(x))
+
+
 def test_exact_keeps_the_order_of_a_sum():
     def sums(x, keys):
         total, rows, bins = np.float32(0), np.zeros(len(x), x.dtype), np.zeros(3, x.dtype)
@@ -176,6 +206,14 @@ def test_overlapping_arguments_take_the_serial_loop():
     views = actual[1:], actual[:-1]
     gk.compile(vectorized(halve, views)[0])(*views)
     assert actual.tolist() == expected.tolist()
+
+
+def test_a_row_takes_a_column_that_crosses_it():
+    def fill(m, row):
+        for j in range(len(m)):
+            m[row, j] = m[j, 2]
+
+    check(fill, np.arange(25.0).reshape(5, 5), 1)
 
 
 def test_a_read_only_array_raises_only_if_it_is_written():

@@ -130,6 +130,7 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     ):
         _require_aligned(frame, sym)
     if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not in_python:
+        frame.flush_checks()  # It raises for a negative exponent.
         args[1] = frame.where_active(ops.cast(args[1], sym.dtype), 0, sym.ndim)
     result = emit(op.with_inputs(args))
     if in_python:

@@ -33,6 +33,7 @@ from graphkit.transformers.vectorize.guards import plus, times
 from graphkit.transformers.vectorize.nest import Blocked, Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
+from graphkit.transformers.vectorize.search import emit_search
 from graphkit.transformers.vectorize.statements import emit_statement
 from graphkit.transformers.vectorize.steps import Step
 
@@ -365,9 +366,10 @@ def _divergent(frame: Frame, plan: Plan, inits: list[Sym]) -> list[Sym]:
     return results
 
 
-_MODES = {
+_MODES: dict[Mode, Callable[[Frame, Plan, list[Sym]], list[Sym]]] = {
     Mode.AXIS: _axis,
     Mode.SPLIT: _split,
+    Mode.SEARCH: functools.partial(emit_search, run=_run),
     Mode.BOX: _box,
     Mode.MASKED: _lockstep,
     Mode.WAVEFRONT: _wavefront,

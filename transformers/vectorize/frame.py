@@ -6,6 +6,7 @@ axis for each vectorized loop around its definition, of size 1 if it does not va
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from graphkit.analyzers.affine import Affine, Atom
 from graphkit.ir import Array, Roots, Sym, as_sym, constant, dim, emit, i64, index, overlap
 from graphkit.transformers.vectorize.conflicts import Conflicts
 from graphkit.transformers.vectorize.guards import evaluate, plus, times
+from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.steps import Predicate
 
 WHOLE = slice(None)
@@ -52,6 +54,8 @@ class Frame:
         """The lanes in which the current statement counts, if not all."""
         self.positional = False
         """Whether the mask may be what keeps an index in bounds."""
+        self.speculates = False
+        """Whether some lanes are iterations that the loop may never reach."""
         self.neutral: set[Sym] = set()
         """The constants that stand for "nothing accumulated yet"."""
         self.views: dict[Sym, Roots] = {}
@@ -180,6 +184,10 @@ class Frame:
     # ---- Integers ----
 
     def atom(self, atom: Atom, items: int = 0) -> Any:
+        if self.nest.is_slice_length(atom):
+            view = self.nest.patterns.views[atom.sym]
+            self.guards.require_whole(view)
+            return self.evaluate(view.spans[atom.axis][1])
         if atom.kind == "size":
             array = self[atom.sym]
             return dim(array, atom.axis + array.ndim - atom.sym.ndim)
@@ -230,8 +238,16 @@ class Frame:
             wrong = anywhere(self.masked(wrong, max(wrong.ndim - self.rank, 0)))
             self._checks.append((wrong, message, error))
 
+    def would_raise(self) -> Sym:
+        """Whether any check that is waiting would fail."""
+        return functools.reduce(
+            operator.or_, (wrong for wrong, _, _ in self._checks), as_sym(False)
+        )
+
     def flush_checks(self) -> None:
         """Called before anything that a wrong value could make fail in its own way, or hang."""
+        if self.speculates:
+            raise Blocked("it may end early")
         for wrong, message, error in self._checks:
             emit(ops.Check(negation(wrong), message, error))
         self._checks.clear()

@@ -36,6 +36,8 @@ class Guards:
         for sym in nest.loop, *nest.statements:
             if isinstance(sym.op, ops.For) and (ends := self._ends(sym)):
                 self.extremes[Affine.of(sym.op.iterator).atoms[0]] = ends
+            for view in nest.measured(sym).values() if isinstance(sym.op, ops.For) else ():
+                self.require_whole(view)
 
     # ---- Bounds ----
 

@@ -15,7 +15,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.access_patterns import Access
 from graphkit.analyzers.affine import Affine, Atom
-from graphkit.ir import Array, Sym, constant, dim, emit
+from graphkit.ir import Array, Sym, constant, dim, emit, overlap
 from graphkit.ops.lanes import ScatterEach, Strided, Writeable
 from graphkit.transformers.vectorize.accumulation import reduce_lanes
 from graphkit.transformers.vectorize.arithmetic import check_fits, convert
@@ -83,7 +83,7 @@ class Place:
         for atom, axis in reversed(self.axes.items()):
             if axis.shift is not None:
                 at = at.substitute({atom: axis.shift + Affine({(atom,): 1})})
-        if any(x.kind == "value" and x not in self.axes and frame[x.sym].ndim for x in at.atoms):
+        if any(getattr(frame.atom(x), "ndim", 0) for x in at.atoms if x not in self.axes):
             return None
         start: Any = 0
         steps: dict[int, Any] = {}
@@ -292,7 +292,8 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     present = sorted({*present, *range(frame.rank, len(place.sizes))})
     absent = [k for k in range(frame.rank) if k not in present]
     mask = None if frame.mask is None else frame.lift(frame.mask, 0, place.items)
-    frame.before_write(nest.program.aliases.roots(access.array))
+    roots = nest.program.aliases.roots(access.array)
+    frame.before_write(roots)
     in_order = update is not None and conflicts.keeps_order(update)
     if update is not None and in_order:
         value = frame.spread(frame.array(value, place.items))
@@ -316,6 +317,8 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
         if access.array not in nest.defined:  # It may be that no lane writes.
             frame.guards.tests[Writeable, access.array] = None
         value = ops.where(_only(mask, present), value, view)
+    if overlap(frame.shown_by(value) or frozenset(), roots):
+        value = ops.copy(value)  # NumPy misses the overlap of vectors whose strides differ.
     ops.assign(view, value)
 
 

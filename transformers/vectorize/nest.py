@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit import ops
-from graphkit.analyzers.access_patterns import Access, AccessPatterns
+from graphkit.analyzers.access_patterns import Access, AccessPatterns, Region
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.analyzers.dependence import DependenceAnalyzer, Dependences
 from graphkit.analyzers.ranges import RangeAnalyzer, Ranges
@@ -53,8 +53,19 @@ class Nest:
         return atom.kind == "trips" or (atom.kind != "span" and self.is_invariant(atom.sym))
 
     def bounds(self, loop: Sym) -> tuple[Affine, Affine, Affine]:
+        """The start, stop and step of a `For`, given that the slices that it measures are whole."""
         start, stop, step = map(self.patterns.affine, loop.op.inputs[:3])
+        if lengths := {x: view.spans[x.axis][1] for x, view in self.measured(loop).items()}:
+            start, stop, step = (bound.substitute(lengths) for bound in (start, stop, step))
         return start, stop, step
+
+    def measured(self, loop: Sym) -> dict[Atom, Region]:
+        """The slices, taken in this nest, whose lengths are among a loop's bounds."""
+        atoms = [x for sym in loop.op.inputs[:3] for x in self.patterns.affine(sym).atoms]
+        return {x: self.patterns.views[x.sym] for x in atoms if self.is_slice_length(x)}
+
+    def is_slice_length(self, atom: Atom) -> bool:
+        return atom.kind == "size" and atom.sym in self.patterns.views and not self.is_known(atom)
 
     def access(self, sym: Sym, operand: Sym, writes: bool = False) -> Access:
         return next(a for a in self.patterns[sym] if a.operand is operand and a.writes == writes)
@@ -86,6 +97,25 @@ class Nest:
         blocks = [block for sym in (self.loop, *self.statements) for block in sym.op.blocks]
         found = Counter(x for sym in self.statements for x in sym.op.inputs)
         return found + Counter(x for block in blocks for x in block.results)
+
+    @functools.cached_property
+    def is_search(self) -> bool:
+        """Whether it can exit early, and the iterations that do not exit change nothing."""
+        op = self.loop.op
+        going = op.keep_going if isinstance(op, ops.For) else None
+        if going is None or self.loop.type.mutable:
+            return False
+        if any(x.op.has_writes or isinstance(x.op, ops.Loop) for x in self.statements):
+            return False
+        test, side = going, 1
+        while isinstance(test.op, ops.Not):
+            test, side = test.op.x, 1 - side
+        branches = [x for x in self.statements if isinstance(x.op, ops.If)]
+        exits = {(x.id, side) for x in branches if x.op.inputs[0] is test}
+        return all(
+            not x.observed and x.kind in ("previous", "last") and exits.issuperset(x.assignments)
+            for x in self.recurrences[self.loop]
+        )
 
     def is_address(self, sym: Sym) -> bool:
         """Whether it is a view or an index, which each access works out for itself."""

@@ -57,6 +57,8 @@ class Planner:
 
     def __init__(self, nest: Nest, exact: bool) -> None:
         self.nest, self.exact = nest, exact
+        if (reason := obstacle(nest.loop)) and not nest.is_search:
+            raise Blocked(reason)
         self.guards = Guards(nest)
         self.conflicts = Conflicts(self.guards, exact)
         self._tries = _MAX_TRIES + len(nest.statements)
@@ -67,6 +69,9 @@ class Planner:
             if d.kind == "flow" and d.directions.endswith("=") and None in d.distances
         }
         pending = [_Pending(d) for d in self.conflicts.ordered]
+        if nest.is_search:
+            self.plan = self._body(Plan(nest.loop, Mode.SEARCH), pending, {})
+            return
         try:
             self.plan = self._first(self._axes(nest.loop, pending, 0), pending, {})
         except Blocked:

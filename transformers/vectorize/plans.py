@@ -19,6 +19,7 @@ class Mode(enum.Enum):
     SPLIT = "an axis in three runs: before, at and after one iteration"
     BOX = "an axis that covers its range in every lane, with a mask for the rest"
     RAGGED = "the iterations of all the lanes, laid end to end"
+    SEARCH = "stretches of an outermost loop, tested at once for the iteration that exits"
     UNROLLED = "a copy of the body for each iteration"
     LOCKSTEP = "a loop whose iterations all the lanes take together"
     MASKED = "in lockstep over its range in every lane, with a mask for the rest"

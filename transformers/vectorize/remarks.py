@@ -21,7 +21,11 @@ _SERIAL = {
     Mode.WAVEFRONT: "stays serial, on whole diagonals",
     Mode.DIVERGENT: "stays serial, on the elements still running",
 }
-_VECTOR = {Mode.BOX: "a mask for its range", Mode.RAGGED: "its ranges end to end"}
+_VECTOR = {
+    Mode.SEARCH: "a look ahead for the iteration that exits",
+    Mode.BOX: "a mask for its range",
+    Mode.RAGGED: "its ranges end to end",
+}
 
 
 def describe(conflicts: Conflicts, plan: Plan) -> str:

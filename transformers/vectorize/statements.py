@@ -45,9 +45,7 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
             a, b = (frame.operand(block.results[position]) for block in source.op.blocks)
             return _select(frame, source.op.condition, a, b)
         case ops.Dim(array, axis):
-            region = frame.nest.patterns.region(array)
-            frame.guards.require_whole(region)
-            return as_sym(frame.evaluate(region.spans[axis][1]))
+            return as_sym(frame.evaluate(frame.nest.patterns.size(array, axis)))
         case ops.Creation() if not any(frame[x].ndim for x in op.shape if isinstance(x, Sym)):
             if getattr(op, "like", None) is not None:
                 op = op.replace(like=None)

@@ -6,6 +6,7 @@ import contextlib
 from typing import Any
 
 from graphkit import ops
+from graphkit.analyzers.affine import Affine
 from graphkit.analyzers.dependence import loop_name
 from graphkit.ir import Block, Op, Program, Sym
 from graphkit.ir.tracing import copy_statements
@@ -13,11 +14,11 @@ from graphkit.passes import Transformer
 from graphkit.transformers.vectorize.cost import Costs, require_enough_lanes
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Blocked, Nest
-from graphkit.transformers.vectorize.planning import Planner, obstacle
+from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.remarks import describe
 
-_WORTHWHILE = 1.3
+_WORTHWHILE, _LONG_SEARCH = 1.3, 512
 
 
 class Vectorize(Transformer):
@@ -85,8 +86,6 @@ class Vectorize(Transformer):
     def _planner(self, loop: Sym) -> Planner:
         if loop not in self._planners:
             try:
-                if reason := obstacle(loop):
-                    raise Blocked(reason)
                 self._planners[loop] = Planner(Nest(loop, self.program, self.analysis), self.exact)
             except Blocked as error:
                 self._planners[loop] = error
@@ -97,6 +96,10 @@ class Vectorize(Transformer):
 
     def _require_gain(self, planner: Planner) -> None:
         loop, costs = planner.nest.loop, Costs(planner.nest)
+        if planner.plan.mode is Mode.SEARCH:
+            if not planner.guards.require((planner.guards.trips(loop) or Affine()) - _LONG_SEARCH):
+                raise Blocked("it may end early, and is too short to gain from looking ahead")
+            return
         plans, vector = planner.plan.walk(), costs.vector(planner.plan)
         # Where a dependence made the plan costly, that is what the user needs to hear.
         causes = [group.reason for group in planner.plan.groups if group.reason]
