@@ -199,13 +199,14 @@ def loop_over_dims(
     their types. The result is their last values.
     """
     sizes = dims.shape if isinstance(dims, Sym) else tuple(dims)
+    zero, one = as_sym(0), as_sym(1)
 
     def nest(indices: tuple[Sym, ...], *carried: Sym) -> tuple[Sym, ...]:
         if len(indices) == len(sizes):
             results = body(*indices, *carried)
             many = isinstance(results, tuple | list)
             return tuple(map(as_sym, results if many else [results])) if carried else ()
-        bounds = as_sym(0), as_sym(sizes[len(indices)]), as_sym(1)
+        bounds = zero, as_sym(sizes[len(indices)]), one
         types = (sym.type for sym in carried)
         block = trace_block(lambda i, *values: nest((*indices, i), *values), index, *types)
         return unpack(emit(For(*bounds, carried, block)))

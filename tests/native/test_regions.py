@@ -276,7 +276,7 @@ def test_threads_work_after_a_fork_and_at_exit():
     script = (
         "import atexit, os, numpy as np, graphkit as gk\n"
         "program = gk.trace(lambda x: (x * x).sum(), gk.f64[None])\n"
-        "def run(): print(gk.compile(program, backend='c', threads=2)(np.ones(10**6)), flush=True)\n"
+        "def run(): print(gk.compile(program, backend='c')(np.ones(10**6)), flush=True)\n"
         "atexit.register(run)\n"
         "if os.fork(): os.wait()\n"
         "else: run(); os.fork() and os.wait()\n"

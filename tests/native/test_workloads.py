@@ -35,3 +35,8 @@ def test_kernel(name):
     assert regions(kernel)
     for limit in 21, 5, 1, 0:
         assert_same(function, kernel, *shrunk(args, limit))
+
+
+def test_a_large_matrix_product_is_left_to_blas():
+    _, function, make_args = KERNELS["matmul"]
+    assert not regions(gk.jit(function, backend="c").kernel(*make_args()))

@@ -183,7 +183,7 @@ class LowerToLoops(Transformer):
             return ops.cast(element(()), type)
         sizes = [size if static is None else static for size, static in zip(sizes, type.shape)]
         out = self._new_array(type.dtype, sizes, *models)
-        loop_over_dims(sizes, lambda *at: out.set(at, ops.cast(element(at), type.element)))
+        _nest(sizes, lambda *at: out.set(at, ops.cast(element(at), type.element)))
         return out.array
 
     def _broadcast(self, values: Sequence[Sym], into: Window | None = None) -> tuple[Any, Element]:
@@ -222,7 +222,7 @@ class LowerToLoops(Transformer):
             source = self._window(value)
             value = self._tabulate(value, source.sizes, source.get)
         sizes, read = self._broadcast([value], target)
-        loop_over_dims(sizes, lambda *at: target.set(at, ops.cast(read(at)[0], element)))
+        _nest(sizes, lambda *at: target.set(at, ops.cast(read(at)[0], element)))
         return ()
 
     def _creation(self, sym: Sym, op: Op) -> Sym:
@@ -297,7 +297,7 @@ class LowerToLoops(Transformer):
             def step(*values: Sym) -> Sym:
                 return combined(values[-1], _merged(kept, outer, reduced, values[:-1]))
 
-            return finish(*loop_over_dims([sizes[axis] for axis in reduced], step, [start]))
+            return finish(*_nest([sizes[axis] for axis in reduced], step, [start]))
 
         last = len(sizes) - 1
         if (
@@ -312,8 +312,8 @@ class LowerToLoops(Transformer):
             cell = [0 if axis is None else at[axis] for axis in kept]
             totals.set(cell, combined(totals.get(cell), at))
 
-        loop_over_dims(shape, lambda *at: totals.set(at, start))
-        loop_over_dims(sizes, accumulate)
+        _nest(shape, lambda *at: totals.set(at, start))
+        _nest(sizes, accumulate)
         return self._tabulate(sym, shape, lambda at: finish(totals.get(at)))
 
     def _search(self, sym: Sym, op: ops.Reduction, source: Window) -> Sym:
@@ -324,15 +324,18 @@ class LowerToLoops(Transformer):
         def one_result(outer: Sequence[Size]) -> Sym:
             def step(*values: Sym) -> tuple[Sym, Sym]:
                 *inner, best, found = values
-                value, flat = source.get(_merged(kept, outer, op.axes, inner)), as_sym(0)
-                for i, length in zip(inner, lengths):
-                    flat = i if i is inner[0] else flat * length + i
+                value, flat = (
+                    source.get(_merged(kept, outer, op.axes, inner)),
+                    inner[0] if inner else 0,
+                )
+                for i, length in zip(inner[1:], lengths[1:]):
+                    flat = flat * length + i
                 better = value > best if largest else value < best
                 if type.kind == "f":  # The first NaN wins.
                     better = better | (emit(ops.IsNan(value)) & ~emit(ops.IsNan(best)))
                 return ops.cond(better, lambda: (value, flat), lambda: (best, found))  # type: ignore[return-value]
 
-            return loop_over_dims(lengths, step, starts)[1]
+            return _nest(lengths, step, starts)[1]
 
         shape = [1 if axis is None else source.sizes[axis] for axis in kept]
         return self._tabulate(sym, shape, one_result)
@@ -350,9 +353,9 @@ class LowerToLoops(Transformer):
 
             start = _identity(op.ufunc, type)
             start = -start if op.ufunc is np.add and type.kind in "fc" else start  # -0.0 + x is x.
-            loop_over_dims([source.sizes[axis]], step, [start])
+            _nest([source.sizes[axis]], step, [start])
 
-        loop_over_dims(source.sizes[:axis] + source.sizes[axis + 1 :], line)
+        _nest(source.sizes[:axis] + source.sizes[axis + 1 :], line)
         return out.array
 
     def _product(self, sym: Sym, op: ops.MatMul) -> Sym:
@@ -366,6 +369,17 @@ class LowerToLoops(Transformer):
             return ops.cast(a.get(at[: shared + 1]), type) * ops.cast(b.get(at[shared:]), type)
 
         return self._fold(sym, np.add, sizes, [x for x in range(len(sizes)) if x != shared], term)
+
+
+def _nest(sizes: Sequence[Size], body: Callable[..., Any], inits: Sequence[Any] = ()) -> Any:
+    """`loop_over_dims`, with no loop for a size of 1."""
+    looped = [size for size in sizes if not is_static(size, 1)]
+
+    def padded(*values: Sym) -> Any:
+        remaining = iter(values)
+        return body(*[0 if is_static(size, 1) else next(remaining) for size in sizes], *remaining)
+
+    return loop_over_dims(looped, padded, inits)
 
 
 def _merged(

@@ -16,7 +16,7 @@ from graphkit.backends.c.outline import Outline
 from graphkit.backends.c.regions import Native, Outlined, isolate
 from graphkit.backends.numpy import NumPyBackend
 from graphkit.backends.numpy.expressions import Context, expression
-from graphkit.ir import Effects, Op, Operands, Program, Sym, Type, emit, operands
+from graphkit.ir import Block, Effects, Op, Operands, Program, Sym, Type, emit, operands
 from graphkit.ir.calling import written_inputs
 from graphkit.ops.indexing import is_whole
 from graphkit.passes import Pipeline, Transformer
@@ -34,10 +34,10 @@ class CBackend(NumPyBackend):
     flags: tuple[str, ...] = ()
 
     def pipeline(self, options: Options) -> Pipeline:
-        passes = list(super().pipeline(options))
-        shared = len(Backend.pipeline(self, options).passes)
-        passes.insert(shared, Outline(exact=options.exact, min_work=self.min_work))
-        return Pipeline(passes, name="standard")
+        shared = Backend.pipeline(self, options).passes
+        rest = _Remainder(super().pipeline(options).passes[len(shared) :], name="numpy")
+        outline = Outline(exact=options.exact, min_work=self.min_work)
+        return Pipeline([*shared, outline, rest], name="standard")
 
     def build(self, program: Program, options: Options) -> Executable:
         compiler_command()  # A missing compiler should not show only for some programs.
@@ -53,6 +53,21 @@ class CBackend(NumPyBackend):
             for name, region in linker.regions.items()
         )
         return dataclasses.replace(built, source=built.source + "".join(listings))
+
+
+class _Remainder(Pipeline):
+    """NumPy's passes, which are skipped when C has taken everything that they could improve."""
+
+    def _steps(self, program: Program, *arguments: Any) -> Any:  # type: ignore[override]
+        return super()._steps(program, *arguments) if _has_work(program.body) else iter(())
+
+
+def _has_work(block: Block) -> bool:
+    return any(
+        isinstance(op, ops.Loop) or any(map(_has_work, op.blocks)) or bool(op.effects().reads)
+        for _, op in block
+        if not op.sealed
+    )
 
 
 class RegionCall(Op):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from graphkit.backends.c.assumptions import AssumeSizes, BufferCarriedArrays
-from graphkit.ir import Program
+from graphkit.ir import Array, Program
 from graphkit.passes import Pass, Remark
 from graphkit.transformers import DeadCode, Simplify, loops
 
@@ -12,21 +14,25 @@ def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
     """The region's loops, and what the passes had to say about them."""
     remarks: list[Remark] = []
 
-    def run(step: Pass, *clean_up: Pass) -> None:
+    def run(*steps: Pass, then: Sequence[Pass] = ()) -> None:
+        """Clean up only after a change: a pass over the program is what costs time here."""
         nonlocal program
-        before, program = program, step.run(program)
-        remarks.extend(step.remarks)
-        for other in clean_up if program is not before else ():
-            program = other.run(program)
+        before = program
+        for step in steps:
+            program = step.run(program)
+            remarks.extend(step.remarks)
+        for step in then if program is not before else ():
+            program = step.run(program)
 
+    arrays = (sym for sym in program.body.defined() if isinstance(sym.type, Array))
+    is_static = all(None not in sym.numeric.shape for sym in arrays)
+    forward = loops.ForwardStores(), DeadCode()
     run(BufferCarriedArrays())
-    run(loops.LowerToLoops(exact=exact, keep_order=False), Simplify())
-    run(AssumeSizes(), Simplify())
-    run(loops.RemoveIndexChecks(), DeadCode())
-    run(loops.Virtualize(reorder_loops=False), loops.ForwardStores(), DeadCode())
-    run(loops.FuseLoops(keep_parallel=True), loops.ForwardStores(), DeadCode())
-    run(loops.ContractArrays())
-    run(loops.InterchangeLoops())
-    run(loops.PromoteCells(), loops.ForwardStores(), DeadCode())
+    run(loops.LowerToLoops(exact=exact, keep_order=False), DeadCode() if is_static else Simplify())
+    run(AssumeSizes(), then=[Simplify()])
+    run(loops.RemoveIndexChecks())
+    run(loops.Virtualize(reorder_loops=False), loops.FuseLoops(keep_parallel=True), then=forward)
+    run(loops.ContractArrays(), loops.InterchangeLoops())
+    run(loops.PromoteCells(), then=forward)
     run(loops.MarkParallel(exact=exact))
     return program, remarks

@@ -44,18 +44,22 @@ class Outline(Transformer):
         self.exact, self.min_work = exact, min_work
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if op.sealed:
-            outer = {x: self[x] for x in sym.op.uses}
-            copy_statements([sym], outer)
-            return outer[sym]
-        return None
+        return self._untouched(sym) if op.sealed else None
+
+    def _untouched(self, sym: Sym) -> Sym:
+        copies = {x: self[x] for x in sym.op.uses}
+        copy_statements([sym], copies)
+        return copies[sym]
 
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
         for pair in zip(block.inputs, inputs):
             self.substitute(*pair)
         users = direct_users(block)
         for run in self._runs(block):
-            if not self._outlined(run, users, block):
+            if len(run) == 1 and not self.exact and is_matrix_product(run[0], self.program):
+                self.remark(f"{loop_name(run[0])} stays in NumPy, as a matrix product", run[0])
+                self.substitute(run[0], self._untouched(run[0]))
+            elif not self._outlined(run, users, block):
                 self.transform_statements(run)
         return [self[result] for result in block.results]
 
@@ -101,8 +105,6 @@ class Outline(Transformer):
         for sym in (loop, *(x for x, _ in loop.op.blocks[0].walk())):
             if (reason := obstacle(sym, self.exact)) is not None:
                 raise Inexpressible(reason)
-        if not self.exact and is_matrix_product(loop, self.program):
-            raise Inexpressible("its being a matrix product, at which NumPy is faster")
         # Outside other loops, a call costs too little to count.
         repeats = any(isinstance(owner.op, ops.Loop) for owner in self.enclosing)
         return not repeats or work(loop, _SCALAR_SAVING) >= self.min_work

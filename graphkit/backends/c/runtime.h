@@ -6,12 +6,13 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define CHUNK_COST 16384.0   /* Operations that make a chunk worth its call. */
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
+#define SPIN_SECONDS 500e-6
 #define POLL_SECONDS 0.05
-#define MAX_THREADS GK_MAX_CHUNKS
 #define INTERRUPTED (-1)
 
 typedef struct {
@@ -34,7 +35,8 @@ typedef struct {
     gk_task *task;
     const gk_slot *in;
     gk_slot *out;
-    i64 first, width, chunks, next, running;
+    i64 first, width, chunks, next;
+    i64 busy, owners; /* Helpers that may be in a chunk, and threads that may still look here. */
     u64 count;
 } loop;
 
@@ -79,18 +81,52 @@ static i64 boundary(loop *self, i64 chunk) {
 /* Run the next chunk, and say whether there was one. */
 static int step(loop *self) {
     gk_context *context = &self->call->context;
-    i64 chunk = __atomic_fetch_add(&self->next, 1, __ATOMIC_RELAXED);
+    i64 chunk = __atomic_fetch_add(&self->next, 1, __ATOMIC_SEQ_CST);
     if (chunk >= self->chunks || (chunk % 8 == 7 ? poll_signals(context) : has_failed(self->call)))
         return 0;
     gk_slot *out = self->out + chunk * self->width;
     return !self->task(context, self->in, boundary(self, chunk), boundary(self, chunk + 1), out);
 }
 
+static void let_go(loop *self) {
+    if (__atomic_sub_fetch(&self->owners, 1, __ATOMIC_SEQ_CST) == 0) free(self);
+}
+
+/* Nobody waits for a helper that starts too late to get a chunk. */
 static void *help(void *argument) {
     loop *self = argument;
+    __atomic_fetch_add(&self->busy, 1, __ATOMIC_SEQ_CST);
     while (step(self)) {}
-    __atomic_fetch_sub(&self->running, 1, __ATOMIC_RELEASE);
+    __atomic_fetch_sub(&self->busy, 1, __ATOMIC_SEQ_CST);
+    let_go(self);
     return 0;
+}
+
+/* Run the remaining chunks, which would take one thread about `seconds`. */
+static void share(loop *alone, f64 seconds) {
+    i64 threads = 1;
+    while (threads < alone->call->threads && threads < alone->chunks &&
+           seconds > threads * (threads + 1) * THREAD_SECONDS)
+        ++threads;
+    loop *self = threads > 1 ? malloc(sizeof *self) : 0;
+    if (!self) {
+        while (step(alone)) {}
+        return;
+    }
+    *self = *alone;
+    self->owners = threads;
+    for (pthread_t helper; --threads;) {
+        if (pthread_create(&helper, 0, help, self)) let_go(self);
+        else pthread_detach(helper);
+    }
+    while (step(self)) {}
+    __atomic_store_n(&self->next, self->chunks, __ATOMIC_SEQ_CST);
+    for (f64 start = now(); __atomic_load_n(&self->busy, __ATOMIC_SEQ_CST);) {
+        if (now() - start < SPIN_SECONDS) sched_yield();
+        else nanosleep(&(struct timespec){0, 100000}, 0);
+        poll_signals(&self->call->context);
+    }
+    let_go(self);
 }
 
 /* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
@@ -111,24 +147,7 @@ static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 fir
         step(&self);
         seconds = (now() - start) * (self.chunks - 1);
     }
-    pthread_t helpers[MAX_THREADS];
-    i64 started = 0;
-    for (i64 n = 2; n <= self.call->threads && n <= self.chunks; ++n) {
-        if (seconds < n * (n - 1) * THREAD_SECONDS) break; /* One more would not pay. */
-        __atomic_fetch_add(&self.running, 1, __ATOMIC_RELAXED);
-        if (pthread_create(&helpers[started], 0, help, &self)) {
-            __atomic_fetch_sub(&self.running, 1, __ATOMIC_RELAXED);
-            break;
-        }
-        ++started;
-    }
-    while (step(&self)) {}
-    for (int spins = 0; __atomic_load_n(&self.running, __ATOMIC_ACQUIRE);) {
-        if (spins < 2000) ++spins, sched_yield();
-        else nanosleep(&(struct timespec){0, 100000}, 0);
-        poll_signals(context);
-    }
-    while (started) pthread_detach(helpers[--started]); /* They no longer touch `self`. */
+    share(&self, seconds);
     return has_failed(self.call) ? -1 : self.chunks;
 }
 

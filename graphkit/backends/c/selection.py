@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from graphkit import ops
-from graphkit.backends import NumPyBackend, Options
 from graphkit.backends.c.compiler import has_vector_math
 from graphkit.backends.c.expressions import TRANSCENDENTALS, Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
 from graphkit.backends.numpy.expressions import is_standard
-from graphkit.ir import Array, Program, Scalar, Sym, TupleType
+from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise
+from graphkit.ops.lanes import Contract
 from graphkit.ops.loop_level import Comment, Local, Position
 from graphkit.transformers.loops.lower import can_lower
+from graphkit.transformers.vectorize import Vectorize
 
 _SMALL_PRODUCT = 2**15  # Multiplications below which calling BLAS does not pay.
 _STRUCTURE = (ops.For, ops.While, ops.If, Project, Dim, Check, Comment, Local, Position)
@@ -75,7 +77,9 @@ def work(sym: Sym, scalar_cost: float) -> float:
 
 
 def is_matrix_product(loop: Sym, program: Program) -> bool:
-    """Whether the NumPy back end makes a nest into a product of large float matrices."""
+    """Whether the vectorizer makes a whole nest into a product of large float matrices."""
+    if not isinstance(loop.op, ops.For):
+        return False
     depth = sum(isinstance(op, ops.For) for _, op in loop.op.blocks[0].walk())
     products = (
         sym
@@ -84,13 +88,28 @@ def is_matrix_product(loop: Sym, program: Program) -> bool:
     )
     if depth < 2 or not any(map(_multiplies_matrices, products)):
         return False
-    vectorized = NumPyBackend().pipeline(Options()).run(isolate([loop], [loop], program)[0])
-    return any(
-        isinstance(op, ops.MatMul)
-        and min(op.a.ndim, op.b.ndim) > 1
-        and work(sym, 0) > _SMALL_PRODUCT
-        for sym, op in vectorized.walk()
+    made = list(_usual_path(Vectorize().run(isolate([loop], [loop], program)[0]).body))
+    return not any(isinstance(op, ops.Loop) for op in made) and any(
+        isinstance(op, Contract) and _is_large(op) for op in made
     )
+
+
+def _usual_path(block: Block) -> Iterator[Op]:
+    """The ops that run when every guard holds."""
+    for _, op in block:
+        yield from _usual_path(op.then) if isinstance(op, ops.If) else [op]
+
+
+def _is_large(op: Contract) -> bool:
+    """Whether the rows, the columns and the sums are all long enough for BLAS to pay."""
+    rows, columns, terms = 1.0, 1.0, 1.0
+    for axis, pair in enumerate(zip(op.a.numeric.shape, op.b.numeric.shape)):
+        a, b = (math.inf if size is None else size for size in pair)
+        if axis in op.axes:
+            terms *= a
+        else:
+            rows, columns = rows * (a if b == 1 else 1), columns * (b if a == 1 else 1)
+    return min(rows, columns, terms) >= 8 and rows * columns * terms > _SMALL_PRODUCT
 
 
 def _multiplies_matrices(product: Sym) -> bool:

@@ -10,11 +10,22 @@ from typing import Any, NamedTuple
 
 from graphkit import ops
 from graphkit.backends.c.expressions import Inexpressible, c_type, expression, literal
-from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, index
+from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant, index
 from graphkit.ir.core import Check, Dim, Project, Raise
+from graphkit.ops.elementwise import is_weak
 from graphkit.ops.loop_level import Comment, Get, Local, Position, Set
 
 _STACK_BYTES = 1024
+_CHEAP = (
+    ops.Add,
+    ops.Sub,
+    ops.Mul,
+    ops.FloorDiv,
+    ops.BitAnd,
+    ops.BitOr,
+    ops.BitXor,
+    ops.RightShift,
+)
 _ARITHMETIC = {ops.Add: "{} + {}", ops.Sub: "{} - {}", ops.Mul: "{} * {}", ops.Neg: "-{}"}
 
 
@@ -206,6 +217,14 @@ class StatementPrinter:
             self.line(f"{target} = {value};")
 
     def branch(self, sym: Sym, op: ops.If) -> None:
+        if self.deferred is None and all(map(_is_cheap, op.blocks)):
+            # Computing both sides first gets a conditional move, which cannot be mispredicted.
+            self.items[sym], test = [], self.value(op.condition)
+            for x, *sides in zip(op.then.results, self.block(op.then), self.block(op.otherwise)):
+                a, b = (self.temporary(x.numeric.element, side) for side in sides)
+                self.line(f'__asm__("" : "+r"({a}), "+r"({b}));')
+                self.items[sym].append(self.temporary(x.numeric.element, f"{test} ? {a} : {b}"))
+            return
         results = [self.declare(x.name, c_type(x.type), "0") for x in op.then.results]
         self.items[sym] = results
         with self.braces(f"if ({self.value(op.condition)})"):
@@ -213,6 +232,18 @@ class StatementPrinter:
         if results or len(op.otherwise):
             with self.braces("else"):
                 self.assign(results, self.block(op.otherwise))
+
+
+def _is_cheap(block: Block) -> bool:
+    """Whether a block is a few steps of NumPy's integer arithmetic, which cannot fail."""
+    steps = [(sym, op) for sym, op in block if not isinstance(op, ops.Const)]
+    return (
+        len(steps) <= 3
+        and bool(block.results)
+        and all(isinstance(x.type, Scalar) and x.type.kind in "biu" for x in block.results)
+        and all(type(op) in _CHEAP and not is_weak(sym) and not op.may_fail() for sym, op in steps)
+        and all(constant(op.inputs[1]) for _, op in steps if isinstance(op, ops.FloorDiv))
+    )
 
 
 def _address_arithmetic(program: Program) -> set[Sym]:
