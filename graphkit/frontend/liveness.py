@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+_LEAVES = (ast.Name, ast.Constant)
 
 
-def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes of one scope: inner functions and comprehensions' targets are not entered."""
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        yield node
-        if isinstance(node, ast.comprehension):
-            pending += (node.iter, *node.ifs)
-        elif not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
+def _walk(nodes: Iterable[ast.AST], one_scope: bool = True) -> list[ast.AST]:
+    """The nodes at any depth. `one_scope` leaves out inner functions and comprehensions' targets.
+
+    `ast.walk` is slow enough to matter to the first call of a kernel.
+    """
+    found = list(nodes)
+    for node in found:
+        if isinstance(node, _LEAVES) or (one_scope and isinstance(node, _SCOPES)):
+            continue
+        for field, child in vars(node).items():
+            if type(child) is list:
+                found += [item for item in child if isinstance(item, ast.AST)]
+            elif isinstance(child, ast.AST) and child._fields:
+                hidden = one_scope and field == "target" and isinstance(node, ast.comprehension)
+                found += () if hidden else (child,)
+    return found
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
@@ -38,8 +45,7 @@ def assigned(nodes: Iterable[ast.AST]) -> Names:
 def _read(*nodes: ast.AST) -> Names:
     return frozenset(
         part.id
-        for node in nodes
-        for part in ast.walk(node)
+        for part in _walk(nodes, one_scope=False)
         if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Store)
     )
 

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import functools
+import itertools
 import linecache
 import opcode
 from types import CodeType
@@ -76,13 +77,14 @@ def _find(code: CodeType, lines: list[str], whole_file: bool) -> FunctionNode | 
         tree = ast.parse("".join(lines))
     except SyntaxError:
         return None
-    candidates = [
+    found = (
         node
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
         and getattr(node, "name", "<lambda>") == code.co_name
         and min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == first
-    ]
+    )
+    candidates = list(found if code.co_name == "<lambda>" else itertools.islice(found, 1))
     if len(candidates) > 1:  # Several lambdas on one line: the innermost that holds the code.
         candidates = [
             node
