@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphkit.ir import Op, PassError, Program, Sym
+from graphkit.ir import Op, PassError, Program, Sym, VerificationError, emit
+from graphkit.ir.builder import emit_failure
+from graphkit.ir.core import Undefined
 from graphkit.passes import Transformer
 
 _MAX_DEPTH = 32
@@ -24,7 +26,13 @@ class Lower(Transformer):
         raise PassError(f"these ops keep lowering to themselves: {', '.join(self.hits)}")
 
     def transform(self, sym: Sym, op: Op) -> Any:
-        lowered = op.lower()
+        try:
+            lowered = op.lower()
+        except VerificationError as error:
+            if error.at_run_time is None:
+                raise
+            emit_failure(error.at_run_time)  # More static operands show that it must fail.
+            lowered = emit(Undefined(sym.type))
         if lowered is NotImplemented:
             return None
         self.hits[type(op).__name__] += 1

@@ -18,6 +18,7 @@ from graphkit.frontend.staging import stage, stage_call
 from graphkit.ir import Sym, UnsupportedError, inline
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.passes import Pass, Pipeline
+from graphkit.passes.base import collector_paused
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -93,7 +94,7 @@ class JitFunction(Generic[P, R]):
         self._variants = (variant, *others[: MAX_KERNELS - 1])
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
-        with compiling.lock:
+        with compiling.lock, collector_paused():
             found = self._find(args, kwargs)  # Another thread may have just compiled it.
             if found is not None:
                 return found

@@ -80,6 +80,7 @@ class Op:
     has_writes: ClassVar[bool] = False
     inputs: ClassVar[tuple[Sym, ...]] = ()  # Set on each instance, as is `blocks`.
     blocks: ClassVar[tuple[Block, ...]] = ()
+    _effects: ClassVar[Effects | None] = None
     _plain: ClassVar[bool] = True
     _types: ClassVar[dict[Any, Type] | None] = None
 
@@ -139,6 +140,11 @@ class Op:
         return True
 
     def effects(self) -> Effects:
+        if self._effects is None:
+            object.__setattr__(self, "_effects", self._declared_effects())
+        return self._effects  # type: ignore[return-value]
+
+    def _declared_effects(self) -> Effects:
         reads: list[Sym] = []
         writes: list[Sym] = []
         aliases: list[Sym] = []
@@ -183,7 +189,7 @@ class Op:
             return self
         if self._plain:
             if len(inputs := self.inputs) == 2:  # The commonest case, without the cost of `*`.
-                return type(self)(function(inputs[0]), function(inputs[1]))
+                return type(self)(function(inputs[0]), function(inputs[1]))  # type: ignore[call-arg]
             return type(self)(*map(function, inputs))
         return type(self)(*[f.map(function, getattr(self, f.name)) for f in self.fields])
 

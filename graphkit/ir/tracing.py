@@ -102,7 +102,7 @@ def copy_block(block: Block, values: Sequence[Any], copies: dict[Sym, Sym]) -> t
 
 def copy_statements(symbols: Iterable[Sym], copies: dict[Sym, Sym]) -> None:
     for sym in symbols:
-        copies[sym] = mirror(sym, _copy_op(sym.op, copies))
+        copies[sym] = mirror(sym, _copy_op(sym.op, copies), same_parameters=True)
 
 
 def _copy_op(op: Op, copies: dict[Sym, Sym]) -> Op:
@@ -132,17 +132,19 @@ def retyped(block: Block, types: Mapping[int, Type], copies: dict[Sym, Sym]) -> 
     return current_builder().block(build)
 
 
-def mirror(old: Sym, op: Op) -> Sym:
+def mirror(old: Sym, op: Op, same_parameters: bool = False) -> Sym:
     """Emit `op` as the new form of the statement `old`, whose relations are already staged.
 
-    If more static operands show that it must fail, it becomes a failure at this point.
+    If more static operands show that it must fail, it becomes a failure at this point. With
+    `same_parameters`, only the operands and blocks differ from those of the old op.
     """
     builder = current_builder()
     location, builder.location = builder.location, old.location
     try:
         if op.blocks:
             op = convert_joins(op)
-        sym = builder.append(*((op, old.type) if _same_types(op, old.op) else _infer(op, old.op)))
+        same = _same_types(op, old.op) and (same_parameters or _same_parameters(op, old.op))
+        sym = builder.append(*((op, old.type) if same else _infer(op, old.op)))
     except VerificationError as error:
         if error.at_run_time is None:
             raise
@@ -177,15 +179,18 @@ def _infer(op: Op, old: Op) -> tuple[Op, Type]:
 
 
 def _same_types(op: Op, old: Op) -> bool:
-    """Whether `op` is certain to have the type of `old`, so that nothing need be inferred."""
     if op is old:
         return not op.blocks
     if type(op) is not type(old) or op.blocks or len(op.inputs) != len(old.inputs):
         return False
-    for new, previous in zip(op.inputs, old.inputs):
+    for new, previous in zip(op.inputs, old.inputs):  # noqa: SIM110  It is a hot path.
         if new.type is not previous.type:
             return False
-    return op._plain or op.with_inputs(old.inputs) == old
+    return True
+
+
+def _same_parameters(op: Op, old: Op) -> bool:
+    return op is old or op._plain or op.with_inputs(old.inputs) == old
 
 
 def convert(value: Any, type: Type) -> Sym:

@@ -42,7 +42,7 @@ class Pow(Binary, ufunc=np.power, operator=py.pow, symbol="**"):
         if out is not None:
             # `**` has shortcuts of its own for a scalar, which differ for -0.0 and infinities.
             out[...] = a
-            return py.ipow(out, b) if np.ndim(b) == 0 else np.power(out, b, out=out)
+            return out.__ipow__(b) if np.ndim(b) == 0 else np.power(out, b, out=out)
         result = a**b
         kind = type(result)
         if kind in (float, complex) and not isinstance(a, kind) and not isinstance(b, kind):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from graphkit.ir import GraphkitError, Location, PassError, Program, Sym
@@ -113,3 +115,16 @@ def analyze(program: Program, analyzer: Callable[..., Any]) -> Any:
         is_pass = isinstance(analyzer, type) and issubclass(analyzer, Pass)
         program.analyses[analyzer] = analyzer().run(program) if is_pass else analyzer(program)
     return program.analyses[analyzer]
+
+
+@contextlib.contextmanager
+def collector_paused(pause: bool = True) -> Iterator[None]:
+    """Statements make no garbage cycles, yet Python's collector would scan them again and again."""
+    pause = pause and gc.isenabled()
+    if pause:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pause:
+            gc.enable()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from graphkit.ir import (
@@ -25,7 +23,7 @@ from graphkit.ir.builder import Builder
 from graphkit.ir.core import Copy, Project
 from graphkit.ir.tracing import copy_block, inline, mirror, mirror_inputs, settle_flows
 from graphkit.ir.types import refines
-from graphkit.passes.base import Pass
+from graphkit.passes.base import Pass, collector_paused
 from graphkit.passes.traversal import DELETE
 
 _LONG = 2000
@@ -144,7 +142,7 @@ class Transformer(Pass):
                     op = self.transform_blocks(sym, op)
                 result = self.transform(sym, op)
             if result is None:
-                result = new[sym] = mirror(sym, op)
+                result = new[sym] = mirror(sym, op, same_parameters=True)
             else:
                 self._replace(sym, result, start)
             if len(builder.symbols) > emitted:
@@ -230,7 +228,7 @@ class Transformer(Pass):
         self.enclosing = []
         self._new = _Substitution()
         self._extra_results: list[Sym] = []
-        with Builder() as self._builder, _collector_paused(len(program.body) > _LONG):
+        with Builder() as self._builder, collector_paused(len(program.body) > _LONG):
             types = dict(enumerate(map(self.input_type, program.inputs)))
             inputs = mirror_inputs(program.body, types)
             self._inputs = list(inputs)
@@ -266,19 +264,6 @@ class Transformer(Pass):
         if new.id == new.time and new.scope is self._builder.scope and new not in self._origins:
             new.inherit(old)
         self._new[old] = new
-
-
-@contextlib.contextmanager
-def _collector_paused(pause: bool) -> Iterator[None]:
-    """Statements make no garbage cycles, yet Python's collector would scan them again and again."""
-    pause = pause and gc.isenabled()
-    if pause:
-        gc.disable()
-    try:
-        yield
-    finally:
-        if pause:
-            gc.enable()
 
 
 def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:

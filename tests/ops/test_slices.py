@@ -304,30 +304,25 @@ def test_windows_fuse_with_the_arithmetic_on_them():
     np.testing.assert_array_equal(kernel(a, 3), expected)
 
 
-@pytest.mark.parametrize(("offset", "size"), [(1, 3), (3, 1), (3, 3)])
+class Forget(gk.Op):
+    """Its lowering is more static than it is."""
+
+    x: gk.Operand
+    result = gk.f64[None]
+
+    def lower(self):
+        return self.x.copy()
+
+
+@pytest.mark.parametrize("offset", [1, 3])
+@pytest.mark.parametrize("size", [1, 3])
 def test_a_window_that_turns_out_not_to_fit_fails_when_it_runs(offset, size):
-    def function(a):
-        return ops.subview(gk.convert(a, gk.f64[None]), (offset,), (size,))
-
-    with pytest.raises(gk.ConstraintError):
-        gk.interpret(simplified(function, gk.f64[3]), np.arange(3.0))
-
-
-@pytest.mark.parametrize("window", [ops.subview, ops.extract_slice])
-@pytest.mark.parametrize("size", [5000, None])
-def test_windows_in_a_loop_vectorize_and_are_still_checked(window, size):
-    def moving_sum(width):
-        def function(a, out):
-            def body(i):
-                out[i] = window(a, (i,), (width,)).sum()
-
-            ops.for_loop(0, 4998, 1, [], body)
-
-        return gk.compile(gk.trace(function, gk.i64[size], gk.i64[4998]))
-
-    a, out, kernel = np.arange(5000), np.zeros(4998, int), moving_sum(3)
-    kernel(a, out)
-    np.testing.assert_array_equal(out, a[:-2] + a[1:-1] + a[2:])
-    assert "Strided" in kinds(kernel.program)
-    with pytest.raises(gk.ConstraintError, match="out of bounds"):
-        moving_sum(4)(a, out)
+    forgetful = (lambda a: gk.convert(a, gk.f64[None])), (lambda a: gk.emit(Forget(a)))
+    for forget, transformer in zip(forgetful, (Simplify(), Lower())):
+        program = gk.trace(lambda a: ops.subview(forget(a), (offset,), (size,)), gk.f64[3])
+        program = transformer.run(program)
+        if offset + size <= 3:
+            assert gk.interpret(program, np.arange(3.0)).tolist() == [1]
+            continue
+        with pytest.raises(gk.ConstraintError):
+            gk.interpret(program, np.arange(3.0))

@@ -80,6 +80,8 @@ class Fuse(Transformer):
             return [new[sym] for sym in outputs]
 
         block = trace_block(body, *(self[sym].type for sym, _ in given))
+        for sym in block.results:  # Its id, and with it its name, go to the value outside.
+            sym.id = sym.time
         values, axes = [self[sym] for sym, _ in given], tuple(axes for _, axes in given)
         fused = emit(Fused(values, axes, tuple(sorted(group.pinned)), block))
         fused.name, fused.location = "fused", statements[-1].location

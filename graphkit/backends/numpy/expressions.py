@@ -9,10 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from graphkit import ops
-from graphkit.backends.numpy.names import Names
+from graphkit.backends.numpy.names import Names, printable
 from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.fused import SumOfProducts
+from graphkit.ops.loop_level import Comment
 
 
 class Compound(str):
@@ -257,6 +258,11 @@ def _scatter(op: ops.Scatter, sym: Sym, code: Context, out: str | None) -> str:
 @expression.register
 def _assign(op: ops.Assign, sym: Sym, code: Context, out: str | None) -> str:
     return Statement(f"{atom(code, op.array)}[...] = {code.use(op.value)}")
+
+
+@expression.register
+def _comment(op: Comment, sym: Sym, code: Context, out: str | None) -> str:
+    return Statement(f"# {printable(op.text)}")
 
 
 @expression.register

@@ -86,6 +86,10 @@ class Names:
 TRACEBACK_ONLY = "\0"
 
 
-def comment(location: Location) -> str:
-    text = f"{location}: {location.text}"[:160]
+def printable(text: str) -> str:
+    """`text` as it can stand in a comment."""
     return "".join(char if char.isprintable() else " " for char in text).rstrip()
+
+
+def comment(location: Location) -> str:
+    return printable(f"{location}: {location.text}"[:160])

@@ -207,7 +207,7 @@ class _Run:
         for chunk in self.chunks:
             for key, (region, value) in chunk.items():
                 result, combine = self.results[key[0]], tiling.outputs[key[0]].combine
-                result[region] = combine(result[region], value) if key in written else value  # type: ignore[misc]
+                result[region] = combine(result[region], value) if key in written else value
                 written.add(key)
         for result, output in zip(self.results, tiling.outputs):
             if output.averaged:
