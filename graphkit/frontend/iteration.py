@@ -294,7 +294,7 @@ class Flat(StandIn):
     def unravel(self, position: Any) -> tuple[Any, ...]:
         """The index of an element. A position out of range puts the first entry out of range."""
         if isinstance(position, slice | tuple | list) or getattr(position, "dtype", "") == "?":
-            raise UnsupportedError(".flat takes only integers here", "Index array.reshape(-1).")
+            position = ops.arange(self.array.size)[position]
         if not self.array.ndim:
             return ()
         entries = []

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit.frontend.standins import StandIn
-from graphkit.ir import Sym, Type, convert, emit, type_of
+from graphkit.ir import Scalar, Sym, Type, convert, emit, i64, type_of
 from graphkit.ir.core import Undefined
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import WEAK_TYPES, join
@@ -105,7 +105,7 @@ def unify(a: Any, b: Any, copied: Callable[[Any], None]) -> Any:
     types, parts = (type_in(a), type_in(b)), (_parts(a), _parts(b))
     if types[0] is not None and types[1] is not None:
         if (common := join(types[0], types[1])) is not None:
-            return Slot(common)
+            return Slot(common if _fits(a, common) and _fits(b, common) else i64)
     elif parts[0] is not None and parts[1] is not None:
         alike = type(a) is type(b) and len(parts[0]) == len(parts[1])
         if alike and (type(a) is not dict or [*a] == [*b]):
@@ -119,6 +119,15 @@ def unify(a: Any, b: Any, copied: Callable[[Any], None]) -> Any:
     elif a is b or (isinstance(a, str | np.dtype | range) and type(a) is type(b) and a == b):
         return a
     raise MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
+
+
+def _fits(value: Any, common: Type) -> bool:
+    """False for a sentinel such as -1 that a narrow integer type cannot hold."""
+    if type(value) is not int or not isinstance(common, Scalar) or common.dtype.itemsize == 8:
+        return True
+    return (
+        common.kind not in "iu" or np.iinfo(common.dtype).min <= value <= np.iinfo(common.dtype).max
+    )
 
 
 def loosened(value: Any) -> Any:

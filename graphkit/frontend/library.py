@@ -51,7 +51,7 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
             return python(function, *args, **kwargs) if known else convert(*args)
         if issubclass(function, BaseException) and not kwargs:
             return Thrown(function, frame.concrete(args))
-        if issubclass(function, tuple) and "_make" in vars(function):
+        if _is_named_tuple(function):
             return python(lambda: function(*args, **kwargs))
     if known and (function in _PURE or module in ("math", "cmath")):
         return python(function, *args, **kwargs)
@@ -65,6 +65,12 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
             return frame.context.own(python(precomputed, function, *args, **kwargs))
         return directly(frame, functools.partial(ops.apply, function), args, kwargs)
     raise _refusal(function, module, owner)
+
+
+def _is_named_tuple(cls: type) -> bool:
+    """Whether it is one, with no constructor of its own that staging would have to read."""
+    makers = (vars(base) for base in cls.__mro__ if {"__new__", "__init__"} & vars(base).keys())
+    return "_make" in next(makers)
 
 
 def _has_op(function: Any, module: str) -> bool:

@@ -183,6 +183,9 @@ class Loop:
             body, ends, going = self._stage_body(before, forms, iteration, counted)
             ends = {name: value_in(ends, name) for name in forms}
             wider = {name: unify_variable(frame, name, forms[name], ends[name]) for name in forms}
+            for name, start in starts.items():
+                if type(start) is int:  # Its value may need a wider type.
+                    wider[name] = unify_variable(frame, name, wider[name], start)
             if signature(wider) == signature(forms):
                 break
             forms = wider

@@ -59,7 +59,8 @@ class Invocation(Op):
         if not expected.accepts(result):
             raise UnsupportedError(
                 f"{name} gave {_described(result)}, but the kernel was compiled for {expected}",
-                "A result's dtype and rank must not depend on the values of the arguments.",
+                "A result's dtype and rank must not depend on the values of the arguments. "
+                "For eigenvalues or roots that may be complex, pass a complex array.",
             )
         return result
 
@@ -200,6 +201,10 @@ def _specialised(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
                 return bool(leaf)
             return leaf.__index__() if name in _STRUCTURAL else leaf
 
+        if name == "indices_or_sections" and isinstance(argument, list | tuple):
+            return argument  # Only their number matters.
+        if name == "indices_or_sections" and isinstance(argument, Sym) and argument.ndim:
+            return [argument[at] for at in range(argument.shape[0])]
         return map_tree(settle, argument)
 
     names: list[str] = []
@@ -217,10 +222,11 @@ def _samples(arguments: Any) -> Iterator[Any]:
     static = sorted({size for type in arrays for size in type.shape if size is not None})
     small = all((static_size(type.shape) or 0) <= _LARGEST_SAMPLE for type in arrays)
     for table in [shrunk, {}] if shrunk and small else [shrunk]:
-        dynamic = [4, *(table.get(size, size) for size in static), 2, 3, 1, 12]
+        dynamic = [4, *(table.get(size, size) for size in static), 3, 2, 1, 12]
         for unknown in dynamic if any(None in type.shape for type in arrays) else dynamic[:1]:
             for integer in 2, 1, 0, unknown:
-                floats = (1 - 1 / count for count in itertools.count(2))  # In order, as bounds are.
+                # In order, as bounds are, and below 1 before they are above it.
+                floats = (1 + (integer == 0) - 1 / count for count in itertools.count(2))
                 sample = functools.partial(_sample, table, unknown, integer, floats)
                 yield map_tree(sample, arguments)
 

@@ -200,7 +200,8 @@ def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
 
 @implements(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
-    return _like(Full, a, dtype, shape, fill_value)
+    value = array(fill_value) if isinstance(fill_value, list | tuple) else fill_value
+    return _like(Full, a, dtype, shape, value)
 
 
 def _samples(tree: Any) -> Any:

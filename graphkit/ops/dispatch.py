@@ -39,6 +39,7 @@ from graphkit.ops.elementwise import (
 )
 from graphkit.ops.indexing import ScatterAt, as_index, assign
 from graphkit.ops.ufuncs import Compare
+from graphkit.ops.views import moveaxis
 
 _signature = functools.cache(inspect.signature)
 # Their ops take symbols, where NumPy also takes lists.
@@ -232,6 +233,13 @@ def _round(a: Any, decimals: Any = 0) -> Any:
     return np.rint(a) if whole else NotImplemented
 
 
+def _unstack(x: Sym, *, axis: Any = 0) -> tuple[Sym, ...]:
+    rows = moveaxis(x, axis, 0)
+    return tuple(rows[position] for position in range(dim(rows, 0)))
+
+
+if hasattr(np, "unstack"):
+    implements(np.unstack)(_unstack)
 implements(np.shape)(lambda a: creation.array(a, copy=None).shape)
 implements(np.ndim)(lambda a: creation.array(a, copy=None).ndim)
 implements(np.iscomplexobj)(lambda x: x.numeric.kind == "c")

@@ -54,6 +54,7 @@ _ARRAY_METHODS: dict[str, Callable[..., Any]] = {
     "flatten": lambda a, order="C": (
         views.ravel(creation.copy(a, "C")) if order == "C" else call(np.ndarray.flatten, a, order)
     ),
+    "compress": lambda a, condition, axis=None: call(np.compress, condition, a, axis),
     "fill": _fill,
     "item": _item,
     "conj": lambda a: a.conjugate(),

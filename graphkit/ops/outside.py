@@ -128,8 +128,13 @@ def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
             options["p"] = np.full(np.shape(weights), 1 / np.size(weights))
         if method == "multinomial" and len(values) > 1:
             values = (values[0], np.zeros(np.shape(values[1])), *values[2:])
-        if method == "integers" and len(values) > 1:  # Samples need not be in order.
-            values = (np.zeros_like(values[0]), np.ones_like(values[1]), *values[2:])
+        if method == "choice":  # A sample may have too few items.
+            values, options = values[:2], options | {"replace": True}
+        if method == "integers":  # Samples need not be in order.
+            options = dict(zip(("low", "high", "size", "dtype", "endpoint"), values)) | options
+            bounds = [options[name] for name in ("low", "high") if options.get(name) is not None]
+            high = np.ones(np.broadcast_shapes(*map(np.shape, bounds)), int)
+            values, options = (), options | {"low": 0, "high": high}
         return getattr(np.random.default_rng(0), method)(*values, **options)
 
     make = functools.partial(Draw, generator, method, args, kwargs)

@@ -30,7 +30,7 @@ np.r_[a, x, 0], np.c_[x, y], np.r_[0:n], np.r_[h, 1.0], x[np.s_[1:n]], np.mgrid[
 np.choose(k % 2, [x, y]), np.select([x > 0, y > 0], [x, y], a), np.compress(mask, x), np.extract(mask, x)
 np.clip(x, b, a), np.clip(k, 1, None), np.clip(a, 0, 1), np.clip(A, [0] * len(A), 1), np.where(mask, (1,), x)
 np.convolve(x, v3, "same"), np.convolve(x, [1, -1], mode="valid"), np.correlate(x, y, "full")
-np.corrcoef(x, y), np.cov(M), np.cov(x), np.cov(M, rowvar=False), np.cross(v3, v3[::-1]), np.cross(T, v3)
+np.corrcoef(x, y), np.cov(M), np.cov(x), np.cov(M, rowvar=False), np.cross(v3, v3[::-1]), np.cross(T, np.sort(v3))
 np.cumsum(M), np.cumprod(M, axis=1), np.cumsum(mask), np.cumsum(u), np.diff(x), np.diff(M, n, axis=0)
 np.diff(x, prepend=a), np.ediff1d(x), np.gradient(x, a), np.gradient(M), np.trapezoid(y, x), np.trapezoid(y, dx=a)
 np.diag(x), np.diag(A), np.diag(x, n), np.diagonal(M, 1), np.trace(A), np.triu(A, 1), np.tril(M), np.tri(n)
@@ -84,6 +84,7 @@ z.real, z.imag, z.conj(), z[0].real, z[0].conjugate(), a.real, n.imag, abs(z[1])
 M.flat[n], M.T.flat[-m], sum(M.flat), M.flat[k], len(M.flat), np.sum(M.flat), max(M.flat)
 x[[0, n]], M[[0, 1], [n, 2]], x[mask], M[:, k], M[mask, 1:], x[n:], x[-n::-1], x[::n], M[..., None], x[range(n)], x[k[0]], M[(1, 2)]
 x[[0, n]] = a, b ;; M[mask] = 0 ;; y[y > 0] *= 2 ;; M.flat[n] = a ;; z.real = x ;; z.imag *= 2 ;; k[:] = range(len(k)) ;; x
+A.flat[:: len(A) + 1] += a ;; A.T.flat[1:n], x.compress(mask), np.full_like(x, [1]), np.split(x, k[:2])
 x + [1] * len(x), (1, 2, 3) * v3, v3 @ [1, 2, 3], v3 == [1, 2, 3], x == None, x[0] != "auto", n in k, a not in x
 """
 RANDOM = """
@@ -91,6 +92,7 @@ rng.random(), rng.random(n), rng.normal(a, 2, (n, 2)), rng.normal(x, p), rng.uni
 rng.integers(m), rng.integers(n, m, 4), rng.choice(m), rng.choice(x, n, replace=False), rng.choice(len(p), p=p / p.sum())
 rng.permutation(m), rng.permutation(x), rng.shuffle(y), rng.poisson(a, n), rng.binomial(m, p), rng.exponential(a), rng.gamma(a, 2, n)
 rng.multivariate_normal(x, S, n), rng.multinomial(m, p / p.sum()), rng.dirichlet(p), rng.triangular(b, a, a + 1), rng.beta(a, a)
+rng.choice(m, 7, replace=False), rng.integers(low=n, high=m), rng.integers(k + 1), rng.zipf(1 + a), rng.integers(9, size=n, dtype=np.uint8)
 rng.random(3) ;; [rng.random() for _ in range(3)], sum(rng.random() for _ in range(n))
 g, same = np.random.default_rng(n), np.random.default_rng(n) ;; g.random(2), g.random(), same.random(2), np.random.default_rng(1).normal(x)
 """

@@ -139,6 +139,7 @@ q = x if x[0] > 0 else y ;; q += 1 ;; q
 q = h if n > 4 else M ;; q * 2
 s = 0 ;; for row in M: s = s + row ;; s, row
 s = None ;; for v in x: s = v if s is None or v > s else s ;; s
+s = -1 ;; for v in u: s = max(s, v) ;; s, 1000 if x[0] < 9 else u[0]
 for i in range(m, n, -2): pass ;; i
 for row in M: row -= row.mean() ;; M
 for i, v in enumerate(x[:-1]): x[i + 1] += v ;; x
