@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import io
 import os
 from typing import TYPE_CHECKING, Any
@@ -32,6 +31,8 @@ class Document:
 
     def html(self, width: int = 100) -> str:
         """The report as a page that needs no other file."""
+        import html
+
         head = f'<meta charset="utf-8">\n<title>{html.escape(self.title)}</title>'
         return f"<!DOCTYPE html>\n{head}\n{self._repr_html_(width)}\n"
 

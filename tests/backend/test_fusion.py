@@ -28,10 +28,6 @@ def masked(x, y):
     x[y > 2] = 0.5
 
 
-def short_mask(x, y):
-    y[x[:1] > 0] = 1.0  # It does not fit, and must not broadcast.
-
-
 def clamped(x, y):
     t = x + y
     t[t < 0] = 0
@@ -75,7 +71,6 @@ ONE_KERNEL = [
 SEVERAL = [
     stencil,
     masked,
-    short_mask,
     lambda x, y: (np.diff(x, 2, 0), np.diff(x > y), np.ptp(x * y, axis=1), np.ptp(x)),
     transposed_update,
     escaping_view,
@@ -209,3 +204,12 @@ def test_a_check_does_not_split_a_kernel_but_comes_before_a_write():
             kernel(x)
         assert x[-1] == 9
         assert count(kernel.kernel(x).program, Fused) == (1 if function is reads else 2)
+
+
+def test_a_mask_does_not_broadcast():
+    def function(x, y):
+        y[x > 0] = 1.0
+
+    kernel = gk.compile(gk.stage(function, gk.f64[None], gk.f64[None]), backend=NumPyBackend(2))
+    for size in 1, 6:
+        assert_same(function, kernel, floats(size), floats(6))
