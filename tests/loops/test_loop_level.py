@@ -228,6 +228,22 @@ def test_reordering_follows_the_dependences(make, shift, allowed):
     assert step.hits["reordered"] == allowed and ("keep their order" in said(step)) != allowed
 
 
+@pytest.mark.parametrize("rows", [0, 3, 4, 10])
+def test_interleaved_rows(rows):
+    def filtered(a, last, n):
+        for i in range(1, n):
+            level = a[i, 0]
+            for t in range(a.shape[1]):
+                level = 0.5 * level + a[i, t]
+                a[i, t] = level
+            last[i] = level
+
+    program = gk.stage(filtered, gk.f64[None, None], gk.f64[None], gk.index)
+    step, args = loops.InterleaveRows(), (np.arange(50.0).reshape(10, 5), np.zeros(10), rows)
+    assert_preserves(step, loops.MarkParallel().run(Simplify().run(program)), *args, rtol=0)
+    assert step.hits["interleaved"] == 1
+
+
 def test_pseudo_code_hides_casts_and_keeps_to_the_margin():
     def scale(a, n):
         for i in range(6):

@@ -92,6 +92,15 @@ def orbit(matrix, b):
     return x
 
 
+def two_rows(matrix, b):
+    previous, current = b, np.zeros(len(b))
+    for i in range(len(matrix)):
+        for j in range(len(b)):
+            current[j] = 0.5 * previous[j - 1] + matrix[i, j]
+        previous, current = current, previous
+    return previous
+
+
 def windows(matrix, b):
     out = np.zeros(len(b))
     for i in range(len(b)):
@@ -100,7 +109,7 @@ def windows(matrix, b):
     return out
 
 
-@pytest.mark.parametrize("function", [forward_substitution, orbit, windows])
+@pytest.mark.parametrize("function", [forward_substitution, orbit, windows, two_rows])
 def test_array_statements_in_a_serial_loop_run_in_c(function):
     kernel = dynamic(function, floats(6, 6), floats(6))
     assert regions(kernel) == 1

@@ -102,7 +102,7 @@ def python_ints(out, which, a, b):
         elif which == 8:
             out[i] = -a if b else abs(a)
         elif which == 9:
-            out[i] = max(a, b) ^ ~min(a, b)
+            out[i] = max(a, b) ^ ~min(a, b) if b % 2 else math.gcd(a, b)
         else:
             out[i] = (a / b) * 2.0**-2
 
@@ -198,3 +198,27 @@ def test_an_int_beyond_64_bits_is_right_or_raises():
         assert compiled(*args) == power(*args)
     outcome = observe(gk.jit(stored, backend=EVERYTHING), (np.zeros(100), 3))
     assert isinstance(outcome.error, OverflowError)
+
+
+def complex_numbers(out, which, z, w):
+    for i in range(len(out)):
+        if which == 0:
+            w = z * w + 1
+        elif which == 1:
+            w = z / w
+        elif which == 2:
+            w = -(z**2) - w.conjugate()
+        else:
+            w = w * 0 + complex(abs(z), w.imag + (z == w))
+        out[i] = w
+    return w
+
+
+@pytest.mark.parametrize("kind", [complex, np.complex128])
+def test_complex_numbers(kind):
+    parts = [0.0, 1.5, -2.0, 1e200, math.inf, math.nan]
+    values = [kind(complex(a, b)) for a, b in itertools.product(parts, parts[:4])]
+    out, compiled = np.zeros(4, complex)[::2], gk.jit(complex_numbers, backend=EVERYTHING)
+    assert regions(compiled.kernel(out, 0, values[0], values[0]))
+    for which, z, w in itertools.product(range(4), values, values[::5]):
+        assert_same(complex_numbers, compiled, out, which, z, w, rtol=1e-14, atol=0)

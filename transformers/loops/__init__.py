@@ -3,6 +3,7 @@
 from graphkit.transformers.loops.bounds import RemoveIndexChecks
 from graphkit.transformers.loops.cells import ContractArrays, ForwardStores, PromoteCells
 from graphkit.transformers.loops.fusion import FuseLoops
+from graphkit.transformers.loops.interleave import InterleaveRows
 from graphkit.transformers.loops.lower import LowerToLoops
 from graphkit.transformers.loops.nests import pin
 from graphkit.transformers.loops.parallel import MarkParallel
@@ -15,6 +16,7 @@ __all__ = [
     "ForwardStores",
     "FuseLoops",
     "InterchangeLoops",
+    "InterleaveRows",
     "LowerToLoops",
     "MarkParallel",
     "PromoteCells",

@@ -14,6 +14,7 @@ from graphkit.backends.c.compiler import compiler_command
 from graphkit.backends.c.functions import Strides
 from graphkit.backends.c.outline import Outline
 from graphkit.backends.c.regions import Native, Outlined, isolate
+from graphkit.backends.c.swaps import NumberSwappedArrays
 from graphkit.backends.numpy import NumPyBackend
 from graphkit.backends.numpy.expressions import Context, expression
 from graphkit.ir import Block, Effects, Op, Operands, Program, Sym, Type, emit, operands
@@ -37,7 +38,7 @@ class CBackend(NumPyBackend):
         shared = Backend.pipeline(self, options).passes
         rest = _Remainder(super().pipeline(options).passes[len(shared) :], name="numpy")
         outline = Outline(exact=options.exact, min_work=self.min_work)
-        return Pipeline([*shared, outline, rest], name="standard")
+        return Pipeline([*shared, NumberSwappedArrays(), outline, rest], name="standard")
 
     def build(self, program: Program, options: Options) -> Executable:
         compiler_command()  # A missing compiler should not show only for some programs.

@@ -9,16 +9,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from graphkit.backends.c.compiler import has_vector_math, load_libraries
-from graphkit.backends.c.expressions import TRANSCENDENTALS, c_type
-from graphkit.backends.c.functions import FunctionPrinter, Strides, slot_field
+from graphkit.backends.c.expressions import TRANSCENDENTALS
+from graphkit.backends.c.functions import FunctionPrinter, Strides
 from graphkit.backends.c.statements import Failure
-from graphkit.ir import Array, Program
+from graphkit.ir import Array, NDArray, Program, Sym
 from graphkit.ir.calling import written_inputs
 
-_CODES = {"i": "q", "u": "Q", "f": "d"}
+_CODES = {"b": "?15x", "i": "q8x", "u": "Q8x", "f": "d8x", "c": "dd"}
 _PYTHON_API = (ctypes.c_void_p * 3)(
     *(
         ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p)
@@ -70,15 +68,9 @@ class CompiledRegion:
         written = set(written_inputs(program))
         self._writes = bool(written)
         self._kinds = [(x in written) if x.type.mutable else None for x in program.inputs]
-        self._in = struct.Struct(
-            "".join(
-                "Q" + "qq" * x.ndim if x.type.mutable else _CODES[slot_field(c_type(x.type))]
-                for x in program.inputs
-            )
-        )
-        self._out = struct.Struct("".join(_CODES[c_type(x.type)[0]] for x in program.results))
-        self._buffer = ctypes.c_int64 * max(len(program.results), 2)
-        self._converters = [x.numeric.element.python for x in program.results]
+        self._in, self._out = _slots(program.inputs), _slots(program.results)
+        self._buffer = ctypes.c_int64 * (2 * max(len(program.results), 2))
+        self._results = [x.numeric.element for x in program.results]
         self._variants: dict[tuple[Strides, ...], tuple[Callable[..., int], list[Failure]]] = {}
         self.source, self._failures = self._print(expected)
 
@@ -103,14 +95,18 @@ class CompiledRegion:
         kinds: tuple[Strides, ...] = ()
         for value, is_written in zip(arguments, self._kinds):
             if is_written is None:
-                values.append(value if type(value) is not np.bool_ else bool(value))
+                values += (value.real, value.imag) if isinstance(value, complex) else (value,)
                 continue
             flags, strides = value.flags, value.strides
             if not flags.aligned or (is_written and not flags.writeable):
                 return self.fallback(*arguments)  # type: ignore[no-any-return]
-            values += (value.ctypes.data, *value.shape, *strides)
-            by_rows = flags.c_contiguous or strides[-1] == value.itemsize
-            kinds += ("dense" if flags.c_contiguous else "rows" if by_rows else "any",)
+            values += (_address(value), *value.shape, *strides)
+            if flags.c_contiguous:
+                kinds += ("dense",)
+            elif any(stride % value.itemsize for stride in strides):
+                return self.fallback(*arguments)  # type: ignore[no-any-return]
+            else:
+                kinds += ("rows" if strides[-1] == value.itemsize else "any",)
         try:
             packed = self._in.pack(*values)
         except struct.error:
@@ -119,7 +115,13 @@ class CompiledRegion:
         out = self._buffer()
         if failed := function(packed, out):
             return self._failed(failures[failed - 1], out, arguments)  # type: ignore[no-any-return]
-        return tuple([to(x) for to, x in zip(self._converters, self._out.unpack_from(out))])
+        parts = iter(self._out.unpack_from(out))
+        return tuple(
+            [
+                x.python(complex(next(parts), next(parts)) if x.kind == "c" else next(parts))
+                for x in self._results
+            ]
+        )
 
     def _variant(self, kinds: tuple[Strides, ...]) -> tuple[Callable[..., int], list[Failure]]:
         serves = (known for known in list(self._variants) if all(map(_serves, known, kinds)))
@@ -133,11 +135,24 @@ class CompiledRegion:
     def _failed(self, failure: Failure, out: Any, arguments: tuple[Any, ...]) -> Any:
         if failure.error is OverflowError and not self._writes:
             return self.fallback(*arguments)  # Python's own ints give the right value.
-        given = [failure.arguments[0].format(*out)] if failure.numbers else failure.arguments
+        given = [failure.arguments[0].format(*out[::2])] if failure.numbers else failure.arguments
         error = failure.error(*given)
         if failure.location is not None:
             error.add_note(f"  {failure.location}    {failure.location.text}")
         raise error
+
+
+def _slots(symbols: Sequence[Sym]) -> struct.Struct:
+    """The layout of a `gk_slot` for each scalar, and for each array's address, sizes and strides."""
+    codes = (
+        "Q8x" + "q8x" * 2 * x.ndim if x.type.mutable else _CODES[x.numeric.kind] for x in symbols
+    )
+    return struct.Struct("=" + "".join(codes))
+
+
+def _address(array: NDArray) -> int:
+    """The field after the object's header, by NumPy's ABI. `array.ctypes` is ten times slower."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def _serves(compiled: Strides, given: Strides) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from graphkit import ops
+from graphkit.backends.c.complexes import complex_expression
 from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import (
     Array,
@@ -28,6 +29,7 @@ from graphkit.ir import (
     index,
     pyfloat,
     scalar_type,
+    u64,
 )
 from graphkit.ir.core import Undefined
 from graphkit.ops import loop_level
@@ -129,13 +131,15 @@ def c_type(type: Type) -> str:
     """The C type of a scalar, or of an array's elements."""
     if isinstance(type, Scalar | Array) and type.dtype.isnative:
         name = "u8" if type.kind == "b" else f"{type.kind}{type.dtype.itemsize * 8}"
-        if type.kind in "biu" or name in ("f32", "f64"):
+        if type.kind in "biu" or name in ("f32", "f64", "c128"):
             return name
     raise Inexpressible(f"values of type {type}")
 
 
 def literal(value: Any, type: Scalar) -> str:
     name = c_type(type)
+    if type.kind == "c":
+        return f"gk_complex({literal(value.real, f64)}, {literal(value.imag, f64)})"
     if type.kind == "f":
         size = abs(float(value))
         digits = "__builtin_inf()" if size == math.inf else repr(size)
@@ -172,14 +176,18 @@ class _Expression:
                 return literal(value, result)
             case Undefined():
                 return "0"
+            case loop_level.Select():
+                return "{} ? {} : {}".format(*given)
+            case _ if any(type.kind == "c" for type in (result, *self.types)):
+                if text := complex_expression(op, result, given, self.require):
+                    return text
+                raise Inexpressible(f"{type(op).__name__} of complex numbers")
             case Ufunc():
                 return self.python(op) if result.weak else self.numpy(op.ufunc)
             case ops.ApplyUfunc(ufunc) if ufunc is getattr(np, ufunc.__name__, None):
                 return self.numpy(ufunc)
             case ops.Cast() | loop_level.IndexValue():
                 return self.operand(0, result, checked=isinstance(op, ops.Cast))
-            case loop_level.Select():
-                return "{} ? {} : {}".format(*given)
             case ops.Where() | ops.Clip() if not may_overflow(op):
                 return self.choice()
             case Extremum():
@@ -327,6 +335,9 @@ class _Expression:
     def math(self, function: str) -> str:
         if function in ("floor", "ceil", "trunc"):
             return self.whole(function)
+        if function == "gcd" and [type.kind for type in self.types] == ["i", "i"]:
+            divisor = "gk_gcd(gk_magnitude({}), gk_magnitude({}))".format(*self.operands)
+            return self.convert(self.before.temporary(u64, divisor), u64, index)
         name = MATH_UFUNCS[function].__name__ if function in MATH_UFUNCS else function
         values = [self.operand(at, pyfloat) for at in range(len(self.operands))]
         if len(values) != (MATH_UFUNCS[function].nin if function in MATH_UFUNCS else 1):

@@ -13,13 +13,14 @@ typedef __int128 i128;
 typedef unsigned __int128 u128;
 typedef float f32;
 typedef double f64;
+typedef _Complex double c128;
 
 #define GK_INLINE static inline __attribute__((always_inline, unused))
 #define GK_MIN_I64 (-__INT64_MAX__ - 1)
 
 /* ---- Calls between Python, the runtime and generated code ---- */
 
-typedef union { i64 i; u64 u; f64 f; void *p; } gk_slot;
+typedef union { i64 i; u64 u; f64 f; c128 c; void *p; } gk_slot;
 typedef struct gk_context gk_context;
 
 /* A region, or the iterations of one loop from `first` up to `last`. Not zero means failure. */
@@ -98,6 +99,11 @@ GK_INLINE u64 gk_power(u64 base, u64 exponent) {
     return result;
 }
 
+GK_INLINE u64 gk_gcd(u64 a, u64 b) {
+    for (u64 rest; b; a = b, b = rest) rest = a % b;
+    return a;
+}
+
 GK_INLINE int gk_product_fits(i64 a, i64 b) { return !__builtin_mul_overflow(a, b, &a); }
 
 GK_INLINE int gk_power_fits(i64 base, i64 exponent) {
@@ -145,3 +151,39 @@ GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u6
     }
 GK_FLOAT_DIVISION(f32, f)
 GK_FLOAT_DIVISION(f64, )
+
+/* ---- Complex numbers ---- */
+
+GK_INLINE c128 gk_complex(f64 real, f64 imag) { return __builtin_complex(real, imag); }
+
+GK_INLINE int gk_is_infinite(c128 z) {
+    return (__builtin_isinf(__real__ z) != 0) | (__builtin_isinf(__imag__ z) != 0);
+}
+
+/* gcc fuses the products of complex numbers into their sums, whatever -ffp-contract says. */
+GK_INLINE f64 gk_rounded(f64 x) {
+#if defined(__x86_64__)
+    __asm__("" : "+x"(x));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(x));
+#endif
+    return x;
+}
+
+GK_INLINE c128 gk_complex_product(c128 z, c128 w) {
+    f64 a = __real__ z, b = __imag__ z, c = __real__ w, d = __imag__ w;
+    f64 real = gk_rounded(a * c) - gk_rounded(b * d);
+    return gk_complex(real, gk_rounded(a * d) + gk_rounded(b * c));
+}
+
+/* Smith's method. Python divides by the scale, and NumPy multiplies by its reciprocal. */
+GK_INLINE c128 gk_complex_quotient(c128 z, c128 w, int divides) {
+    f64 a = __real__ z, b = __imag__ z, c = __real__ w, d = __imag__ w;
+    if (w == 0) return gk_complex(a / 0.0, b / 0.0);
+    int wide = __builtin_fabs(c) >= __builtin_fabs(d);
+    f64 ratio = wide ? d / c : c / d, scale = wide ? c + d * ratio : d + c * ratio;
+    f64 x = gk_rounded(a * ratio), y = gk_rounded(b * ratio);
+    f64 real = wide ? a + y : x + b, imag = wide ? b - x : y - a;
+    if (divides) return gk_complex(real / scale, imag / scale);
+    return gk_complex(real * (1 / scale), imag * (1 / scale));
+}

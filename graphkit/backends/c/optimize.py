@@ -35,4 +35,5 @@ def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
     run(loops.ContractArrays(), loops.InterchangeLoops())
     run(loops.PromoteCells(), then=forward)
     run(loops.MarkParallel(exact=exact))
+    run(loops.InterleaveRows())
     return program, remarks

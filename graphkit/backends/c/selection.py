@@ -12,6 +12,7 @@ from graphkit import ops
 from graphkit.backends.c.compiler import has_vector_math
 from graphkit.backends.c.expressions import TRANSCENDENTALS, Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
+from graphkit.backends.c.swaps import Pick
 from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise
@@ -21,7 +22,7 @@ from graphkit.transformers.loops.lower import can_lower
 from graphkit.transformers.vectorize import Vectorize
 
 _SMALL_PRODUCT = 2**15  # Multiplications below which calling BLAS does not pay.
-_STRUCTURE = (ops.For, ops.While, ops.If, Project, Dim, Check, Comment, Local, Position)
+_STRUCTURE = (ops.For, ops.While, ops.If, Project, Dim, Check, Comment, Local, Position, Pick)
 
 
 class _Discard:
@@ -50,6 +51,8 @@ def obstacle(sym: Sym, exact: bool) -> str | None:
             expression(op, sym.type.element, ["0"] * len(op.inputs), _Discard())
     except Inexpressible as reason:
         return reason.what
+    if isinstance(op, ops.Reduction | ops.Scan | ops.MatMul) and op.inputs[0].numeric.kind == "c":
+        return f"{op.__class__.__name__} of complex numbers"
     if isinstance(op, ops.MatMul) and min(op.a.ndim, op.b.ndim) > 1 and sym.numeric.kind == "f":
         return "a large matrix product" if work(sym, 0) > _SMALL_PRODUCT else None
     name = getattr(getattr(op, "ufunc", None), "__name__", None)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from graphkit import ops
 from graphkit.backends.c.expressions import Inexpressible, c_type, expression, literal
+from graphkit.backends.c.swaps import Pick
 from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant, index
 from graphkit.ir.core import Check, Dim, Project, Raise
 from graphkit.ops.elementwise import is_weak
@@ -137,6 +138,8 @@ class StatementPrinter:
                 self.position(sym, op)
             case ops.Empty() | Local():
                 self.allocate(sym, op)
+            case Pick():
+                self.pick(sym, op)
             case ops.If():
                 self.branch(sym, op)
             case Check(condition, message, error):
@@ -205,6 +208,20 @@ class StatementPrinter:
             self.require(owner, MemoryError, "unable to allocate a temporary array")
             self.line(f"{type} *{pointer} = {owner};")
         self.arrays[sym] = self.dense(pointer, sizes)
+
+    def pick(self, sym: Sym, op: Pick) -> None:
+        def chosen(type: str, options: Sequence[str]) -> str:
+            tests = (
+                f"{self.value(op.position)} == {n} ? {x} : " for n, x in enumerate(options[:-1])
+            )
+            varies = len(set(options)) > 1
+            return (
+                self.declare(sym.name, type, "".join(tests) + options[-1]) if varies else options[0]
+            )
+
+        pointers, sizes, strides = zip(*(self.arrays[array] for array in op.arrays))
+        axes = (tuple(chosen("i64", x) for x in zip(*part)) for part in (sizes, strides))
+        self.arrays[sym] = Layout(chosen(f"{c_type(sym.type)} *", pointers), *axes)
 
     def assign(self, targets: Sequence[str], values: Sequence[str]) -> None:
         """Assign all at once: a value may be one of the other targets."""
