@@ -203,7 +203,8 @@ def _value_of(op: Op, array: Sym) -> Any:
         return None
     source, types = op.value, [array.numeric.element]
     while isinstance(source.op, ops.Cast):
-        source, types = source.op.x, [source.op.to, *types]
+        types.insert(0, source.op.to)
+        source = source.op.x
     value = constant(source)
     if value is None or (source.numeric.kind == "c" and any(x.kind != "c" for x in types)):
         return None

@@ -23,13 +23,11 @@ from graphkit.ir import (
     bool_,
     constant,
     emit,
-    index,
     scalar_type,
 )
 from graphkit.ir.core import ArrayConst, Check, Copy, Dim, ShapeCast
 from graphkit.ir.trees import leaves
-from graphkit.ir.types import static_size
-from graphkit.ops.elementwise import UFUNC_OPS, may_overflow
+from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import (
     CommonSize,
     IndexValue,
@@ -39,6 +37,7 @@ from graphkit.ops.loop_level import (
     loop_over_dims,
 )
 from graphkit.passes import Transformer
+from graphkit.transformers.loops.lowerable import can_lower
 from graphkit.transformers.loops.windows import (
     Size,
     Window,
@@ -51,54 +50,7 @@ from graphkit.transformers.loops.windows import (
 )
 
 Element = Callable[[Sequence[Size]], Any]
-_MAX_LISTED = 64
 _SHORT_ROW = 8
-
-
-def can_lower(sym: Sym, exact: bool = False) -> bool:
-    """Whether `LowerToLoops` replaces this statement, or the uses of this view."""
-    op = sym.op
-    reorders = exact and isinstance(sym.type, Array | Scalar) and sym.type.kind in "fc"
-    if not type(op).__module__.startswith("graphkit.") and not isinstance(op, ops.Elementwise):
-        return False  # A user's subclass may mean something else.
-    match op:
-        case ops.Subscript():
-            steps = [entry.step for entry in op.index if isinstance(entry, slice)]
-            return all(step is None or 0 < abs(constant(step) or 0) < 2**31 for step in steps)
-        case ShapeCast():
-            return not op.may_fail()
-        case ops.Where() if may_overflow(op):
-            return False
-        case ops.Elementwise():
-            return any(isinstance(x.type, Array) for x in (sym, *op.inputs))
-        case ops.Assign():
-            return op.value.ndim <= op.array.ndim
-        case ops.Full():
-            return not op.value.ndim
-        case ops.Arange():
-            whole = all(type(x) is int or getattr(x, "type", None) is index for x in op.bounds)
-            return whole and op.dtype == np.int64 and isinstance(op.bounds[2], int)
-        case ArrayConst(value) if value.flags.fnc:
-            return False
-        case ArrayConst() | ops.FromItems():
-            return (static_size(sym.numeric.shape) or 0) <= _MAX_LISTED
-        case ops.Gather(_, (Sym() as chosen, *rest)):
-            return chosen.numeric.kind in "iu" and all(map(_is_whole, rest))
-        case ops.Sum() | ops.Prod() | ops.Mean():
-            return not reorders and (type(op) is not ops.Mean or op.dtype is None)
-        case ops.Max() | ops.Min() | ops.AnyTrue() | ops.AllTrue() | ops.ArgMax() | ops.ArgMin():
-            return op.array.numeric.kind != "c"
-        case ops.Scan():
-            return op.ufunc in (np.add, np.multiply, np.maximum, np.minimum)
-        case ops.MatMul():
-            return not reorders and max(op.a.ndim, op.b.ndim) <= 2
-        case Copy():
-            return op.order in "KC"
-    return isinstance(op, ops.Load | ops.Store | ops.Transpose | ops.Empty | ops.Zeros | ZeroOut)
-
-
-def _is_whole(entry: Any) -> bool:
-    return isinstance(entry, slice) and all(bound is None for bound in leaves(entry))
 
 
 class LowerToLoops(Transformer):
@@ -297,7 +249,8 @@ class LowerToLoops(Transformer):
             def step(*values: Sym) -> Sym:
                 return combined(values[-1], _merged(kept, outer, reduced, values[:-1]))
 
-            return finish(*_nest([sizes[axis] for axis in reduced], step, [start]))
+            (total,) = _nest([sizes[axis] for axis in reduced], step, [start])
+            return finish(total)
 
         last = len(sizes) - 1
         if (

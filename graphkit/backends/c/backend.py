@@ -59,7 +59,7 @@ class CBackend(NumPyBackend):
 class _Remainder(Pipeline):
     """NumPy's passes, which are skipped when C has taken everything that they could improve."""
 
-    def _steps(self, program: Program, *arguments: Any) -> Any:  # type: ignore[override]
+    def _steps(self, program: Program, *arguments: Any) -> Any:
         return super()._steps(program, *arguments) if _has_work(program.body) else iter(())
 
 

@@ -143,7 +143,7 @@ class CompiledRegion:
 
 
 def _slots(symbols: Sequence[Sym]) -> struct.Struct:
-    """The layout of a `gk_slot` for each scalar, and for each array's address, sizes and strides."""
+    """A `gk_slot` for each scalar, and for each array's address, sizes and strides."""
     codes = (
         "Q8x" + "q8x" * 2 * x.ndim if x.type.mutable else _CODES[x.numeric.kind] for x in symbols
     )

@@ -11,8 +11,7 @@ from graphkit.transformers import DeadCode, Simplify, loops
 
 
 def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
-    """The region's loops, and what the passes had to say about them."""
-    remarks: list[Remark] = []
+    """The region's loops, and a remark on each one that has to run in order."""
 
     def run(*steps: Pass, then: Sequence[Pass] = ()) -> None:
         """Clean up only after a change: a pass over the program is what costs time here."""
@@ -20,7 +19,6 @@ def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
         before = program
         for step in steps:
             program = step.run(program)
-            remarks.extend(step.remarks)
         for step in then if program is not before else ():
             program = step.run(program)
 
@@ -34,6 +32,5 @@ def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
     run(loops.Virtualize(reorder_loops=False), loops.FuseLoops(keep_parallel=True), then=forward)
     run(loops.ContractArrays(), loops.InterchangeLoops())
     run(loops.PromoteCells(), then=forward)
-    run(loops.MarkParallel(exact=exact))
-    run(loops.InterleaveRows())
-    return program, remarks
+    run(parallel := loops.MarkParallel(exact=exact), loops.InterleaveRows())
+    return program, parallel.remarks

@@ -18,7 +18,7 @@ from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise
 from graphkit.ops.lanes import Contract
 from graphkit.ops.loop_level import Comment, Local, Position
-from graphkit.transformers.loops.lower import can_lower
+from graphkit.transformers.loops.lowerable import can_lower
 from graphkit.transformers.vectorize import Vectorize
 
 _SMALL_PRODUCT = 2**15  # Multiplications below which calling BLAS does not pay.
