@@ -4,6 +4,8 @@ from graphkit.ir.aliases import Aliases, Footprint, History, Roots, overlap
 from graphkit.ir.blocks import Block
 from graphkit.ir.builder import as_sym, dim, emit, unpack
 from graphkit.ir.constraints import AllOf, AnyOf, AnyType, ArrayOf, Constraint, SameValue, Var
+from graphkit.ir.conversions import convert
+from graphkit.ir.copying import extract, inline
 from graphkit.ir.core import constant
 from graphkit.ir.errors import (
     ConstraintError,
@@ -30,7 +32,7 @@ from graphkit.ir.interpreter import interpret
 from graphkit.ir.op import Effects, Flow, Op
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Metadata, Sym, Value, implements
-from graphkit.ir.tracing import convert, extract, inline, trace, trace_block
+from graphkit.ir.tracing import trace, trace_block
 from graphkit.ir.types import (
     Array,
     DType,

@@ -9,11 +9,11 @@ import numpy as np
 
 from graphkit.ir.blocks import Block
 from graphkit.ir.calling import Signature
+from graphkit.ir.copying import lowering
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.printer import format_statement
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
-from graphkit.ir.tracing import lowering
 from graphkit.ir.types import unit
 
 

@@ -26,7 +26,8 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.constraints import BOOLEAN
-from graphkit.ir.tracing import convert_joins, copy_block
+from graphkit.ir.conversions import convert_joins
+from graphkit.ir.copying import copy_block
 from graphkit.ir.types import Scalar, join
 from graphkit.ops.casts import cast
 

@@ -30,8 +30,8 @@ from graphkit.ir import (
     type_of,
 )
 from graphkit.ir.constraints import NUMERIC
+from graphkit.ir.copying import lowering
 from graphkit.ir.core import Sized, filled
-from graphkit.ir.tracing import lowering
 
 UFUNC_OPS: dict[np.ufunc, type[Ufunc]] = {}
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from graphkit.ir import Block, Op, PassError, Program, Sym, trace_block, unit
-from graphkit.ir.tracing import copy_statements
+from graphkit.ir.copying import copy_statements
 from graphkit.ir.types import refines
 from graphkit.passes.patterns import Rule, RuleSet, count_uses
 from graphkit.passes.transformer import Transformer

@@ -20,8 +20,8 @@ from graphkit.ir import (
 )
 from graphkit.ir.aliases import ANYWHERE
 from graphkit.ir.builder import Builder
+from graphkit.ir.copying import copy_block, inline, mirror, mirror_inputs, settle_flows
 from graphkit.ir.core import Copy, Project
-from graphkit.ir.tracing import copy_block, inline, mirror, mirror_inputs, settle_flows
 from graphkit.ir.types import refines
 from graphkit.passes.base import Pass, collector_paused
 from graphkit.passes.traversal import DELETE

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Array, Program, Sym, constant, emit, trace_block, unpack
-from graphkit.ir.tracing import mirror
+from graphkit.ir.copying import mirror
 from graphkit.ir.types import static_size
 from graphkit.ops import Assign, Mean, Mul, Sum
 from graphkit.ops.fused import Axes, Fused, SumOfProducts, is_rearrangement

@@ -11,7 +11,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.analyzers.access_patterns import AccessPatternAnalyzer
 from graphkit.ir import Op, Program, Sym, constant, emit, index, trace_block, unpack
-from graphkit.ir.tracing import copy_block, copy_statements
+from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.ops.loop_level import ParallelFor
 from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
 

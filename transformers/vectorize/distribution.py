@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from graphkit import ops
 from graphkit.ir import Array, Scalar, Sym
-from graphkit.ir.tracing import copy_statements
+from graphkit.ir.copying import copy_statements
 from graphkit.transformers.vectorize.frame import Frame, is_uniform
 from graphkit.transformers.vectorize.guards import plus, times
 from graphkit.transformers.vectorize.nest import Blocked

@@ -24,7 +24,7 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.builder import current_builder
-from graphkit.ir.tracing import copy_block
+from graphkit.ir.copying import copy_block
 from graphkit.transformers.vectorize import memory
 from graphkit.transformers.vectorize.accumulation import Accumulator
 from graphkit.transformers.vectorize.distribution import emit_serial

@@ -11,7 +11,7 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.ir import Sym, as_sym, emit, index, trace_block, unpack
-from graphkit.ir.tracing import copy_block
+from graphkit.ir.copying import copy_block
 from graphkit.transformers.vectorize.frame import Frame, negation
 from graphkit.transformers.vectorize.guards import plus, times
 from graphkit.transformers.vectorize.nest import Blocked

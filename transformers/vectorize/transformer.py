@@ -9,7 +9,7 @@ from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.analyzers.dependence import loop_name
 from graphkit.ir import Block, Op, Program, Sym
-from graphkit.ir.tracing import copy_statements
+from graphkit.ir.copying import copy_statements
 from graphkit.passes import Transformer
 from graphkit.transformers.vectorize.cost import Costs, require_enough_lanes
 from graphkit.transformers.vectorize.emitter import emit_nest

@@ -29,7 +29,7 @@ from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, isolate
 from graphkit.backends.c.selection import is_matrix_product, obstacle, work
 from graphkit.ir import Array, Block, Footprint, Op, Program, Sym, emit, trace_block, unpack
 from graphkit.ir.calling import written_inputs
-from graphkit.ir.tracing import copy_block, copy_statements
+from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.passes import Transformer
 from graphkit.transformers.loops.nests import direct_users, located
 

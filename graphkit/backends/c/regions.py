@@ -24,8 +24,8 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.builder import Builder
+from graphkit.ir.copying import copy_statements
 from graphkit.ir.core import Dim, Total
-from graphkit.ir.tracing import copy_statements
 
 
 class Outlined(Op):
