@@ -28,9 +28,9 @@ _serial = itertools.count(1)
 
 @dataclass(frozen=True)
 class NumPyBackend(Backend):
-    """`tile_size` is in elements; None picks one for the number of threads.
+    """`tile_size` is in elements; None picks one for the size of the elements.
 
-    Work is shared among threads from `min_parallel_size`, in elements times statements.
+    Work is shared among threads from `min_parallel_size`, in additions or their equal.
     """
 
     tile_size: int | None = None

@@ -101,7 +101,7 @@ class _ProgramPrinter(BlockPrinter):
         call += ")"
         if size := self._dynamic_size(op, arguments):
             small = f"{kernel.name}({', '.join(arguments)})"
-            call = f"{small} if {size} < {self.settings.min_size} else {call}"
+            call = f"{small} if {size} < {kernel.settings.min_size} else {call}"
         outputs = self.items[sym] = self._outputs(sym, len(op.body.results))
         self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
         users = [x for x in self.users.get(sym, ()) if x is not None]
@@ -120,6 +120,13 @@ class _ProgramPrinter(BlockPrinter):
         return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
 
 
+def _cost(sym: Sym) -> int:
+    """Roughly what one element of a statement takes, in additions."""
+    op = sym.op
+    is_function = isinstance(op, ops.Ufunc | ops.ApplyUfunc) and not getattr(op, "operator", None)
+    return 6 if isinstance(op, ops.Pow) or (is_function and sym.numeric.kind in "fc") else 1
+
+
 def _is_mean(op: Op) -> bool:
     return isinstance(op, ops.Mean) or (isinstance(op, SumOfProducts) and op.averaged)
 
@@ -131,6 +138,8 @@ class _KernelPrinter(BlockPrinter):
         self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Settings
     ) -> None:
         body = op.body
+        arrays = [x for x in body.defined() if isinstance(x.type, Array)]
+        self.settings = settings.scaled(max((x.dtype.itemsize for x in arrays), default=8))
         for sym, value in zip(body.inputs, op.values):
             names.declare(sym, value.name)
         self.results = set(body.results)
@@ -163,8 +172,8 @@ class _KernelPrinter(BlockPrinter):
             tuple(self._output(result, op, axes) for result in body.results),
             tuple(Temporary(offset // 64, dtype, own) for offset, dtype, own in placements),
             plan.peak_bytes // 64,
-            len(body),
-            settings,
+            sum(map(_cost, body.symbols)),
+            self.settings,
         )
         parameters = [names[x] for x in body.inputs] + [f"{self.flag}=False"]
         parameters += [f"{name}=None" for name in (*written, *placements.values())]
