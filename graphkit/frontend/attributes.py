@@ -31,6 +31,8 @@ def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     if isinstance(owner, type | types.ModuleType) and not is_library(owner):
         return _of_object(frame, outside.fixed(owner), name)
     cls = type(owner)
+    if cls is frozenset and not hasattr(owner, name):  # It stands for a set too.
+        raise UnsupportedError("a set cannot be changed", "Use a boolean array.")
     if not is_library(cls) and name not in getattr(owner, "_fields", ()):  # A named tuple or enum.
         if _is_staged(inspect.getattr_static(cls, name, None)):
             return bound(frame, owner, cls, name)

@@ -74,7 +74,7 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(frame, part("__wrapped__"), args, kwargs)
     if (method := special_method(frame, function, "__call__")) is not None:
         return call(frame, method, args, kwargs)
-    return library.call(frame, value, args, kwargs)
+    return library.call(frame, frame.concrete(function), args, kwargs)
 
 
 def inline(caller: Frame, function: External, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -34,7 +34,6 @@ from graphkit.ir import (
     pycomplex,
     pyfloat,
 )
-from graphkit.ops.outside import MakeGenerator
 from graphkit.ops.scalars import COMPLEX_MATH_TYPES, MATH_TYPES, ComplexMathCall, MakeComplex
 
 # Each takes the frame, and then the arguments of the call.
@@ -147,13 +146,6 @@ def _extremum(
 
 STAGED[min] = functools.partial(_extremum, ops.scalar_min, operator.lt)
 STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
-
-
-@_stages(np.random.default_rng)
-def _default_rng(frame: Frame, seed: Any = None) -> Any:
-    if isinstance(seed, Sym) and isinstance(example_of(seed), np.random.Generator):
-        return seed
-    return emit(MakeGenerator(seed))
 
 
 # ---- Iterables and containers ----

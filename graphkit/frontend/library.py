@@ -18,7 +18,7 @@ from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import map_tree
 from graphkit.ops import functions
 from graphkit.ops.calls import precomputed
-from graphkit.ops.outside import OpaqueFunction
+from graphkit.ops.outside import OpaqueFunction, make_generator
 
 # With known arguments these have no effect but their result, so they run while staging.
 _PURE = {abs, bin, bool, callable, chr, complex, divmod, float, format, hex, int, issubclass, max}
@@ -57,6 +57,8 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return python(function, *args, **kwargs)
     if function in intrinsics.STAGED:
         return intrinsics.STAGED[function](frame, *args, **kwargs)
+    if module.startswith("numpy.random") and function is np.random.default_rng:  # A lazy import.
+        return directly(frame, make_generator, args, kwargs)
     if _is_graphkit(function, module):
         return directly(frame, function, args, kwargs)
     is_ufunc = isinstance(function, np.ufunc) or isinstance(owner, np.ufunc)

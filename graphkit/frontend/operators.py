@@ -82,7 +82,7 @@ def _base_for(base: Any, exponent: Any) -> Any:
 
 def _is_negated(exponent: Sym) -> bool:
     """Whether it is written with a minus in front, as `-i`, `-i - 1` and `-2 * i` are."""
-    while isinstance(exponent.op, ops.Add | ops.Sub | ops.Mul):
+    while isinstance(exponent.op, ops.Sub | ops.Mul):
         exponent = exponent.op.a
     return isinstance(exponent.op, ops.Neg) or (constant(exponent) or 0) < 0
 

@@ -8,8 +8,7 @@ into the check that a compiled kernel fits a call.
 from __future__ import annotations
 
 import enum
-import functools
-import sysconfig
+import os
 import types
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -24,6 +23,7 @@ from graphkit.ir.trees import exact_key
 from graphkit.ir.types import WEAK_TYPES
 
 MAX_ITEMS = 1024
+_STANDARD_LIBRARY = os.path.dirname(types.__file__) + os.sep
 _HEAP_TYPE = 1 << 9
 _MAX_LINES = 20_000
 _LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
@@ -40,12 +40,7 @@ def is_library(value: Any) -> bool:
     if isinstance(value, type):
         return not value.__flags__ & _HEAP_TYPE  # Its attributes cannot change.
     file = value.__code__.co_filename if isinstance(value, types.FunctionType) else ""
-    return "-packages" not in file and file.startswith((_standard_library(), "<frozen"))
-
-
-@functools.cache
-def _standard_library() -> str:
-    return types.__file__.removesuffix("types.py") or sysconfig.get_path("stdlib")
+    return "-packages" not in file and file.startswith((_STANDARD_LIBRARY, "<frozen"))
 
 
 @dataclass

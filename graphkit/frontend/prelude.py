@@ -93,9 +93,10 @@ def stacked(count: Any, head: Any, tail: Any) -> Any:
     result = np.empty((count, *head.shape), head.dtype)
     result[0] = head
     for position, item in enumerate(tail, 1):
-        item = np.asarray(item)
-        if item.shape != head.shape:
+        item = item if np.isscalar(item) else np.asarray(item)
+        if np.shape(item) != head.shape:
             raise ValueError("the items of an array must all have the same shape")
+        result = result.astype(np.promote_types(result.dtype, np.result_type(item)), copy=False)
         result[position] = item
     return result
 

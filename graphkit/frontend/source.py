@@ -20,6 +20,8 @@ _COMPARED = {*opcode.haslocal, *opcode.hasfree, *opcode.hascompare} | {
     for name, number in opcode.opmap.items()
     if name.startswith(("BINARY_", "UNARY_", "IS_OP", "CONTAINS_OP", "LOAD_CONST"))
 }
+# The place of the constant before it depends on whether the callee was imported.
+_CALL_WITH_NAMES = opcode.opmap.get("CALL_KW")
 _POSTPONED = __future__.annotations.compiler_flag
 
 # Sources as they were when a function was decorated or pickled: the file may be edited, or absent.
@@ -54,7 +56,7 @@ def _syntax_of(code: CodeType, file: str) -> FunctionNode:
     for lines in versions:
         for whole_file in False, True:
             node = _find(code, lines, whole_file)
-            if node is not None and _matches(node, code):
+            if node and (_matches(node, code) or (whole_file and _compiles_to(lines, code))):
                 return node
     raise UnsupportedError(
         f"the source of {code.co_name} in {file} is not what Python loaded",
@@ -117,13 +119,23 @@ def _matches(node: FunctionNode, code: CodeType) -> bool:
     return _fingerprint(compiled) == _fingerprint(code)
 
 
+def _compiles_to(lines: list[str], code: CodeType) -> bool:
+    """The exact test, for when the rest of the file affects the code more than is allowed for."""
+    found = [compile("".join(lines), code.co_filename, "exec", dont_inherit=True)]
+    for outer in found:
+        found += [const for const in outer.co_consts if isinstance(const, CodeType)]
+    return code in found
+
+
 def _fingerprint(code: Any) -> object:
     if not isinstance(code, CodeType):
         return code if isinstance(code, frozenset) else repr(code)
-    instructions = zip(code.co_code[::2], code.co_code[1::2], code.co_positions())
+    instructions = zip(
+        code.co_code[::2], code.co_code[1::2], code.co_positions(), code.co_code[2::2]
+    )
     return (
         # A method's private names have its class in front.
         [name.rpartition("__")[2] for name in code.co_varnames + code.co_names],
         [_fingerprint(const) for const in code.co_consts],
-        {each for each in instructions if each[0] in _COMPARED},
+        {each[:3] for each in instructions if each[0] in _COMPARED and each[3] != _CALL_WITH_NAMES},
     )

@@ -149,7 +149,8 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A pure function of known values: constants, or if those would be large, a typed call."""
     result, name = function(*args, **kwargs), functions.name_of(function)
-    if name is None or sum(getattr(x, "size", 1) for x in leaves(result)) <= _LARGEST_CONSTANT:
+    size = sum(getattr(x, "size", 1) for x in leaves(result))
+    if name is None or size <= _LARGEST_CONSTANT + len(leaves(args)):
         return map_tree(lambda leaf: as_sym(leaf) if isinstance(leaf, np.ndarray) else leaf, result)
     args, kwargs = as_arguments((args, kwargs))
     return _like(result, emit(Call(name, args, kwargs, type_of(_as_tuples(result)))))

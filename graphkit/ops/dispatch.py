@@ -244,7 +244,7 @@ implements(np.shape)(lambda a: creation.array(a, copy=None).shape)
 implements(np.ndim)(lambda a: creation.array(a, copy=None).ndim)
 implements(np.iscomplexobj)(lambda x: x.numeric.kind == "c")
 implements(np.isrealobj)(lambda x: x.numeric.kind != "c")
-implements(np.isscalar)(lambda element: isinstance(element.type, Scalar))
+implements(np.isscalar)(lambda element: isinstance(getattr(element, "type", None), Scalar))
 implements(np.result_type)(
     lambda *parts: np.result_type(*(sample(x.type) if isinstance(x, Sym) else x for x in parts))
 )

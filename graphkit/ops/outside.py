@@ -87,6 +87,13 @@ class MakeGenerator(Op):
         return np.random.default_rng(seed)
 
 
+def make_generator(seed: Any = None) -> Sym:
+    """Emit `np.random.default_rng(seed)`."""
+    if isinstance(seed, Sym) and isinstance(seed.type, GeneratorType):
+        return seed
+    return emit(MakeGenerator(seed))
+
+
 def is_draw(method: str) -> bool:
     """Whether a method of a `np.random.Generator` can be compiled."""
     return method in _DRAWS.split()

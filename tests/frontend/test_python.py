@@ -113,6 +113,7 @@ M.shape == A.shape, x.shape != (6,), (a, n) < (a, m), [n] == [3], x is None, x i
 isinstance(x, np.ndarray), isinstance(a, (int, float)), isinstance(n, int | float), type(a) is float, callable(helper), hasattr(x, "shape")
 [v * 2 for v in v3], [i * j for i in range(3) for j in range(i) if j], {key: v for key, v in named.items()}, [0.0] * n, list(range(n))
 np.array([v * v for v in x]), np.array([row.sum() for row in M]), np.array([[i * v for v in x] for i in range(20)]), np.mean([r * 2 for r in M])
+np.array([0 if i == 0 else x[i % 3] for i in range(m)]), np.array([2**-i for i in range(20)]), np.array([i and h[0] * 1.0 + x[0] for i in range(20)])
 np.array([i for i in range(n - 3)]), np.array([(v, 1) for v in h]), np.max([abs(v) for v in x])
 [f() for f in [lambda: i for i in range(3)]], [f(1) for f in [lambda v, i=i: v + i for i in range(3)]]
 list(zip(v3, range(m))), list(enumerate(v3, 1)), list(reversed(v3)), tuple(map(abs, v3)), sum(filter(lambda v: v > 0, x)), sorted([m, n])
@@ -226,6 +227,7 @@ key must be known: {k[0]: 1}
 sorted at run time: sorted(x)
 other than numbers: model
 operator cannot: x * model
+set cannot be changed: q = {1} ;; q.add(2) ;; a
 strides: x.strides
 take an iterator: np.sum(v for v in x)
 not supported: np.zeros(n, object)
