@@ -155,7 +155,7 @@ STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
 def _len(frame: Frame, value: Any) -> Any:
     if isinstance(value, Sym) and value.ndim:
         return dim(value, 0)
-    if isinstance(value, Flat) or (isinstance(value, Steps) and value.is_range):
+    if isinstance(value, Flat) or (isinstance(value, Steps) and value.made is None):
         return iteration.flat_steps(value).count()
     method = special_method(frame, value, "__len__")
     return python(len, value) if method is None else frame.call(method)
@@ -213,14 +213,6 @@ def _sorted(frame: Frame, iterable: Any, *, key: Any = None, reverse: Any = Fals
 def _dict(frame: Frame, items: Any = (), /, **named: Any) -> Any:
     pairs = map(items_of, items.items() if isinstance(items, dict) else items_of(items))
     return frame.context.own({frame.known(key): value for key, value in pairs} | named)
-
-
-@_stages(itertools.pairwise)
-def _pairwise(frame: Frame, iterable: Any) -> Steps:
-    steps = iteration.flat_steps(iterable)
-    if steps.made is not None:  # Its items would be computed twice.
-        steps = steps_of(items_of(dataclasses.replace(steps)))
-    return iteration.zipped(steps, steps.rest())
 
 
 _stages(range)(lambda frame, *bounds: iteration.range_of(*bounds))

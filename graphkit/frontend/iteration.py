@@ -169,6 +169,19 @@ def steps_of(iterable: Any) -> Steps:
     return Steps(0, count, 1, item, unrolled=True)
 
 
+def view_of(mapping: dict[Any, Any], with_keys: bool) -> Steps:
+    """`items()` or `values()`, which show what is assigned to the dict later."""
+    keys = list(mapping)
+
+    def item(position: int) -> Any:
+        if len(mapping) != len(keys):
+            raise UnsupportedError("a dict changes size while a view of it is used", "Copy it.")
+        value = mapping[keys[position]]
+        return (keys[position], value) if with_keys else value
+
+    return Steps(0, len(keys), 1, item, unrolled=True)
+
+
 def items_of(iterable: Any) -> list[Any]:
     """All the items now, which takes a known length."""
     if isinstance(iterable, tuple | list):
@@ -246,9 +259,18 @@ def backward(iterable: Any) -> Steps:
     return Steps(last, stop, -steps.step, steps.item, unrolled=steps.unrolled, made=tick())
 
 
+def _read_in_full(iterable: Any) -> Any:
+    """The items as they are now, since `itertools.product` takes them before it starts."""
+    if isinstance(iterable, Sym):
+        return iterable.copy() if iterable.ndim == 1 else iterable  # Rows are views.
+    if isinstance(iterable, range) or (isinstance(iterable, Steps) and iterable.is_range):
+        return iterable
+    return items_of(iterable)
+
+
 def product(iterables: list[Any], finish: Callable[[tuple[Any, ...]], Any] = tuple) -> Steps:
     """Nested loops, whose items are `finish` of the tuple of theirs."""
-    levels = [flat_steps(iterable) for iterable in iterables]
+    levels = [steps_of(_read_in_full(iterable)) for iterable in iterables]
 
     def level(chosen: tuple[Any, ...]) -> Steps:
         steps = levels[len(chosen)]

@@ -11,7 +11,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.frontend import intrinsics, text
 from graphkit.frontend.frame import Frame, python
-from graphkit.frontend.iteration import Flat, Steps, items_of
+from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
 from graphkit.ir.symbol import IMPLEMENTATIONS
@@ -128,7 +128,7 @@ def _container_method(frame: Frame, method: Any, args: Any, kwargs: dict[str, An
     if name == "sort":
         owner[:] = intrinsics.STAGED[sorted](frame, owner, **kwargs)
         return None
+    if name in ("values", "items"):
+        return view_of(owner, with_keys=name == "items")
     result = python(lambda: method(*args, **kwargs))
-    if name in ("values", "items"):  # A view would hide its symbols from `leaves`.
-        return tuple(result)
     return frame.context.own(result) if name in ("copy", "_asdict") else result

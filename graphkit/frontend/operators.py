@@ -136,7 +136,8 @@ def _with_symbol(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any
 
     if isinstance(sym.type, Scalar | Array) and not isinstance(other, Sym | StandIn):
         if isinstance(other, int):  # A member of an IntEnum.
-            return again(sym, int(other) if is_weak(sym) else np.int64(other))
+            weak = is_weak(sym) or np.result_type(np.int8, other) == np.int8  # As in NumPy 2.0.
+            return again(sym, int(other) if weak else np.int64(other))
         scalar = isinstance(sym.type, Scalar)
         if scalar and name == "mul" and isinstance(other, list | tuple | str):
             return again(frame.known(sym), other)

@@ -117,7 +117,7 @@ np.array([0 if i == 0 else x[i % 3] for i in range(m)]), np.array([2**-i for i i
 np.array([i for i in range(n - 3)]), np.array([(v, 1) for v in h]), np.max([abs(v) for v in x])
 [f() for f in [lambda: i for i in range(3)]], [f(1) for f in [lambda v, i=i: v + i for i in range(3)]]
 list(zip(v3, range(m))), list(enumerate(v3, 1)), list(reversed(v3)), tuple(map(abs, v3)), sum(filter(lambda v: v > 0, x)), sorted([m, n])
-sum(x[i] * x[j] for i, j in itertools.combinations(range(len(x)), 2)), sum(itertools.chain(x, y)), sum(q - r for q, r in itertools.pairwise(x))
+sum(x[i] * x[j] for i, j in itertools.combinations(range(len(x)), 2)), sum(itertools.chain(x, y))
 sum(i * j for i, j in itertools.product(range(n), range(m))), sum(M[i] for i in np.ndindex(M.shape)), sum(i[0] * v for i, v in np.ndenumerate(M))
 functools.reduce(operator.mul, x), functools.reduce(np.maximum, [x, y], 0), functools.reduce(lambda s, v: s + v, M)
 range(m)[n], range(1, m, 2)[-1], len(range(n, m, 2)), 1 if range(n - 3) else 2, TABLE[k[0] % 3], MOVES[k[1] % 3], OPTIONS["tol"], OPTIONS.get(n)
@@ -131,6 +131,8 @@ q = r = np.zeros(n) ;; q += 1 ;; s: float = a ;; del s ;; r, (w := a * 2) + w
 q = [a] ;; r = q ;; r.append(b) ;; q += [n] ;; q[0] = 5 ;; d = {"q": q} ;; d["q"].insert(0, m) ;; d.update(r=r.pop()) ;; q, r, d, max(named["bias"], *q)
 layers[0] -= a ;; named["w"] *= 2 ;; settings.weights += 1 ;; layers[0], named["w"], settings.weights
 for i in range(len(layers)): layers[i] *= i ;; len(layers)
+d = {"p": a, "q": b} ;; v = d.values() ;; for key, w in d.items(): d["q"] = w * 2 ;; sum(v), max(v), len(v), a in v, dict(d.items())
+s = 0 ;; for q, r in itertools.product(x, y): x[1] = y[2] = 0; s += q * r ;; s
 q = [] ;; for i in range(3): q.append(x[i]) ;; q
 q = [x] ;; for W in layers: q.append(W @ q[-1]) ;; q
 q = [x] ;; if n > 4: q.append(y) ;; q
