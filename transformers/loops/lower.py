@@ -324,7 +324,9 @@ class LowerToLoops(Transformer):
         return self._fold(sym, np.add, sizes, [x for x in range(len(sizes)) if x != shared], term)
 
 
-def _nest(sizes: Sequence[Size], body: Callable[..., Any], inits: Sequence[Any] = ()) -> Any:
+def _nest(
+    sizes: Sequence[Size], body: Callable[..., Any], inits: Sequence[Any] = ()
+) -> tuple[Sym, ...]:
     """`loop_over_dims`, with no loop for a size of 1."""
     looped = [size for size in sizes if not is_static(size, 1)]
 
