@@ -216,6 +216,33 @@ def test_a_row_takes_a_column_that_crosses_it():
     check(fill, np.arange(25.0).reshape(5, 5), 1)
 
 
+def test_a_sum_through_memory_that_exact_keeps_serial():
+    def suffix_sums(v):
+        for i in range(len(v) - 2, -1, -1):
+            v[i] += v[i + 1] + i
+
+    check(suffix_sums, np.arange(7.0) / 3, exact=True)
+
+
+@pytest.mark.parametrize("above", ["j - 1", "j", "j + 1", "j + 2"])
+@pytest.mark.parametrize("rows", ["1, len(m) - 1", "len(m) - 2, 0, -1"])
+def test_a_wavefront_waits_for_the_row_before(rows, above):
+    function = define(
+        "def nest(m):\n"
+        "    total = 0\n"
+        f"    for i in range({rows}):\n"
+        "        m[i, 0] = i\n"
+        "        for j in range(1, m.shape[1] - 2):\n"
+        f"            m[i, j] = (m[i - 1, {above}] + 3 * m[i + 1, {above}] + m[i, j - 1]) % 101\n"
+        "            total += m[i, j]\n"
+        "    return total\n"
+    )
+    table = np.arange(63).reshape(7, 9)
+    assert "diagonals" in vectorized(function, (table,))[1][1]
+    check(function, table)
+    check(function, table.T)
+
+
 def test_a_read_only_array_raises_only_if_it_is_written():
     def clamp(x, limit):
         for i in range(len(x)):

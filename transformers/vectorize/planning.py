@@ -232,6 +232,8 @@ class _Graph:
         for step in steps:
             self.step_of.update((x.sym, step) for x in nest.patterns.inside.get(step.sym, ()))
         self.causes: list[tuple[Step, Step, Dependence]] = []
+        self.relays: list[tuple[Step, Step]] = []
+        """Each store that a scan passes on, and the load that stands for its value."""
 
     def add(self, d: Dependence) -> Sym | None:
         """Order the ends of a dependence. If both are in one inner loop, return that loop."""
@@ -241,6 +243,7 @@ class _Graph:
             return source.sym
         if self.plan.mode is Mode.AXIS and (scan := conflicts.passed_on(d, self.plan.loop)):
             self.carried[sink] = scan
+            self.relays.append((source, sink))
         elif source is not sink:
             self.needs[sink].append(source)
             self.causes.append((source, sink, d))
@@ -267,6 +270,8 @@ class _Graph:
             branches[self.planner.nest.outermost.get(step.sym, step.sym)].append(step)
         for store, update in self.planner.conflicts.updates.items():
             branches[update.read.sym] += self.step_of[update.read.sym], self.step_of[store]
+        for writer, reader in self.relays:
+            branches[reader.sym] += writer, reader
         while True:
             found = components(self.steps, edges)
             stuck = {step for members in found if reasons.keys() & members for step in members}
