@@ -68,7 +68,14 @@ def outlined_block_in_a_loop(a, A, t):
             row[j] -= t
 
 
-@pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("c", True)])
+@case(grid(5))
+def refused_scan_through_memory(v):
+    """The loads stayed in a serial loop, and the store that feeds them moved behind it."""
+    for i in range(len(v) - 2, -1, -1):
+        v[i] += v[i + 1] + i
+
+
+@pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("numpy", True), ("c", True)])
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_it_gives_what_python_gives(function, args, backend, exact):
     kernel = gk.jit(function, **Settings(backend, exact, 2, 2, 1).options())
