@@ -232,12 +232,12 @@ def test_a_wavefront_waits_for_the_row_before(rows, above):
         "    total = 0\n"
         f"    for i in range({rows}):\n"
         "        m[i, 0] = i\n"
-        "        for j in range(1, m.shape[1] - 2):\n"
+        "        for j in range(2, m.shape[1] - 2):\n"
         f"            m[i, j] = (m[i - 1, {above}] + 3 * m[i + 1, {above}] + m[i, j - 1]) % 101\n"
         "            total += m[i, j]\n"
         "    return total\n"
     )
-    table = np.arange(63).reshape(7, 9)
+    table = np.arange(110).reshape(10, 11)
     assert "diagonals" in vectorized(function, (table,))[1][1]
     check(function, table)
     check(function, table.T)
