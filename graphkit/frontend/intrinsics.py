@@ -155,7 +155,9 @@ STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
 def _len(frame: Frame, value: Any) -> Any:
     if isinstance(value, Sym) and value.ndim:
         return dim(value, 0)
-    if isinstance(value, Flat) or (isinstance(value, Steps) and value.made is None):
+    if isinstance(value, Flat):
+        return value.array.size
+    if isinstance(value, Steps) and value.made is None:
         return iteration.flat_steps(value).count()
     method = special_method(frame, value, "__len__")
     return python(len, value) if method is None else frame.call(method)

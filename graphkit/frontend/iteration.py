@@ -150,6 +150,7 @@ def steps_of(iterable: Any) -> Steps:
     if isinstance(iterable, range):
         return Steps(iterable.start, iterable.stop, iterable.step)
     if isinstance(iterable, Flat):
+        steps_of(iterable.progress)
         return product(
             [range_of(0, size) for size in iterable.array.shape], iterable.array.__getitem__
         )
@@ -215,6 +216,7 @@ def require_short(length: int, limit: int = MAX_ITEMS) -> None:
 
 def flat_steps(iterable: Any) -> Steps:
     if isinstance(iterable, Flat):
+        steps_of(iterable.progress)
         return Steps(0, iterable.array.size, 1, lambda k: iterable.array[iterable.unravel(k)])
     steps = steps_of(iterable)
     return steps if steps.flat else steps_of(items_of(dataclasses.replace(steps)))
@@ -311,6 +313,8 @@ class Flat(StandIn):
     """`array.flat`."""
 
     array: Sym
+    progress: Steps = dataclasses.field(default_factory=lambda: Steps(0, 0, made=tick()))
+    """It is an iterator too, and this is used up with it."""
     what = "an array's .flat"
 
     def unravel(self, position: Any) -> tuple[Any, ...]:

@@ -39,7 +39,12 @@ def _deviation(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False
 @implements(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     euclidean = ord is None or (type(ord) is int and ord == 2)
-    if not (_is_array(x, np.float32, np.float64) and euclidean and type(axis) is int):
+    if not (_is_array(x, np.float32, np.float64) and euclidean):
+        return NotImplemented
+    if axis is None and x.ndim == 1 and keepdims is False:
+        flat = x.ravel()  # A strided vector would be summed in another order.
+        return np.sqrt(np.dot(flat, flat))
+    if type(axis) is not int:
         return NotImplemented
     return np.sqrt(reduce(Sum, x * x, axis, keepdims=keepdims))
 

@@ -211,6 +211,7 @@ has chosen: q, r = [1], [2] ;; s = q if x[0] > 0 else r ;; q[0] = 5 ;; s
 from outside: TABLE.append(a)
 from outside: named["w"] = x ;; a
 length of a list: [v for v in x if v > 0]
+used twice: g = x.flat ;; sum(g), sum(g)
 used twice: g = zip(x, y) ;; list(g), list(g)
 used twice: g = (v for v in x) ;; for i in range(n): a += sum(g) ;; a
 recursion: factorial(k[0])

@@ -27,6 +27,7 @@ class Names:
         self._anywhere: set[str] = set()
         self._locals: set[str] = set()
         self._suffixes: dict[str, int] = {}
+        self._global_suffixes: dict[str, int] = {}
         self._symbols: dict[Sym, str] = {}
 
     def for_function(self) -> Names:
@@ -39,8 +40,9 @@ class Names:
         stem = re.sub(r"\W", "_", unicodedata.normalize("NFKC", hint))
         name = stem = stem if stem.isidentifier() else "v" + re.sub(r"[^a-zA-Z0-9]", "_", stem)
         while name in self._globals or name in (self._anywhere if is_global else self._locals):
-            self._suffixes[stem] = self._suffixes.get(stem, 1) + 1
-            name = f"{stem}_{self._suffixes[stem]}"
+            suffixes = self._global_suffixes if is_global else self._suffixes
+            suffixes[stem] = suffixes.get(stem, 1) + 1
+            name = f"{stem}_{suffixes[stem]}"
         (self._globals if is_global else self._locals).add(name)
         self._anywhere.add(name)
         return name
