@@ -17,7 +17,7 @@ from graphkit.ir.inference import infer
 from graphkit.ir.op import Op
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
-from graphkit.ir.types import Type, refines
+from graphkit.ir.types import Array, Type, refines
 
 _RETYPE_ROUNDS = 8
 
@@ -34,9 +34,25 @@ def inline(source: Block | Program, *values: Any) -> Any:
             values = tuple(
                 source.hidden[x] if x in source.hidden else next(given) for x in source.inputs
             )
-        return source.pack(copy_block(source.body, values, {}))
+        if len(values) != len(source.inputs):
+            count = len(source.inputs) - len(source.hidden)
+            raise VerificationError(f"{source.name} takes {count} inputs, not {len(values)}")
+        arguments = [_argument(source, *pair) for pair in zip(source.inputs, values)]
+        return source.pack(copy_block(source.body, arguments, {}))
     results = copy_block(source, values, {})
     return results[0] if len(results) == 1 else results
+
+
+def _argument(program: Program, input: Sym, value: Any) -> Sym:
+    """A program may have its inputs' sizes and dtypes built in, so it takes no others."""
+    sym, type = as_sym(value), input.type
+    if refines(sym.type, type):
+        return sym
+    if isinstance(sym.type, Array) and isinstance(type, Array) and sym.dtype == type.dtype:
+        sizes = zip(sym.type.shape, type.shape)
+        if sym.ndim == input.ndim and all(a == b or None in (a, b) for a, b in sizes):
+            return convert(sym, type)
+    raise VerificationError(f"{program.name} takes {input} as {type}, not {sym.type}")
 
 
 def copy_block(block: Block, values: Sequence[Any], copies: dict[Sym, Sym]) -> tuple[Sym, ...]:

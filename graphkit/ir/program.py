@@ -60,13 +60,19 @@ class Program:
         shape = self._default if self.returns is None else self.returns
         return map_tree(lambda leaf: next(remaining) if leaf is ... else leaf, shape)
 
-    def with_body(self, body: Block, inputs: Mapping[Sym, Sym]) -> Program:
-        """A program that is called like this one. `inputs` maps this one's to those of `body`."""
-        fits = sum(leaf is ... for leaf in leaves(self.returns)) == len(body.results)
+    def with_body(self, body: Block, inputs: Mapping[Sym, Sym], added: int = 0) -> Program:
+        """A program that is called like this one. `inputs` maps this one's to those of `body`.
+
+        The last `added` results are returned after what this one returns.
+        """
+        returns = self.returns
+        if added and returns is not None:
+            returns = (*(returns if type(returns) is tuple else [returns]), *[...] * added)
+        fits = sum(leaf is ... for leaf in leaves(returns)) == len(body.results)
         return Program(
             body,
             self.name,
-            self.returns if fits else None,
+            returns if fits else None,
             [(inputs[a], inputs[b]) for a, b in self.overlaps if a in inputs and b in inputs],
             {inputs[sym]: value for sym, value in self.hidden.items() if sym in inputs},
         )

@@ -95,8 +95,8 @@ class Pass:
         now = min(block.scope.time for block in here.op.blocks) if here.op.blocks else here.time
         return self.program.history.is_current(sym, now)
 
-    def analysis(self, analyzer: Callable[..., Any]) -> Any:
-        """What a pass class, or a function of a program, finds in this one. It is computed once."""
+    def analysis(self, analyzer: Pass | Callable[..., Any]) -> Any:
+        """What a pass, its class, or a function of a program finds in this one, computed once."""
         return analyze(self.program, analyzer)
 
     def remark(self, message: str, sym: Sym | None = None) -> None:
@@ -109,11 +109,11 @@ class Pass:
         return {key: value for key, value in vars(self).items() if key not in self._RUN_STATE}
 
 
-def analyze(program: Program, analyzer: Callable[..., Any]) -> Any:
-    """The result of a pass class or of a function on `program`, which keeps it for later."""
+def analyze(program: Program, analyzer: Pass | Callable[..., Any]) -> Any:
+    """The result of a pass, its class or a function on `program`, which keeps it for later."""
     if analyzer not in program.analyses:
-        is_pass = isinstance(analyzer, type) and issubclass(analyzer, Pass)
-        program.analyses[analyzer] = analyzer().run(program) if is_pass else analyzer(program)
+        made = analyzer() if isinstance(analyzer, type) and issubclass(analyzer, Pass) else analyzer
+        program.analyses[analyzer] = made.run(program) if isinstance(made, Pass) else made(program)
     return program.analyses[analyzer]
 
 

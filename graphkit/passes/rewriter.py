@@ -11,11 +11,11 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
 
-from graphkit.ir import Block, Op, PassError, Program, Sym, trace_block, unit
+from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block, unit
 from graphkit.ir.copying import copy_statements
 from graphkit.ir.types import refines
 from graphkit.passes.patterns import Rule, RuleSet, count_uses
-from graphkit.passes.transformer import Transformer
+from graphkit.passes.transformer import Transformer, as_replacement
 
 _MAX_SWEEPS = 100
 _SPARE_STEPS = 1000
@@ -84,10 +84,10 @@ class Rewriter(Transformer):
                 match = rule.pattern.match(sym, op, self._uses)
                 if match is None:
                     continue
-                draft = trace_block(lambda: _as_results(rule.replace(match)))  # noqa: B023
+                draft = trace_block(lambda: _as_results(rule.replace(match), sym))  # noqa: B023
             except Exception as error:
                 raise PassError(f"rule {rule.name}: {type(error).__name__}: {error}") from error
-            if not draft.results:
+            if not draft.results or self._detaches(sym, op, draft.results[0]):
                 continue
             given = draft.results[0].type
             if not (self.retypes or sym.type is unit or refines(given, sym.type)):
@@ -99,6 +99,16 @@ class Rewriter(Transformer):
             self._matched.update(op.inputs)
             return rule, draft
         return None
+
+    def _detaches(self, sym: Sym, op: Op, new: Sym) -> bool:
+        """Whether `new` would part a view from memory that is written, which no copy can mend."""
+        bases = op.effects().aliases if isinstance(sym.type, Array) and not op.blocks else ()
+        if not bases or sym not in self.program:
+            return False
+        aliases = self._builder.history.aliases
+        if any(aliases.may_alias(base, new) for base in bases):
+            return False
+        return self.program.history.written(self.program.aliases.roots(sym), after=sym.time)
 
     def _settle(self, sym: Sym, rule: Rule, draft: Block) -> Sym:
         """Emit a draft, rewriting its statements too. A stack stands in for recursion."""
@@ -125,8 +135,8 @@ class Rewriter(Transformer):
         return new[sym]
 
 
-def _as_results(value: Any) -> list[Any]:
-    return [] if value is None else [value]
+def _as_results(value: Any, replaced: Sym) -> list[Sym]:
+    return [] if value is None else [as_replacement(value, replaced.type)]
 
 
 def _cycle(names: Iterable[str]) -> PassError:

@@ -5,24 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from graphkit.ir import (
     Array,
     Block,
     Op,
     PassError,
     Program,
+    Scalar,
     Sym,
     TupleType,
     Type,
     as_sym,
     emit,
+    overlap,
     unit,
 )
 from graphkit.ir.aliases import ANYWHERE
 from graphkit.ir.builder import Builder
 from graphkit.ir.copying import copy_block, inline, mirror, mirror_inputs, settle_flows
-from graphkit.ir.core import Copy, Project
-from graphkit.ir.types import refines
+from graphkit.ir.core import Copy, MakeTuple, Project
+from graphkit.ir.op import INPUT
+from graphkit.ir.types import WEAK_TYPES, refines
 from graphkit.passes.base import Pass, collector_paused
 from graphkit.passes.traversal import DELETE
 
@@ -63,8 +68,8 @@ class Transformer(Pass):
     def transform(self, sym: Sym, op: Op) -> Any:
         """`sym` is the old symbol, and `op` has the new operands and the transformed blocks.
 
-        Return None to keep the statement, a value (or for a tuple, a tuple of them) to replace it,
-        or `gk.DELETE`.
+        Return None to keep the statement, a value or an op (or for a tuple, a tuple of them) to
+        replace it, or `gk.DELETE`.
         """
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
@@ -133,7 +138,7 @@ class Transformer(Pass):
             op = sym.op
             if type(op) is Project and op.source not in new and op.source in new.tuples:
                 if (item := new.tuples[op.source][op.position]) is not DELETE:
-                    self._replace(sym, item, op.source.time)
+                    self._take_over(sym, self._checked(sym, sym.type, item))
                 continue
             op, start, emitted = op.map_inputs(lookup), builder.now(), len(builder.symbols)
             result = self.before_blocks(sym, op) if op.blocks else None
@@ -141,7 +146,7 @@ class Transformer(Pass):
                 if op.blocks:
                     op = self.transform_blocks(sym, op)
                 result = self.transform(sym, op)
-            if result is None:
+            if result is None or result is op:
                 result = new[sym] = mirror(sym, op, same_parameters=True)
             else:
                 self._replace(sym, result, start)
@@ -238,32 +243,80 @@ class Transformer(Pass):
             self._builder.declare_inputs(inputs, overlaps)
             body = self._builder.finish((), self.transform_block(program.body, inputs))
             body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
-            return program.with_body(body, renamed)
+            return program.with_body(body, renamed, len(self._extra_results))
 
     def _replace(self, old: Sym, value: Any, start: int) -> None:
         """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""
         if value is DELETE:
             self._new.pop(old, None)
-            return
-        if isinstance(value, tuple | list) and isinstance(old.type, TupleType):
-            if len(value) != len(old.type.items):
-                raise PassError(f"{old} is {old.type}, but was replaced by {len(value)} values")
-            self.substitute(old, tuple(x if x is DELETE else as_sym(x) for x in value))
-            return
-        new = self._builder.require_visible(as_sym(value))
-        if not self.retypes and old.type is not unit and not refines(new.type, old.type):
-            raise PassError(
-                f"{old} is {old.type}, but was replaced by a value of type {new.type}; "
-                "cast it, or set retypes = True"
-            )
-        if isinstance(new.type, Array) and self.program.aliases.roots(old) == {old}:
-            roots = self._builder.history.aliases.roots(new)
-            exists = any(root is ANYWHERE or root.time < start for root in roots)
-            if exists and not self.can_share(old, new):
-                new = emit(Copy(new))
+        elif isinstance(value, tuple | list) and isinstance(old.type, TupleType):
+            self.substitute(old, self._items(old, old.type.items, value, start))
+        else:
+            new = self._checked(old, old.type, value)
+            if isinstance(new.type, Array):
+                new = self._kept_apart(old, [old], new, start)
+            elif isinstance(old.type, TupleType) and isinstance(new.op, MakeTuple):
+                items = self._items(old, old.type.items, new.op.items, start)
+                new = new if items == tuple(new.op.items) else as_sym(items)
+            self._take_over(old, new)
+
+    def _take_over(self, old: Sym, new: Sym) -> None:
         if new.id == new.time and new.scope is self._builder.scope and new not in self._origins:
             new.inherit(old)
         self._new[old] = new
+
+    def _checked(self, old: Sym, type: Type, value: Any) -> Sym:
+        """`value` as a symbol that can stand for `old`, or for an item of it, of this type."""
+        new = self._builder.require_visible(as_replacement(value, type))
+        if not self.retypes and type is not unit and not refines(new.type, type):
+            what = old if type is old.type else f"an item of {old}"
+            raise PassError(
+                f"{what} is {type}, but was replaced by a value of type {new.type}; "
+                "cast it, or set retypes = True"
+            )
+        return new
+
+    def _items(
+        self, old: Sym, types: Sequence[Type], values: Sequence[Any], start: int
+    ) -> tuple[Any, ...]:
+        if len(values) != len(types):
+            raise PassError(f"{old} is {old.type}, but was replaced by {len(values)} values")
+        sources = {flow.output: flow.sources(old.op) for flow in old.op.flows() or ()}
+        items = list(values)
+        for position, type in enumerate(types):
+            if items[position] is not DELETE:
+                new = self._checked(old, type, items[position])
+                if isinstance(new.type, Array):
+                    new = self._kept_apart(old, sources.get(position, [old]), new, start)
+                items[position] = new
+        return tuple(items)
+
+    def _kept_apart(self, old: Sym, sources: Sequence[Sym], new: Sym, start: int) -> Sym:
+        """`new`, or a copy if it brings in memory that the value from `sources` did not have."""
+        before, after = self.program.aliases, self._builder.history.aliases
+        roots, own = after.roots(new), before.all_roots(sources)
+        if not own or not any(root is ANYWHERE or root.time < start for root in roots):
+            return new
+        begins = min((block.scope.time for block in old.op.blocks), default=old.time)
+        if not all(begins <= root.time <= old.time for root in own):  # It is not a new array.
+            if any(root.op is INPUT for root in own):
+                return new
+            bases = [self._new.get(x) for x in old.op.uses if overlap(before.roots(x), own)]
+            if any(base is None or overlap(after.roots(base), roots) for base in bases):
+                return new
+        return new if self.can_share(old, new) else emit(Copy(new))
+
+
+def as_replacement(value: Any, type: Type) -> Sym:
+    """An op is emitted, and a Python number takes `type` if it would in NumPy's arithmetic."""
+    if isinstance(value, Sym):
+        return as_sym(value)
+    if isinstance(value, Op):
+        return emit(value)
+    if isinstance(type, Scalar) and not type.weak and value.__class__ in WEAK_TYPES:
+        fits = np.result_type(type.dtype, value) == type.dtype
+        value = type.dtype.type(value) if fits else value
+    return as_sym(value)
 
 
 def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:
