@@ -1,10 +1,11 @@
 """The cost of the toolkit for each statement, beside xDSL and torch.fx where they are installed.
 
-    python tests/benchmarks/toolkit.py [--statements N] [--scaling]
+    python tests/benchmarks/toolkit.py [--statements N] [--scaling [--only NAME ...]]
 
 The workload is a chain of 64-bit integer statements, 15% each of `x * 1`, duplicates and dead
 code. Every tool must reduce it to the same number of statements. `--scaling` also times every base
-class and standard pass on ten times as many.
+class and standard pass on ten times as many; with `--only`, it times the named ones and nothing else.
+Passes that would find nothing to do in that chain get one of array statements, loops and masks.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from rich.console import Console
 from rich.table import Table
 
 import graphkit as gk
-from graphkit import analyzers, transformers
+from graphkit import analyzers, ops, transformers
 
 X, Y, ONE = range(3)
 
@@ -197,6 +198,39 @@ def compare(length, rounds):
     return table
 
 
+class Twice(gk.Op):
+    x: gk.Operand = gk.operand()
+
+    def infer(self):
+        return self.x.type
+
+    def lower(self):
+        return self.x + self.x
+
+
+def array_chain(length):
+    """About `length` statements, with work for each of `ARRAY_PASSES` in every twenty."""
+
+    def step(x, y):
+        x = np.sqrt(gk.emit(Twice(x)) ** 2 + y) * y - x
+        x[x > y] = 0.0
+        out = ops.empty_like(x)
+        ops.for_loop(0, x.shape[0], 1, [], lambda i: out.__setitem__(i, x[i] * y[i] + x[i]))
+        return out
+
+    def chain(x, y):
+        for _ in range(max(1, length // per_step)):
+            x = step(x, y)
+        return x
+
+    types = [gk.f64[100_000]] * 2
+    per_step = len(list(gk.trace(step, *types).walk()))
+    return gk.trace(chain, *types)
+
+
+ARRAY_PASSES = "Lower", "ExpandPowers", "Vectorize", "SelectMasked", "Fuse"
+
+
 class Depth(gk.Dataflow):
     name = "Dataflow"
     bottom = 0
@@ -221,6 +255,7 @@ def tasks():
         *(transformers.ConstantFolding(), transformers.CommonSubexpressions()),
         *(transformers.DeadCode(), transformers.Simplify(), transformers.CopyElision()),
         *(transformers.LoopInvariantCodeMotion(), transformers.Unroll()),
+        *(getattr(transformers, name)() for name in ARRAY_PASSES),
     ]
     names = "Uses", "Aliasing", "Liveness", "Ordering", "critical_path", "CostEstimate"
     return (
@@ -238,14 +273,24 @@ def tasks():
     )
 
 
-def scaling(length):
+def scaling(length, names):
     seconds = {}
-    for size in length, 10 * length:
-        build, program = timed(Graphkit().build, recipe(size)[0])
-        seconds.setdefault("trace", []).append(build)
-        for name in tasks():
+    on_arrays = [name for name in names if name in ARRAY_PASSES]
+    on_integers = [name for name in names if name not in ARRAY_PASSES]
+
+    def run(chosen, program):
+        for name in chosen:
             fresh = gk.Program(program.body)  # It has no analyses yet.
             seconds.setdefault(name, []).append(timed(tasks()[name], fresh)[0])
+
+    for size in length, 10 * length:
+        if on_integers:
+            build, program = timed(Graphkit().build, recipe(size)[0])
+            seconds.setdefault("trace", []).append(build)
+            run(on_integers, program)
+            del program
+        if on_arrays:
+            run(on_arrays, array_chain(size))
     table = Table("", f"{length:,}, s", f"{10 * length:,}, s", "ratio", title="Target: ratio ≤ 15")
     for name, (small, large) in seconds.items():
         table.add_row(name, f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
@@ -257,11 +302,13 @@ def main():
     parser.add_argument("--statements", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=list(tasks()), metavar="NAME")
     options = parser.parse_args()
     console = Console()
-    console.print(compare(options.statements, options.rounds))
-    if options.scaling:
-        console.print(scaling(options.statements))
+    if not options.only:
+        console.print(compare(options.statements, options.rounds))
+    if options.scaling or options.only:
+        console.print(scaling(options.statements, options.only or list(tasks())))
 
 
 if __name__ == "__main__":
