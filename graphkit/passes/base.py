@@ -112,7 +112,9 @@ class Pass:
 def analyze(program: Program, analyzer: Pass | Callable[..., Any]) -> Any:
     """The result of a pass, its class or a function on `program`, which keeps it for later."""
     if analyzer not in program.analyses:
-        made = analyzer() if isinstance(analyzer, type) and issubclass(analyzer, Pass) else analyzer
+        is_class = isinstance(analyzer, type) and issubclass(analyzer, Pass)
+        made: Any = analyzer
+        made = made() if is_class else made
         program.analyses[analyzer] = made.run(program) if isinstance(made, Pass) else made(program)
     return program.analyses[analyzer]
 

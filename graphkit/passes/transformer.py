@@ -313,8 +313,8 @@ def as_replacement(value: Any, type: Type) -> Sym:
         return as_sym(value)
     if isinstance(value, Op):
         return emit(value)
-    if isinstance(type, Scalar) and not type.weak and value.__class__ in WEAK_TYPES:
-        fits = np.result_type(type.dtype, value) == type.dtype
+    if isinstance(type, Scalar) and not type.weak and isinstance(value, int | float | complex):
+        fits = value.__class__ in WEAK_TYPES and np.result_type(type.dtype, value) == type.dtype
         value = type.dtype.type(value) if fits else value
     return as_sym(value)
 
