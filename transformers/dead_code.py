@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit.ir import Block, Flow, Op, Program, Sym, TupleType, unpack
+from graphkit.ir import Block, Flow, Op, Program, Sym, TupleType, emit
 from graphkit.ops import Project
 from graphkit.passes import DELETE, Transformer
 
@@ -96,11 +96,12 @@ def _prunable(op: Op) -> Sequence[Flow]:
 class DeadCode(Transformer):
     """Delete unused statements and carried values, and writes that nothing can read."""
 
-    _RUN_STATE = (*Transformer._RUN_STATE, "_marks")
+    _RUN_STATE = (*Transformer._RUN_STATE, "_marks", "_projected")
 
     def process(self, program: Program) -> Program:
         self._marks = _Marker(program)
         live = self._marks.live
+        self._projected = {(x.op.source, x.op.position) for x in live if isinstance(x.op, Project)}
         deleted = sum(sym not in live for sym, _ in program.walk())
         pruned = sum(len(self._dead_flows(sym)) for sym in self._marks.owners if sym in live)
         self.hits += Counter({"deleted": deleted, "dead carried values": pruned})
@@ -140,6 +141,10 @@ class DeadCode(Transformer):
         kept = op.without_inputs({flow.operand for flow in dead}).map_inputs(self.__getitem__)
         new = self.mirror(sym, kept.with_blocks([pruned(*pair) for pair in enumerate(op.blocks)]))
         assert isinstance(sym.type, TupleType)
-        outputs, items = {flow.output for flow in dead}, iter(unpack(new))
-        count = len(sym.type.items)
-        self.substitute(sym, tuple(DELETE if at in outputs else next(items) for at in range(count)))
+        outputs = {flow.output for flow in dead}
+        items: list[Any] = [DELETE] * len(sym.type.items)
+        for position, at in enumerate(at for at in range(len(items)) if at not in outputs):
+            # A value that only the loop needs gets no projection, which would be dead in turn.
+            if not outputs - {None} or (sym, at) in self._projected:
+                items[at] = emit(Project(new, position))
+        self.substitute(sym, tuple(items))

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit.ir import Array, Block, Op, Program, Sym, emit, index
-from graphkit.ir.builder import current_builder
 from graphkit.ops import Const, Copy, Creation, Elementwise
 from graphkit.passes import Pass
 from graphkit.transformers.algebra import fold_affine, identities
@@ -67,8 +66,7 @@ class _Sweep(CarriedValues, CommonSubexpressions):
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
         """Take back what was emitted and not used, which saves building the program again."""
         results = super().transform_block(block, inputs)
-        emitted = current_builder().symbols
-        emitted[:] = self._needed(emitted, results)
+        self.emitted[:] = self._needed(self.emitted, results)
         return results
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:

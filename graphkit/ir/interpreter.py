@@ -37,9 +37,15 @@ class Interpreter:
             if sym.type is unit:
                 value = ()
             elif not sym.type.accepts(value):
-                raise VerificationError(f"{format_statement(sym, brief=True)} gave {value!r}")
+                raise self.mismatch(sym, value)
             values[sym] = value
         return tuple(values[sym] for sym in block.results)
+
+    def mismatch(self, sym: Sym, value: Any) -> Exception:
+        for operand in map(self.values.get, sym.op.inputs):
+            if type(operand) is int and not -(2**63) <= operand < 2**63:
+                return OverflowError("a Python int is too large for a 64-bit operand")
+        return VerificationError(f"{format_statement(sym, brief=True)} gave {value!r}")
 
     def evaluate(self, sym: Sym) -> Any:
         op = sym.op

@@ -198,6 +198,11 @@ class Transformer(Pass):
         self.enclosing.pop()
         return transformed
 
+    @property
+    def emitted(self) -> list[Sym]:
+        """The statements of the new block so far. Remove those that turn out to have no user."""
+        return self._builder.symbols
+
     def add_input(self, type: Type, name: str = "") -> Sym:
         """A new last input of the program, which overlaps no other."""
         sym = self._builder.program_input(type, name)

@@ -4,7 +4,7 @@
 
 The workload is a chain of 64-bit integer statements, 15% each of `x * 1`, duplicates and dead
 code. Every tool must reduce it to the same number of statements. `--scaling` also times every base
-class and standard pass on ten times as many; with `--only`, it times the named ones and nothing else.
+class and standard pass on ten times as many; with `--only`, it times just the named ones.
 Passes that would find nothing to do in that chain get one of array statements, loops and masks.
 """
 

@@ -152,3 +152,8 @@ def test_builders_make_loops_that_stop_early_and_widen_their_types():
         return ops.while_loop(lambda t: t < 20.0, [total], lambda t: t * 2.0)[0]
 
     assert gk.interpret(gk.trace(build, V), np.arange(4.0)) == 24.0
+
+
+def test_an_int_that_numpy_would_take_as_unsigned_overflows():
+    with pytest.raises(OverflowError):
+        gk.interpret(gk.trace(np.sign, gk.index), 2**63)

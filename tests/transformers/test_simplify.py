@@ -237,3 +237,13 @@ def test_a_strided_array_does_not_replace_a_dense_one_where_rounding_would_show(
     assert gk.interpret(after, grid) == (grid * 1).sum()
     assert kinds(after) == ["Copy", "Sum"]
     assert kinds(Simplify().run(gk.trace(lambda x: x * 1 + 2.0, grid))) == ["Add"]
+
+
+def test_a_counter_that_only_its_loop_needs_leaves_no_projection():
+    def halve(x):
+        k, dead = 0, 1
+        while k < x:
+            x, k, dead = x / 2, k + 1, dead * 2
+        return x
+
+    assert kinds(DeadCode().run(gk.stage(halve, gk.f64))).count("Project") == 1
