@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -80,8 +81,6 @@ class Values(Numbers):
             self.fail(f"{name} may be {' or '.join(map(registry.qualified, found))}", start)
         if not found:
             known = [n for n in registry.names() if issubclass(registry.candidates(n)[0], base)]
-            import difflib
-
             close = difflib.get_close_matches(name[:40], known + [*SCALARS] * (base is Type), 1)
             hint = f"did you mean {close[0]}? If not, " if close else ""
             self.fail(
