@@ -146,10 +146,10 @@ class Transformer(Pass):
                 if op.blocks:
                     op = self.transform_blocks(sym, op)
                 result = self.transform(sym, op)
-            if result is None or result is op:
-                result = new[sym] = mirror(sym, op, same_parameters=True)
-            else:
+            if result is not None and result is not op:
                 self._replace(sym, result, start)
+            elif len(builder.symbols) == emitted or not self._is_mirrored(sym, start):
+                new[sym] = mirror(sym, op, same_parameters=True)
             if len(builder.symbols) > emitted:
                 for made in builder.symbols[emitted:]:
                     origins.setdefault(made, sym)
@@ -191,7 +191,7 @@ class Transformer(Pass):
                 builder.history.record(roots, builder.scope.time)
             inputs = mirror_inputs(block, types or {})
             self._origins.update(zip(inputs, block.inputs))
-            return build(inputs) if build else (inputs, self.transform_block(block, inputs))
+            return build(inputs) if build else (inputs, self._results(block, inputs))
 
         self.enclosing.append(owner)
         transformed = builder.block(fill, unknown_writes=False)
@@ -246,9 +246,22 @@ class Transformer(Pass):
             self._new.update(renamed := dict(zip(program.inputs, inputs)))
             overlaps = [(renamed[a], renamed[b]) for a, b in program.overlaps]
             self._builder.declare_inputs(inputs, overlaps)
-            body = self._builder.finish((), self.transform_block(program.body, inputs))
+            body = self._builder.finish((), self._results(program.body, inputs))
             body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
             return program.with_body(body, renamed, len(self._extra_results))
+
+    def _results(self, block: Block, inputs: Sequence[Sym]) -> Any:
+        results = self.transform_block(block, inputs)
+        if results is None and block.results:
+            raise PassError("transform_block returned None; return the results of self.inline")
+        return results
+
+    def _is_mirrored(self, old: Sym, start: int) -> bool:
+        """Whether the hook has emitted `old` itself, which must then not run a second time."""
+        new = self._new.get(old)
+        if new is None or new.scope is not self._builder.scope:
+            return False
+        return new.time > start and new.id == old.id
 
     def _replace(self, old: Sym, value: Any, start: int) -> None:
         """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""

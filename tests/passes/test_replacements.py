@@ -288,6 +288,27 @@ def test_the_items_of_a_tuple_are_checked_when_it_is_used_whole():
         transformer(lambda self, sym, op: (op.x > 0, op.x)).run(program)
 
 
+def test_a_statement_that_the_hook_mirrored_runs_once():
+    @transformer
+    def then_double(self, sym, op):
+        if isinstance(op, ops.Store):
+            self.mirror(sym, op)
+            op.array[...] *= 2
+
+    x = vector()
+    gk.interpret(then_double.run(gk.trace(lambda x: x.__setitem__(0, 5), x)), x)
+    assert list(x) == [10, 4, 6]
+
+
+def test_a_block_hook_must_return_the_results():
+    class Forgets(gk.Transformer):
+        def transform_block(self, block, inputs):
+            self.inline(block, *inputs)
+
+    with pytest.raises(gk.PassError, match="transform_block returned None"):
+        Forgets().run(gk.trace(lambda x: -x, gk.f64))
+
+
 # ---- Signatures ----
 
 
