@@ -42,7 +42,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     if not (_is_array(x, np.float32, np.float64) and euclidean):
         return NotImplemented
     if axis is None and x.ndim == 1 and keepdims is False:
-        flat = x.ravel()  # A strided vector would be summed in another order.
+        flat = x.copy()  # A strided vector would be summed in another order.
         return np.sqrt(np.dot(flat, flat))
     if type(axis) is not int:
         return NotImplemented

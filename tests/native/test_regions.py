@@ -300,3 +300,14 @@ def test_threads_work_after_a_fork_and_at_exit():
 def test_random_programs(case):
     kernel = gk.compile(case.program, backend=CBackend(min_work=0, flags=("-O0",)))
     assert_same(lambda *args: gk.interpret(case.program, *args), kernel, *case.args)
+
+
+def test_float32_tanh_is_within_four_ulp_everywhere():
+    x = np.arange(0, 2**32, 997, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    x = np.append(x, np.float32([np.inf, -np.inf, -0.0]))
+    actual = gk.jit(lambda x: -np.tanh(-x), backend="c")(x)
+    with np.errstate(invalid="ignore"):
+        expected = np.tanh(x.astype(np.float64)).astype(np.float32)
+    numbers = ~np.isnan(x)
+    assert np.array_equal(np.isnan(actual), ~numbers)
+    assert np.abs(actual.view(np.int32) - expected.view(np.int32))[numbers].max() <= 4

@@ -44,7 +44,9 @@ def _declarations(source: str, vectorized: bool) -> str:
     lines = []
     for name in TRANSCENDENTALS.values():
         for type, function in ("f64", name), ("f32", f"{name}f"):
-            if f"{function}(" in source:
+            if function == "tanhf" and vectorized:
+                lines += ["#define tanhf gk_tanhf"] * ("tanhf(" in source)
+            elif f"{function}(" in source:
                 parameters = ", ".join([type] * (1 + (name in ("pow", "atan2", "hypot"))))
                 lines += ["#pragma omp declare simd notinbranch"] * vectorized
                 lines.append(f"__attribute__((const)) {type} {function}({parameters});")

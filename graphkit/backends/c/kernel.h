@@ -152,6 +152,28 @@ GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u6
 GK_FLOAT_DIVISION(f32, f)
 GK_FLOAT_DIVISION(f64, )
 
+#ifdef __FP_FAST_FMAF
+#define GK_MULADD(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define GK_MULADD(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* The C library's vector tanhf looks its coefficients up lane by lane, at a third of this speed.
+ * With 2|x| = k ln 2 + r, e = expm1(2|x|) is 2^k expm1(r) + 2^k - 1, and tanh |x| is e / (e + 2). */
+GK_INLINE f32 gk_tanhf(f32 x) {
+    f32 y = 2 * __builtin_fabsf(x);
+    y = y > 20.0f ? 20.0f : y;
+    union { f32 f; u32 bits; } k = {GK_MULADD(y, 1.44269504f, 0x1.8p23f)}, scale;
+    scale.bits = (k.bits << 23) + (127u << 23);
+    f32 n = k.f - 0x1.8p23f;
+    f32 r = GK_MULADD(n, -0x1.7f7d1cp-20f, GK_MULADD(n, -0x1.62e4p-1f, y));
+    f32 p = GK_MULADD(r, 1.0f / 5040, 1.0f / 720);
+    p = GK_MULADD(GK_MULADD(p, r, 1.0f / 120), r, 1.0f / 24);
+    p = GK_MULADD(GK_MULADD(p, r, 1.0f / 6), r, 0.5f);
+    f32 e = GK_MULADD(scale.f, GK_MULADD(p, r * r, r), scale.f - 1);
+    return __builtin_copysignf(e / (e + 2), x);
+}
+
 /* ---- Complex numbers ---- */
 
 GK_INLINE c128 gk_complex(f64 real, f64 imag) { return __builtin_complex(real, imag); }
