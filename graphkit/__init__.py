@@ -1,16 +1,9 @@
 """A toolkit for writing compiler passes in Python, and a NumPy compiler made of them."""
 
-from graphkit import analyzers, backends, ops, transformers
-from graphkit.driver import (
-    Explanation,
-    JitFunction,
-    Kernel,
-    compile,
-    jit,
-    set_jit,
-    standard_pipeline,
-)
-from graphkit.frontend import stage
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from graphkit import ops
 from graphkit.ir import (
     AllOf,
     AnyOf,
@@ -109,7 +102,41 @@ from graphkit.passes import (
     analyze,
     rule,
 )
-from graphkit.text import ParseError, load, parse, save
+
+# The compiler is half of the package, and a pass author may never need it.
+_ON_FIRST_USE = {
+    "driver": "Explanation JitFunction Kernel compile jit set_jit standard_pipeline",
+    "frontend": "stage",
+    "text": "ParseError load parse save",
+}
+
+if TYPE_CHECKING:
+    from graphkit import analyzers, backends, transformers
+    from graphkit.driver import (
+        Explanation,
+        JitFunction,
+        Kernel,
+        compile,
+        jit,
+        set_jit,
+        standard_pipeline,
+    )
+    from graphkit.frontend import stage
+    from graphkit.text import ParseError, load, parse, save
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("analyzers", "backends", "transformers"):
+            return importlib.import_module(f"graphkit.{name}")
+        for module, names in _ON_FIRST_USE.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"graphkit.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'graphkit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
 
 __version__ = "0.1.0"
 

@@ -98,7 +98,11 @@ def test_operators_with_weak_scalars(name):
         weak = not isinstance(a, np.generic | np.ndarray) and not isinstance(b, np.ndarray)
         if "pow" in name and (weak or np.asarray(a).dtype == bool):
             continue  # The type would depend on the values.
-        if "pow" in name and isinstance(b, np.generic) and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        if (
+            "pow" in name
+            and isinstance(b, np.generic)
+            and np.lib.NumpyVersion(np.__version__) < "2.3.0"
+        ):
             continue  # There the dtype of `array ** scalar` depends on the scalar's value.
         agrees(function, a, b, **QUICKLY)
 

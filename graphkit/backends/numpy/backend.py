@@ -19,6 +19,7 @@ from graphkit.backends.numpy.tiles import Settings
 from graphkit.ir import Program, UnsupportedError
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
+from graphkit.transformers.columns import CarryColumns
 from graphkit.transformers.fusion import Fuse
 from graphkit.transformers.masks import SelectMasked
 from graphkit.transformers.vectorize import Vectorize
@@ -51,6 +52,7 @@ class NumPyBackend(Backend):
                 SelectMasked(min_size),
                 Vectorize(options.exact),
                 Simplify(),
+                CarryColumns(),
                 LoopInvariantCodeMotion(guard=True),
                 Simplify(),
                 CopyElision(),

@@ -29,7 +29,8 @@ from graphkit.ir import DType, NDArray
 from graphkit.ops.fused import Axes
 from graphkit.transformers.fusion.fuse import MIN_SIZE
 
-_TILE_SIZE = 65_536  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
+_TILE_SIZE = 131_072  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
+_SCRATCH_BYTES = 1 << 22
 _CHUNKS = 64
 _PARTIAL_ELEMENTS = 1 << 19
 _SHORTEST_UNBUFFERED_ROW = 256
@@ -56,7 +57,7 @@ class Settings(NamedTuple):
     def scaled(self, itemsize: int) -> Settings:
         factor = 1 if self.fixed else max(8 // itemsize, 1)
         tile, least, parallel = (size * factor for size in self[:3])
-        return Settings(tile, least, parallel, self.threads, fixed=True)
+        return Settings(tile, least, parallel, self.threads, self.fixed)
 
 
 class Output(NamedTuple):
@@ -133,7 +134,11 @@ class _Plan:
         self.direct = [k for k, output in enumerate(outputs) if output.combine is None]
         self.partial = [k for k, output in enumerate(outputs) if output.combine is not None]
         arrays = [*tiling.operands, (), *(outputs[k].axes for k in self.direct + self.partial)]
-        tiles = cut(sizes, order, tiling.pinned, settings.tile_size, arrays)
+        size = settings.tile_size
+        if not settings.fixed:  # Leave some for each thread, and bound a thread's temporaries.
+            share = max(math.prod(sizes) // 8, size // 2)
+            size = min(size, share, _SCRATCH_BYTES // max(tiling.bytes_per_element, 1))
+        tiles = cut(sizes, order, tiling.pinned, size, arrays)
         self.tile_elements = -(-math.prod(tiles[0].extents) // 64) * 64
         room = _PARTIAL_ELEMENTS // max(sum(math.prod(results[k][0]) for k in self.partial), 1)
         count = min(len(tiles), _CHUNKS, max(room, settings.threads))
