@@ -1,6 +1,7 @@
 """The standard passes that rewrite programs."""
 
 from graphkit.transformers.code_motion import LoopInvariantCodeMotion
+from graphkit.transformers.columns import CarryColumns
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.constant_folding import ConstantFolding
 from graphkit.transformers.copy_elision import CopyElision
@@ -14,6 +15,7 @@ from graphkit.transformers.unrolling import Unroll
 from graphkit.transformers.vectorize import Vectorize
 
 __all__ = [
+    "CarryColumns",
     "CommonSubexpressions",
     "ConstantFolding",
     "CopyElision",

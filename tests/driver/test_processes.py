@@ -154,8 +154,9 @@ def test_on_a_dask_cluster(tmp_path):
         import dask.array as da
         from distributed import Client, LocalCluster
 
-        options = dict(host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"})
-        with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+        local = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        cluster = LocalCluster(n_workers=2, threads_per_worker=2, **local)
+        with cluster, Client(cluster) as client:
             os.remove(__file__)  # A worker on another machine does not have the source.
             x = da.arange(4e6, chunks=500_000)
             print(round(x.map_blocks(kernel, meta=X[:0]).sum().compute()))
