@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit.ir import Op, Scalar, Sym, constant, index
+from graphkit.ir.op import INPUT
 from graphkit.ir.types import refines
 from graphkit.ops import Add, Cast, FloorDiv, Mod, Mul, Neg, Not, Sub
 from graphkit.passes import rule
@@ -31,7 +32,15 @@ def _integer(x: Sym, root: Sym) -> bool:
 def _one_integer(x: Sym, root: Sym) -> bool:
     # NaN differs from itself, and an array would need a shape.
     scalar = isinstance(x.type, Scalar) and isinstance(root.type, Scalar)
-    return scalar and x.numeric.kind in "iu" and root.numeric.kind in "biu"
+    return scalar and x.numeric.kind in "iu" and root.numeric.kind in "biu" and _cannot_fail(x)
+
+
+def _cannot_fail(sym: Sym, depth: int = 4) -> bool:
+    """Whether no error is lost with `sym`: `a[i] * 0` must still raise for a bad index."""
+    op = sym.op
+    if op is INPUT:
+        return True
+    return depth > 0 and not op.may_fail() and all(_cannot_fail(x, depth - 1) for x in op.inputs)
 
 
 def _indices(x: Sym, y: Sym) -> bool:

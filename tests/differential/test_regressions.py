@@ -75,6 +75,38 @@ def refused_scan_through_memory(v):
         v[i] += v[i + 1] + i
 
 
+@case(grid(2), grid(3, 2))
+def vectorized_index_that_is_always_out_of_bounds(v, A):
+    """The vectorizer's own view failed to verify, where the loop should raise."""
+    for i in range(2):
+        for j in range(len(v), 0, -1):
+            v[j] *= A[i, j]
+            v[0] = A[0, 2]
+
+
+@case(grid(3, dtype=np.int64), 3)
+def failing_load_times_zero(k, t):
+    """Folding `x * 0` dropped the load, and its IndexError."""
+    k[0] = k[t] * 0
+
+
+@case(grid(2), 1.6)
+def scratch_array_in_a_while(v, x):
+    """The vectorizer asked a `while` for its bounds."""
+    for _ in range(3):
+        i = 1
+        while i + 1 < len(v) + int(x) and x > 0:
+            i += 1
+            v[...] = x
+
+
+@case(np.random.default_rng(5).normal(size=(9, 7)), np.random.default_rng(6).normal(size=(7, 9)))
+def operands_in_two_orders(A, C):
+    """Tiles laid the result out like the first operand, and NumPy in C order."""
+    total = A.T + C
+    return total, total.ravel()
+
+
 @pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("numpy", True), ("c", True)])
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_it_gives_what_python_gives(function, args, backend, exact):

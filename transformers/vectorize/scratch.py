@@ -18,8 +18,9 @@ def scratch_owner(guards: Guards, array: Sym) -> Sym | None:
     if swept is None or not outer or not nest.is_invariant(array):
         return None
     for loop in outer:  # The last iteration must be the last lane, to be copied back.
-        known = all(nest.is_known(x) for bound in nest.bounds(loop) for x in bound.atoms)
-        if not known or not isinstance(loop.op, ops.For) or loop.op.keep_going is not None:
+        if not isinstance(loop.op, ops.For) or loop.op.keep_going is not None:
+            return None
+        if not all(nest.is_known(x) for bound in nest.bounds(loop) for x in bound.atoms):
             return None
     for access in rest:
         meanwhile = not set(swept).isdisjoint(access.loops)

@@ -8,7 +8,8 @@ from typing import Any
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.analyzers.dependence import loop_name
-from graphkit.ir import Block, Op, Program, Sym
+from graphkit.ir import Block, Op, Program, Sym, VerificationError
+from graphkit.ir.builder import current_builder
 from graphkit.ir.copying import copy_statements
 from graphkit.passes import Transformer
 from graphkit.transformers.vectorize.cost import Costs, require_enough_lanes
@@ -47,13 +48,24 @@ class Vectorize(Transformer):
             planner = self._planner(sym)
             if not self.always:
                 self._require_gain(planner)
-            results = emit_nest(planner, self.__getitem__, lambda: self._fallback(planner.plan))
+            results = self._emit(planner)
         except Blocked as reason:
             return self._stay_serial(sym, op, reason)
         self.hits["vectorized"] += 1
         for plan in planner.plan.walk():
             self.remark(describe(planner.conflicts, plan), plan.loop)
         return results
+
+    def _emit(self, planner: Planner) -> Any:
+        emitted = current_builder().symbols
+        start = len(emitted)
+        try:
+            return emit_nest(planner, self.__getitem__, lambda: self._fallback(planner.plan))
+        except VerificationError as error:
+            if error.at_run_time is None:
+                raise
+            del emitted[start:]
+            raise Blocked(f"it is certain to fail: {error}") from None
 
     def _fallback(self, plan: Plan) -> Sym:
         """The loop for when the guard fails.

@@ -32,7 +32,7 @@ def memory_order(axes: Axes, arrays: Sequence[tuple[Geometry, Axes]]) -> list[in
     It is None where no one array decides, and they are not all in C order.
     """
     wanted = [axis for axis in axes if axis is not None]
-    natural = True
+    natural, orders = True, []
     for (shape, strides), own in arrays if len(wanted) > 1 else ():
         steps = {
             axis: abs(stride)
@@ -40,9 +40,11 @@ def memory_order(axes: Axes, arrays: Sequence[tuple[Geometry, Axes]]) -> list[in
             if axis in wanted and stride and size > 1
         }
         if len(steps) == len(wanted):
-            return sorted(wanted, key=lambda axis: -steps[axis])
+            orders.append(sorted(wanted, key=lambda axis: -steps[axis]))
         present = [steps[axis] for axis in wanted if axis in steps]
         natural &= present == sorted(present, reverse=True)
+    if orders:  # Where arrays disagree, C order wins.
+        return wanted if wanted in orders else orders[0]
     return wanted if natural else None
 
 
