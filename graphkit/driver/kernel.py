@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import threading
 import time
@@ -45,6 +46,8 @@ class Settings:
             raise ValueError(f'backend must be "numpy", "c" or a Backend, not {self.backend!r}')
         if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
             raise ValueError(f"threads must be a positive int or None, not {self.threads!r}")
+        if self.backend == "c":  # Load it with the user's imports, and not in the first call.
+            importlib.import_module("graphkit.backends.c")
         Pipeline([*self.passes, *([] if self.pipeline is None else [self.pipeline])])
 
     def resolve(self) -> tuple[Backend, Options]:

@@ -50,10 +50,10 @@ def require_same(label, expected, actual):
 
 
 def best_times(forms, make_args, rounds, seconds=0.15):
-    """Each form's best time. Its first call is checked against the first form's, and timed too."""
-    first, best, expected = {}, {}, None
+    """Each form's best time. Its first call is checked against the first form's."""
+    best, expected = {}, None
     for label, form in forms.items():
-        first[label], outcome = timed(form, make_args())
+        _, outcome = timed(form, make_args())
         expected = expected or outcome
         require_same(label, expected, outcome)
     template = make_args()
@@ -64,7 +64,7 @@ def best_times(forms, make_args, rounds, seconds=0.15):
             while time.perf_counter() < deadline:
                 args = [x.copy() if isinstance(x, np.ndarray) else x for x in template]
                 best[label] = min(best.get(label, math.inf), timed(form, args)[0])
-    return best, {label: first[label] - best[label] for label in forms}
+    return best
 
 
 def geometric_mean(values):
@@ -79,7 +79,7 @@ def speed(names, options):
         group, function, make_args = WORKLOAD[name]
         forms = {"plain": function} | {x: gk.jit(function, backend=x) for x in options.backends}
         others = peers(name, function) if name in kernels.KERNELS and options.peers else {}
-        best, _ = best_times(forms | others, make_args, options.rounds)
+        best = best_times(forms | others, make_args, options.rounds)
         ratios = {}
         for label, seconds in best.items():
             library = label.split()[0]
@@ -137,8 +137,11 @@ def first_call(name, backend, cache):
 
 def report_first_call(name, backend):
     _, function, make_args = WORKLOAD[name]
-    args = make_args()
-    print(timed(lambda: gk.jit(function, backend=backend).kernel(*args), ())[0])
+    form = (
+        peers(name, function)["numba"] if backend == "numba" else gk.jit(function, backend=backend)
+    )
+    first, *later = (timed(form, make_args())[0] for _ in range(3))
+    print(first - min(later))
 
 
 def small_call(function, args):
@@ -160,7 +163,7 @@ def general_slowdown(function, make_args, rounds):
     for cut in 1, 2, 3:
         trimmed = resized(make_args(), lambda x: x[(slice(-cut),) * x.ndim].copy())
         general.kernel(*trimmed)
-    best, _ = best_times({"static": gk.jit(function), "general": general}, make_args, rounds)
+    best = best_times({"static": gk.jit(function), "general": general}, make_args, rounds)
     return best["general"] / best["static"]
 
 
@@ -184,10 +187,8 @@ def overheads(names, options):
             for backend in "numpy", "c", "c":
                 wanted = backend in options.backends
                 cells.append(f"{first_call(name, backend, cache) * 1e3:.0f}" if wanted else "")
-        others = peers(name, function) if name in kernels.KERNELS and options.peers else {}
-        if "numba" in others:
-            _, compiling = best_times({"numba": others["numba"]}, make_args, 1)
-            cells.append(f"{compiling['numba'] * 1e3:.0f}")
+            if options.peers and name in kernels.KERNELS and "numba" in peers(name, function):
+                cells.append(f"{first_call(name, 'numba', cache) * 1e3:.0f}")
         table.add_row(name, *cells)
     console.print(table)
 

@@ -1,8 +1,9 @@
 /* The runtime: it releases the GIL, watches for Ctrl-C, and spreads loops over threads.
  * It follows kernel.h, and is compiled once, into a library of its own.
  *
- * Threads live for one loop. That costs less than a hand-over to a Python pool, works for a loop
- * deep inside a region, and leaves nothing behind that a fork could break. */
+ * A thread is started for a loop, lingers a moment in case another follows, and ends. That costs
+ * less than a hand-over to a Python pool, and works for a loop deep inside a region. Nobody waits
+ * for a thread that has not begun a chunk, so those that a fork leaves behind do no harm. */
 
 #include <pthread.h>
 #include <sched.h>
@@ -12,6 +13,8 @@
 #define CHUNK_COST 16384.0   /* Operations that make a chunk worth its call. */
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
 #define SPIN_SECONDS 500e-6
+#define LINGER_SECONDS 2e-3
+#define SEATS 64
 #define POLL_SECONDS 0.05
 #define INTERRUPTED (-1)
 
@@ -92,14 +95,42 @@ static void let_go(loop *self) {
     if (__atomic_sub_fetch(&self->owners, 1, __ATOMIC_SEQ_CST) == 0) free(self);
 }
 
+/* A seat is empty, or has a helper that is waiting, or holds the loop offered to that helper. */
+static loop *seats[SEATS], waiting;
+
+static int change_seat(int seat, loop *from, loop *to) {
+    return __atomic_compare_exchange_n(&seats[seat], &from, to, 0, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
+static loop *linger(void) {
+    int seat = 0;
+    while (!change_seat(seat, 0, &waiting))
+        if (++seat == SEATS) return 0;
+    for (f64 start = now(); __atomic_load_n(&seats[seat], __ATOMIC_SEQ_CST) == &waiting;) {
+        if (now() - start > LINGER_SECONDS && change_seat(seat, &waiting, 0)) return 0;
+        sched_yield();
+    }
+    return __atomic_exchange_n(&seats[seat], 0, __ATOMIC_SEQ_CST);
+}
+
 /* Nobody waits for a helper that starts too late to get a chunk. */
 static void *help(void *argument) {
-    loop *self = argument;
-    __atomic_fetch_add(&self->busy, 1, __ATOMIC_SEQ_CST);
-    while (step(self)) {}
-    __atomic_fetch_sub(&self->busy, 1, __ATOMIC_SEQ_CST);
-    let_go(self);
+    for (loop *self = argument; self; self = linger()) {
+        __atomic_fetch_add(&self->busy, 1, __ATOMIC_SEQ_CST);
+        while (step(self)) {}
+        __atomic_fetch_sub(&self->busy, 1, __ATOMIC_SEQ_CST);
+        let_go(self);
+    }
     return 0;
+}
+
+static void recruit(loop *self) {
+    for (int seat = 0; seat < SEATS; ++seat)
+        if (change_seat(seat, &waiting, self)) return;
+    pthread_t helper;
+    if (pthread_create(&helper, 0, help, self)) let_go(self);
+    else pthread_detach(helper);
 }
 
 /* Run the remaining chunks, which would take one thread about `seconds`. */
@@ -115,10 +146,7 @@ static void share(loop *alone, f64 seconds) {
     }
     *self = *alone;
     self->owners = threads;
-    for (pthread_t helper; --threads;) {
-        if (pthread_create(&helper, 0, help, self)) let_go(self);
-        else pthread_detach(helper);
-    }
+    while (--threads) recruit(self);
     while (step(self)) {}
     __atomic_store_n(&self->next, self->chunks, __ATOMIC_SEQ_CST);
     for (f64 start = now(); __atomic_load_n(&self->busy, __ATOMIC_SEQ_CST);) {
