@@ -16,9 +16,9 @@ from graphkit.frontend.outside import Policy
 from graphkit.frontend.source import remember
 from graphkit.frontend.staging import stage, stage_call
 from graphkit.ir import Sym, UnsupportedError, inline
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.passes import Pass, Pipeline
-from graphkit.passes.base import collector_paused
 
 P = ParamSpec("P")
 R = TypeVar("R")

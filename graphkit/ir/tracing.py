@@ -10,6 +10,7 @@ from typing import Any
 from graphkit.ir.blocks import Block
 from graphkit.ir.builder import Builder, as_sym, current_builder
 from graphkit.ir.calling import may_overlap
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import map_tree
@@ -18,6 +19,11 @@ from graphkit.ir.types import Type, type_of
 
 def trace(function: Callable[..., Any], *examples: Any) -> Program:
     """Call `function` on a symbol for each type or example value, and record what it emits."""
+    with collector_paused():
+        return _trace(function, examples)
+
+
+def _trace(function: Callable[..., Any], examples: tuple[Any, ...]) -> Program:
     with Builder(tracing=True) as builder:
         inputs = _inputs(builder, function, examples)
         overlaps = [

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from graphkit.ir import GraphkitError, Location, PassError, Program, Sym
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.printer import window
 from graphkit.ir.symbol import viewpoint
+
+_LONG = 2000
 
 
 class Remark(NamedTuple):
@@ -66,13 +67,14 @@ class Pass:
         self.remarks, self.hits = [], Counter()
         token = viewpoint.set(self)
         try:
-            prepared = self.preprocess(program)
-            if isinstance(prepared, Program):
-                self.program = prepared
-            result = self.process(self.program)
-            self.current = None
-            final = self.postprocess(result if isinstance(result, Program) else self.program)
-            return result if final is None else final
+            with collector_paused(len(program.body) > _LONG):
+                prepared = self.preprocess(program)
+                if isinstance(prepared, Program):
+                    self.program = prepared
+                result = self.process(self.program)
+                self.current = None
+                final = self.postprocess(result if isinstance(result, Program) else self.program)
+                return result if final is None else final
         except GraphkitError as error:
             error.add_context(self._context())
             raise
@@ -117,16 +119,3 @@ def analyze(program: Program, analyzer: Pass | Callable[..., Any]) -> Any:
         made = made() if is_class else made
         program.analyses[analyzer] = made.run(program) if isinstance(made, Pass) else made(program)
     return program.analyses[analyzer]
-
-
-@contextlib.contextmanager
-def collector_paused(pause: bool = True) -> Iterator[None]:
-    """Statements make no garbage cycles, yet Python's collector would scan them again and again."""
-    pause = pause and gc.isenabled()
-    if pause:
-        gc.disable()
-    try:
-        yield
-    finally:
-        if pause:
-            gc.enable()

@@ -28,10 +28,8 @@ from graphkit.ir.copying import copy_block, inline, mirror, mirror_inputs, settl
 from graphkit.ir.core import Copy, MakeTuple, Project
 from graphkit.ir.op import INPUT
 from graphkit.ir.types import WEAK_TYPES, refines
-from graphkit.passes.base import Pass, collector_paused
+from graphkit.passes.base import Pass
 from graphkit.passes.traversal import DELETE
-
-_LONG = 2000
 
 
 class _Substitution(dict[Sym, Sym]):
@@ -238,7 +236,7 @@ class Transformer(Pass):
         self.enclosing = []
         self._new = _Substitution()
         self._extra_results: list[Sym] = []
-        with Builder() as self._builder, collector_paused(len(program.body) > _LONG):
+        with Builder() as self._builder:
             types = dict(enumerate(map(self.input_type, program.inputs)))
             inputs = mirror_inputs(program.body, types)
             self._inputs = list(inputs)
