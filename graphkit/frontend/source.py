@@ -48,16 +48,16 @@ def syntax_of(code: CodeType) -> FunctionNode:
 @functools.lru_cache(1024)
 def _syntax_of(code: CodeType, file: str) -> FunctionNode:
     versions = [lines for lines in (lines_of(code), shipped.get(file)) if lines]
-    if not versions:
-        raise UnsupportedError(
-            f"the source of {code.co_name} cannot be read",
-            "Define it in a file or a notebook cell, or build the program with gk.trace.",
-        )
     for lines in versions:
         for whole_file in False, True:
             node = _find(code, lines, whole_file)
             if node and (_matches(node, code) or (whole_file and _compiles_to(lines, code))):
                 return node
+    if not versions or file == "<string>":  # Python 3.13 files the text of `-c` under that name.
+        raise UnsupportedError(
+            f"the source of {code.co_name} cannot be read",
+            "Define it in a file or a notebook cell, or build the program with gk.trace.",
+        )
     raise UnsupportedError(
         f"the source of {code.co_name} in {file} is not what Python loaded",
         "If the file has changed, reload the module or start again.",

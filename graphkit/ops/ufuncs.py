@@ -37,8 +37,10 @@ class Pow(Binary, ufunc=np.power, operator=py.pow, symbol="**"):
 
     @staticmethod
     def evaluate(a: Any, b: Any, out: Any = None) -> Any:
-        if isinstance(a, np.ndarray) and a.dtype == bool:
-            return np.power(a, b, out=out)  # The dtype of `**` would depend on the value of b.
+        if isinstance(a, np.ndarray) and (
+            a.dtype == bool or getattr(b, "dtype", a.dtype) != a.dtype
+        ):
+            return np.power(a, b, out=out)  # The dtype of `**` could depend on the value of b.
         if out is not None:
             # `**` has shortcuts of its own for a scalar, which differ for -0.0 and infinities.
             out[...] = a

@@ -100,7 +100,7 @@ def test_operators_with_weak_scalars(name):
             continue  # The type would depend on the values.
         if (
             "pow" in name
-            and isinstance(b, np.generic)
+            and getattr(b, "ndim", None) == 0
             and np.lib.NumpyVersion(np.__version__) < "2.3.0"
         ):
             continue  # There the dtype of `array ** scalar` depends on the scalar's value.

@@ -103,7 +103,8 @@ def _ufunc(op: ops.Ufunc, sym: Sym, code: Context, out: str | None) -> str:
 
 def _plain_power(op: ops.Pow, out: str | None) -> bool:
     """Whether `**` is certain to give the type that was inferred."""
-    if out or (isinstance(op.a.type, Array) and op.a.dtype == bool):
+    mixed = op.a.dtype == bool or (not is_weak(op.b) and op.b.dtype != op.a.dtype)
+    if out or (isinstance(op.a.type, Array) and mixed):
         return False
     if not (is_weak(op.a) and is_weak(op.b)):
         return True
