@@ -79,7 +79,7 @@ class array(gk.Type):
         *(np.add, np.float32, float, max, operator.mul, np.sum, np.linalg.norm),
         *(KeyError, Överflöde, gk.ConstraintError, np.linalg.LinAlgError, Pair),
     ],
-    ids=lambda value: ascii(value).partition(" at 0x")[0][:30],
+    ids=lambda value: type(value).__name__,
 )
 def test_every_kind_of_parameter(value):
     assert type(held(value)) is type(value)
