@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from graphkit import ops
-from graphkit.ir import Array, Op, Program, Scalar, Sym, constant
+from graphkit.ir import Aliases, Array, Op, Program, Scalar, Sym, constant, emit
+from graphkit.ops.lanes import AssignWhere
 from graphkit.passes import Transformer
 
 
 class SelectMasked(Transformer):
-    """Rewrite `x[mask] = value` as `x[...] = np.where(mask, value, x)`, which fuses.
+    """Rewrite `x[mask] = value` as a store that fuses with the statements that make the mask.
 
     It takes a scalar value, and leaves arrays known to have fewer than `min_size` elements.
     """
@@ -31,7 +30,8 @@ class SelectMasked(Transformer):
         if not all(map(_same_size, mask.shape, array.shape)):  # A select would broadcast.
             return None
         self.hits["selected"] += 1
-        return ops.assign(array, np.where(mask, ops.cast(op.value, array.numeric.element), array))
+        value = ops.cast(op.value, array.numeric.element)
+        return assign_where(array, value, mask, is_visible(self.program.aliases, sym.op.inputs[0]))
 
     def _applies(self, op: Op) -> bool:
         match op:
@@ -45,6 +45,20 @@ class SelectMasked(Transformer):
                     and _converts_alike(value, array)
                 )
         return False
+
+
+def is_visible(aliases: Aliases, array: Sym) -> bool:
+    """Whether anyone else, such as another thread, may have the array while the program runs."""
+    made = ops.Creation, ops.Elementwise, ops.Copy, ops.ArrayConst, ops.Reduction, ops.MatMul
+    roots = aliases.roots(array)
+    return not all(isinstance(root, Sym) and isinstance(root.op, made) for root in roots)
+
+
+def assign_where(array: Sym, value: Sym, mask: Sym, visible: bool) -> Sym:
+    """Emit a store to some elements. Where nobody can tell, it is faster to rewrite the others."""
+    if visible:
+        return emit(AssignWhere(array, value, mask))
+    return ops.assign(array, ops.where(mask, value, array))
 
 
 def _converts_alike(value: Sym, array: Sym) -> bool:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from graphkit import ops
 from graphkit.ir import Block, Location, Program, Sym
 from graphkit.ops.fused import Fused
+from graphkit.ops.strips import Attempt, Strips
 from graphkit.passes import Report, Step
 from graphkit.transformers import Vectorize
 
@@ -105,8 +106,11 @@ class Fates:
                     inner = f"{kind} {numbers[kind]}"
                     if regions is not None:
                         regions[inner] = sym
-                elif self._is_guard(sym):
+                elif self._is_guard(sym) or isinstance(op, Attempt):
                     blocks = blocks[:1]
+                elif isinstance(op, Strips):  # No loop of the user's is left in it.
+                    yield from visit(op.body, loops, region)
+                    continue
                 elif not isinstance(op, _BOOKKEEPING):
                     yield Placed(sym, loops, region)
                 for body in blocks:

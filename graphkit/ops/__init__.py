@@ -5,6 +5,7 @@
 from graphkit.ops import composites as composites
 from graphkit.ops import loop_level as loop_level  # So that a text can name its ops.
 from graphkit.ops import methods as methods
+from graphkit.ops import strips as strips
 from graphkit.ir.core import (
     ArrayConst, Check, Const, Copy, Dim, MakeTuple, Project, Raise, ShapeCast, Sized, Undefined,
 )

@@ -30,10 +30,12 @@ from graphkit.ir import (
 )
 from graphkit.ops.elementwise import Elementwise
 from graphkit.ops.indexing import Assign, Gather, Subscript, is_whole
+from graphkit.ops.lanes import AssignWhere
 from graphkit.ops.reductions import Reduction, Scan, Sum
 from graphkit.ops.views import Transpose
 
 Axes: TypeAlias = tuple[int | None, ...]
+AnyAssign: TypeAlias = Assign | AssignWhere
 
 
 class Fused(Op):
@@ -94,7 +96,7 @@ def aligned_operands(op: Op) -> tuple[Sym, ...] | None:
     """The operands that broadcast against each other, for an op that works element by element."""
     if isinstance(op, Elementwise):
         return op.inputs
-    if isinstance(op, Assign) and op.value.ndim <= op.array.ndim:
+    if isinstance(op, AnyAssign) and op.value.ndim <= op.array.ndim:
         return op.inputs
     if isinstance(op, Gather) and op.array.ndim == len(op.index) == len(op.inputs) - 1:
         return op.inputs[1:] if all(x.numeric.kind in "iu" for x in op.inputs[1:]) else None

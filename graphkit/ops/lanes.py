@@ -34,6 +34,9 @@ from graphkit.ops.elementwise import Elementwise, broadcast
 from graphkit.ops.scalars import MATH_TYPES
 from graphkit.ops.views import View
 
+EXACT_IN_FLOAT = 2**53
+_LARGEST_COPY = 1 << 21  # Bytes.
+
 
 class Strided(View):
     """The view whose element `p` is `array[starts + Σ p[k] * steps[k]]`: diagonals, windows.
@@ -56,7 +59,8 @@ class Strided(View):
 
     def evaluate(self, array: NDArray, starts: Any, steps: Any, shape: Any) -> NDArray:
         own = array.strides
-        strides = [sum(map(operator.mul, row, own)) for row in steps]
+        # A step that is never taken may be too long to be a stride.
+        strides = [sum(map(operator.mul, row, own)) * (n > 1) for row, n in zip(steps, shape)]
         if array.size and array.flags.c_contiguous:  # It is faster, and NumPy checks the extent.
             offset = sum(map(operator.mul, starts, own))
             return np.ndarray(shape, array.dtype, array, offset, strides)
@@ -99,6 +103,8 @@ class Contract(Sized):
         if _repeats(a) or _repeats(b) or any(a.shape[k] != b.shape[k] for k in summed):
             every = [*range(a.ndim)]  # A matrix product would copy each repeat.
             return np.asarray(np.einsum(a, every, b, every, kept))
+        for large in (x for x in (a, b) if x.nbytes > _LARGEST_COPY and not _is_matrix(x)):
+            return self._in_halves(a, b, int(np.argmax(large.shape)))
         rows = [k for k in kept if b.shape[k] == 1]
         columns = [k for k in kept if a.shape[k] == 1 != b.shape[k]]
         batch = [k for k in kept if k not in rows and k not in columns]
@@ -109,6 +115,19 @@ class Contract(Sized):
         order = batch + rows + columns
         product: NDArray = (left @ right).reshape([shape[k] for k in order])
         return product.transpose([order.index(k) for k in kept])
+
+    def _in_halves(self, a: NDArray, b: NDArray, axis: int) -> NDArray:
+        halves = (np.array_split(x, 2, axis) if x.shape[axis] > 1 else [x, x] for x in (a, b))
+        first, second = map(self.evaluate, *halves)
+        if axis in self.axes:
+            return np.add(first, second, out=first)
+        return np.concatenate([first, second], self.kept_axes.index(axis))
+
+
+def _is_matrix(array: NDArray) -> bool:
+    """Whether a matrix product can take an array as it lies, and makes no copy of it."""
+    strides = [stride for stride, n in zip(array.strides, array.shape) if n > 1]
+    return len(strides) <= 2 and min(strides) == array.itemsize
 
 
 def _repeats(array: NDArray) -> bool:
@@ -147,6 +166,10 @@ class ScatterEach(Op):
         if array.ndim != 1 and array.flags.c_contiguous:  # One index is many times faster.
             parts, array = [_flat_index(parts[:-1], array.shape), parts[-1]], array.reshape(-1)
         *where, values = (part.ravel() for part in np.broadcast_arrays(*parts))
+        if self.ufunc in (np.maximum, np.minimum):  # An element that stays is not written.
+            old = array[tuple(where)]
+            changed = np.flatnonzero(self.ufunc(old, values) != old)
+            where, values = [part[changed] for part in where], values[changed]
         if self.ufunc is None:
             array[tuple(where)] = values.copy() if np.may_share_memory(array, values) else values
         else:
@@ -194,6 +217,56 @@ class FromParts(Elementwise):
         result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.complex128)
         result.real, result.imag = real, imag
         return result
+
+
+class WithPythonInts(Elementwise):
+    """A division or a comparison that takes integers as Python does, and not rounded to floats."""
+
+    ufunc: np.ufunc
+    a: Operand = operand(NUMERIC)
+    b: Operand = operand(NUMERIC)
+
+    def evaluate(self, a: Any, b: Any) -> NDArray:
+        result: NDArray = self.ufunc(a, b)
+        ints = [x for x in map(np.asarray, (a, b)) if x.dtype.kind == "i"]
+        extremes = [n for x in ints for n in (-int(x.min(initial=0)), int(x.max(initial=0)))]
+        if max(extremes, default=0) > EXACT_IN_FLOAT:
+            a, b = np.broadcast_arrays(a, b)
+            wanted = b != 0 if self.ufunc is np.divide else np.ones(b.shape, bool)
+            result[wanted] = self.ufunc(a[wanted].astype(object), b[wanted].astype(object))
+        return result
+
+
+class AssignWhere(Op):
+    """`array[...] = value` where the mask holds. The other elements are not written at all."""
+
+    array: Operand = operand(ArrayOf(), writes=True)
+    value: Operand = operand(NUMERIC)
+    mask: Operand = operand(NUMERIC)
+    result = unit
+
+    def verify(self) -> None:
+        if self.value.dtype != self.array.dtype or self.mask.dtype != bool:
+            raise VerificationError("it takes a value of the array's dtype, and a boolean mask")
+        if len(broadcast(sym.numeric.shape for sym in self.inputs)) > self.array.ndim:
+            raise VerificationError("the value and the mask must broadcast to the array")
+
+    def evaluate(self, array: NDArray, value: Any, mask: Any) -> None:
+        if np.may_share_memory(array, mask):
+            mask = mask.copy()
+        # `copyto` works run by run, which is slow when the runs are many and short.
+        is_flat = all(x.shape == array.shape for x in (mask, value) if x.ndim)
+        if array.ndim > 1 and array.flags.c_contiguous and is_flat and mask.ndim:
+            array, value, mask = (x.reshape(-1) if x.ndim else x for x in (array, value, mask))
+        if array.ndim == mask.ndim == 1 and is_flat and _has_short_runs(mask):
+            places = np.flatnonzero(mask)
+            array[places] = value[places] if value.ndim else value
+        else:
+            np.copyto(array, value, where=mask)
+
+
+def _has_short_runs(mask: NDArray) -> bool:
+    return mask.size > 512 and int(np.count_nonzero(mask[1:] != mask[:-1])) * 8 > mask.size
 
 
 class Disjoint(Total):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Array, UnsupportedError, constant, emit, implements
+from graphkit.ir import Array, Op, Sym, UnsupportedError, constant, emit, implements
 from graphkit.ops.elementwise import Binary, Unary, is_weak
 
 
@@ -67,6 +67,36 @@ def _power(a: Any, b: Any) -> Any:
     if type(b) is int and b == 2 and isinstance(a.type, Array) and a.dtype == bool:
         return emit(Square(a))
     return emit(Pow(a, b))
+
+
+def half_power_is_root(op: Op) -> bool:
+    """Whether `op` is a power that NumPy computes with `sqrt` when its exponent is 0.5.
+
+    The two differ at -0.0 and -inf. NumPy's choice depends on its version, on the dtypes, on which
+    operands are arrays and on whether `**` or `np.power` is written, so this tries it.
+    """
+    if getattr(op, "ufunc", None) is not np.power:
+        return False
+    base, exponent = op.inputs
+    if base.numeric.kind not in "fc" or exponent.numeric.kind != "f":
+        return False
+    if constant(exponent) not in (None, 0.5) or (
+        isinstance(op, Pow) and all(map(is_weak, op.inputs))
+    ):
+        return False
+    values = _filled_sample(base, -np.inf), _filled_sample(exponent, 0.5)
+    given = iter(values)
+    with np.errstate(all="ignore"):
+        power = op.evaluate(*op.arguments(lambda _: next(given)))
+        root = np.sqrt(values[0])
+    parts = (np.isclose(part(power), part(root), equal_nan=True) for part in (np.real, np.imag))
+    return all(map(np.all, parts))
+
+
+def _filled_sample(sym: Sym, value: float) -> Any:
+    if isinstance(sym.type, Array):
+        return np.full([1 if size == 1 else 2 for size in sym.type.shape], value, sym.dtype)
+    return sym.numeric.element.python(value)
 
 
 class BitAnd(Binary, ufunc=np.bitwise_and, operator=py.and_, symbol="&", commutative=True):

@@ -210,13 +210,13 @@ def outcome(function, args):
     return [*(result if isinstance(result, tuple) else () if result is None else (result,)), *args]
 
 
-def vectorized(function, args, *, dynamic=False, exact=False):
+def vectorized(function, args, *, dynamic=False, exact=False, strip_size=None):
     """The function after `Vectorize`, which is told to ignore its cost model, and the remarks."""
     examples = [
         gk.Array(x.dtype, (None,) * x.ndim) if dynamic and isinstance(x, np.ndarray) else x
         for x in args
     ]
-    vectorize = Vectorize(exact, always=True)
+    vectorize = Vectorize(exact, always=True, strip_size=strip_size)
     program = vectorize.run(Simplify().run(gk.stage(function, *examples)))
     gk.verify(program)
     return program, [remark.message for remark in vectorize.remarks]

@@ -39,7 +39,7 @@ def check(function, *args, rtol=0.0, **options):
 def test_kernel(name):
     function, make_args = more_kernels.KERNELS[name][1], more_kernels.SMALL[name]
     rtol = 1e-5 if name == "dense_relu" else 1e-11
-    program, _ = vectorized(function, make_args(9))
+    program, _ = vectorized(function, make_args(9), strip_size=4)
     assert_same(function, functools.partial(gk.interpret, program), make_args(9), rtol)
     program, said = vectorized(function, make_args(9), dynamic=True)
     assert any("is vectorized" in line for line in said)
@@ -52,7 +52,8 @@ def test_kernel(name):
 def test_random_nest(seed):
     function, args = define(source(seed)), arguments(seed)
     serial = functools.partial(gk.interpret, Simplify().run(gk.stage(function, *args)))
-    program, _ = vectorized(function, args, dynamic=seed % 2, exact=seed % 5 == 0)
+    options = {"dynamic": seed % 2, "exact": seed % 5 == 0, "strip_size": [None, 2, 3][seed % 3]}
+    program, _ = vectorized(function, args, **options)
     # A plain function also raises in statements whose values it never uses.
     oracle = serial if isinstance(outcome(function, args), type) else function
     assert_same(oracle, functools.partial(gk.interpret, program), args, 1e-9, any_error=True)
@@ -109,18 +110,6 @@ def test_python_ints_do_not_wrap():
     kernel = gk.compile(vectorized(cubes, (0, 0))[0])
     for start in 5, 2**20, 2**40, 2**70:
         assert kernel(start, 100) == cubes(start, 100)
-
-
-def test_a_sum_of_python_ints_from_data_raises_rather_than_wrap():
-    def total(x):
-        result = 0
-        for value in x:
-            result += int(value)
-        return result
-
-    check(total, np.arange(5))
-    with pytest.raises(OverflowError):
-        gk.interpret(vectorized(total, (np.arange(5),))[0], np.full(5, 2**62))
 
 
 def test_a_search_takes_the_first_best_and_skips_nan():

@@ -11,8 +11,8 @@ import numpy as np
 from graphkit.ir import Array, Program, Sym, constant, emit, trace_block, unpack
 from graphkit.ir.copying import mirror
 from graphkit.ir.types import static_size
-from graphkit.ops import Assign, Mean, Mul, Sum
-from graphkit.ops.fused import Axes, Fused, SumOfProducts, is_rearrangement
+from graphkit.ops import Mean, Mul, Sum
+from graphkit.ops.fused import AnyAssign, Axes, Fused, SumOfProducts, is_rearrangement
 from graphkit.passes import Transformer
 from graphkit.transformers.fusion.groups import Group, Grouper
 
@@ -130,7 +130,7 @@ class Fuse(Transformer):
             and sym.dtype in (np.float32, np.float64)
             and all(isinstance(x.type, Array) and x.dtype == sym.dtype for x in product.op.inputs)
             and (_covers(product, 0, group) or _covers(product, 1, group))
-            and not any(isinstance(x.op, Assign) for x in between)
+            and not any(isinstance(x.op, AnyAssign) for x in between)
         )
 
 

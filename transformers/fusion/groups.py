@@ -13,8 +13,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from graphkit.ir import Aliases, Footprint, Op, Shape, Sym
-from graphkit.ops import Assign, Gather, Mean, Prod, Reduction, Scan, Sum
-from graphkit.ops.fused import Axes, aligned_operands, crossed_axes, is_rearrangement, result_axes
+from graphkit.ops import Gather, Mean, Prod, Reduction, Scan, Sum
+from graphkit.ops.fused import (
+    AnyAssign,
+    Axes,
+    aligned_operands,
+    crossed_axes,
+    is_rearrangement,
+    result_axes,
+)
 
 _MAX_OPEN = 8
 _MAX_STATEMENTS = 256
@@ -90,7 +97,7 @@ class Grouper:
 
     def _is_fusable(self, sym: Sym) -> bool:
         op = sym.op
-        if op.observable or op.blocks or (op.has_writes and not isinstance(op, Assign)):
+        if op.observable or op.blocks or (op.has_writes and not isinstance(op, AnyAssign)):
             return False
         if isinstance(op, Sum | Prod | Mean) and sym.numeric.kind in "fc":
             # Tiles change the order of additions, and would round half precision at each one.
@@ -112,7 +119,7 @@ class Grouper:
                 return parts[0]
         if is_rearrangement(sym.op):
             return None
-        whole = sym.op.inputs[0] if isinstance(sym.op, Reduction | Scan | Assign) else sym
+        whole = sym.op.inputs[0] if isinstance(sym.op, Reduction | Scan | AnyAssign) else sym
         fresh = Group(whole.numeric.shape)
         return fresh if self._join(sym, [fresh]) else None
 
@@ -139,7 +146,7 @@ class Grouper:
         if not _is_divisible(op):
             pinned |= crossed_axes(op, local)
         accesses = {
-            (x, axes): isinstance(op, Assign) and x is op.array
+            (x, axes): isinstance(op, AnyAssign) and x is op.array
             for x, axes in zip(op.inputs, placed)
             if x.type.mutable and x not in members
         }
@@ -155,7 +162,7 @@ class Grouper:
             host.accesses |= {key: x or host.accesses.get(key, False) for key, x in added.items()}
         host.statements.append(sym)
         host.pinned, host.axes[sym], host.operand_axes[sym] = pinned, axes, placed
-        if isinstance(op, Assign):
+        if isinstance(op, AnyAssign):
             host.axes[op.array] = placed[0]
         return True
 
@@ -170,7 +177,7 @@ class Grouper:
         found = result_axes(op, known) if host.statements else everything
         if found is None:
             return None
-        axes, shape = list(found), (op.array if isinstance(op, Assign) else sym).numeric.shape
+        axes, shape = list(found), (op.array if isinstance(op, AnyAssign) else sym).numeric.shape
         for position, size in enumerate(shape):
             if axes[position] is None and size != 1:  # It broadcasts along a pinned axis again.
                 spare = [

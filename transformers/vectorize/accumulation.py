@@ -18,10 +18,9 @@ from graphkit.analyzers.recurrences import Recurrence
 from graphkit.ir import Scalar, Sym, as_sym, emit, f64, index
 from graphkit.ops.lanes import ScatterEach
 from graphkit.ops.reductions import REDUCTION_OPS
-from graphkit.transformers.vectorize.arithmetic import TOO_LARGE
 from graphkit.transformers.vectorize.contraction import total
-from graphkit.transformers.vectorize.frame import Frame, choose, varies
-from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.frame import Frame, anywhere, choose, varies
+from graphkit.transformers.vectorize.integers import ROUGHLY_LARGEST
 from graphkit.transformers.vectorize.updates import reorders
 
 
@@ -201,13 +200,14 @@ class Accumulator:
             start = Affine()
         if bound and guards.require_small(bound + (start or 0)) and start:
             return
-        rough = frame.spread(frame.where_active(ops.cast(abs(terms), f64), 0.0), [self.axis])
-        rough = (
-            ops.reduce(ops.Sum, rough, self.axis, keepdims=True) + abs(frame.lift(self.init))
-            if frame.coordinates is None
-            else ops.reduce(ops.Sum, rough)
-        )
-        emit(ops.Check(ops.reduce(ops.AllTrue, rough <= LARGEST_INT), TOO_LARGE, OverflowError))
+        sizes = frame.spread(frame.where_active(abs(ops.cast(terms, f64)), 0.0), [self.axis])
+        first = abs(ops.cast(self.init, f64))
+        if frame.coordinates is None:
+            rough = ops.reduce(ops.Sum, sizes, self.axis, keepdims=True) + frame.lift(first)
+        else:
+            rough = ops.reduce(ops.Sum, sizes) + first
+        frame.flush_checks()
+        frame.retries.on_overflow(anywhere(rough > ROUGHLY_LARGEST))
 
     def _position(self) -> int:
         return self.frame.nest.recurrences[self.loop].index(self.recurrence)

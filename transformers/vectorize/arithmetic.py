@@ -14,13 +14,26 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.ir import Op, Scalar, Sym, UnsupportedError, bool_, constant, dim, emit, f64, index
+from graphkit.ir import (
+    Op,
+    Scalar,
+    Sym,
+    UnsupportedError,
+    as_sym,
+    bool_,
+    constant,
+    dim,
+    emit,
+    f64,
+    index,
+)
 from graphkit.ops.elementwise import is_weak, may_overflow
 from graphkit.ops.lanes import FromParts, MathEach
 from graphkit.ops.scalars import MATH_UFUNCS, MakeComplex
+from graphkit.ops.ufuncs import half_power_is_root
+from graphkit.transformers.vectorize import integers
 from graphkit.transformers.vectorize.contraction import total
-from graphkit.transformers.vectorize.frame import WHOLE, Frame
-from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.frame import WHOLE, Frame, choose
 from graphkit.transformers.vectorize.nest import Blocked
 
 _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
@@ -36,7 +49,6 @@ _OVERFLOWS = {"exp", "exp2", "expm1", "sinh", "cosh"}
 _NEVER_FAILS = {"cbrt", "tanh", "fabs", "degrees", "radians", "hypot", "copysign", "atan", "atan2"}
 _NEVER_FAILS |= {"asinh", "isnan", "isinf", "isfinite", "nextafter"}
 _ROUNDS = {"floor", "ceil", "trunc"}
-TOO_LARGE = "a Python int outgrew 64 bits in a vectorized loop"
 
 
 def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
@@ -64,7 +76,7 @@ def unsupported(op: Op) -> Blocked:
 def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
     op = sym.op
     match op:
-        case ops.Ufunc() | ops.ApplyUfunc():
+        case ops.Ufunc() | ops.ApplyUfunc() if hasattr(op, "ufunc"):  # A user's may have none.
             return _ufunc(frame, sym, op.ufunc, args)
         case ops.Extremum() if op.a.type is op.b.type and sym.numeric.kind != "c":
             return _extremum(frame, isinstance(op, ops.ScalarMax), *args)
@@ -103,6 +115,10 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     op = sym.op
     in_python = is_weak(sym)
     if in_python:
+        integers.before_operator(frame, sym, args)
+        if (exact := integers.exactly(frame, sym, args)) is not None:
+            _check_python_operator(frame, sym, args, exact)
+            return exact
         wanted = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
         dtypes = [wanted] * len(args)
     else:
@@ -116,9 +132,7 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     for at, (old, dtype) in enumerate(zip(op.inputs, dtypes)):
         checked = args[at].ndim or (frame.mask is not None and may_overflow(op))
         if is_weak(old) and checked:
-            args[at] = convert(
-                frame, frame.array(args[at], sym.ndim), old.numeric.element, Scalar(dtype)
-            )
+            args[at] = convert(frame, args[at], old.numeric.element, Scalar(dtype))
     if len(args) == 2 and frame.neutral.intersection(args) and not isinstance(op, ops.Compare):
         term = ops.cast(args[args[0] in frame.neutral], sym.dtype)
         return -term if isinstance(op, ops.Sub) and term.dtype != bool else term
@@ -132,10 +146,28 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not in_python:
         frame.flush_checks()  # It raises for a negative exponent.
         args[1] = frame.where_active(ops.cast(args[1], sym.dtype), 0, sym.ndim)
-    result = emit(op.with_inputs(args))
+    result = _power(op, *args) if ufunc is np.power else emit(op.with_inputs(args))
     if in_python:
         _check_python_operator(frame, sym, args, result)
     return result
+
+
+def _power(op: Op, base: Sym, exponent: Sym) -> Sym:
+    """NumPy takes some powers of 0.5 with `sqrt`, which differs from `pow` at -inf and -0.0."""
+    result = emit(op.with_inputs([base, exponent]))
+    is_half = constant(exponent) == 0.5
+    if result.numeric.kind not in "fc" or exponent.numeric.kind != "f":
+        return result
+    if constant(exponent) is not None and not is_half:
+        return result
+    base = ops.cast(base, result.dtype)
+    if half_power_is_root(op):
+        half = emit(ops.Sqrt(base))
+    elif result.numeric.kind == "f":
+        half = ops.where(base == -np.inf, np.inf, abs(np.sqrt(base) if is_half else result))
+    else:
+        return emit(ops.ApplyUfunc(np.power, (base, ops.cast(exponent, result.dtype))))
+    return half if is_half else ops.where(exponent == 0.5, half, result)
 
 
 def _require_aligned(frame: Frame, sym: Sym) -> None:
@@ -160,44 +192,21 @@ def _check_python_operator(frame: Frame, sym: Sym, args: list[Sym], result: Sym)
         if sym.numeric.kind == "c" and known not in (2, 3):
             raise Blocked("Python raises complex numbers to a power in its own way")
         if known is None or known < 0:
-            frame.fail_if((a == 0) & (b < 0), ZeroDivisionError, "zero to a negative power")
+            divides = (a == 0) & (b < 0) & np.isfinite(b)
+            frame.fail_if(divides, ZeroDivisionError, "zero to a negative power")
         if known is None or known % 1:
             turns_complex = (a < 0) & np.isnan(result) & np.isfinite(b)
             frame.fail_if(turns_complex, UnsupportedError, "a negative float to a fractional power")
         overflows = np.isinf(result) & np.isfinite(a)
         frame.fail_if(
-            overflows & np.isfinite(b) if known is None else overflows,
+            overflows if known is not None and math.isfinite(known) else overflows & np.isfinite(b),
             OverflowError,
             "result too large",
         )
     elif isinstance(op, ops.Abs) and a.numeric.kind == "c":
         frame.fail_if(np.isinf(result) & np.isfinite(a), OverflowError, "absolute value too large")
-    elif sym.type is index and isinstance(
-        op, ops.Add | ops.Sub | ops.Mul | ops.Pow | ops.LeftShift
-    ):
-        _check_size(frame, sym, a, b, result)
-
-
-def _check_size(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> None:
-    """See that a Python int fits 64 bits: on entry if possible, so that the loop can take over."""
-    op, guards = sym.op, frame.guards
-    if isinstance(op, ops.Pow) and frame.nest.ranges[op.b].low < 0:
-        raise Blocked("an int to a negative power is a float")
-    if guards.require_small(guards.magnitude(sym)):
-        return
-    factors = [guards.magnitude(x) for x in op.inputs]
-    modest = any(x is not None and sum(x.terms.values()) < 2**16 for x in factors)
-    step = constant(b)
-    if isinstance(op, ops.Add | ops.Sub) and step is not None:
-        rises = (step > 0) == isinstance(op, ops.Add)
-        wraps = result < a if rises else result > a
-    elif isinstance(op, ops.Add | ops.Sub):
-        wraps = (result < a) != (b < 0 if isinstance(op, ops.Add) else b > 0)
-    elif isinstance(op, ops.Mul) and modest:
-        wraps = abs(ops.cast(a, f64) * b) > LARGEST_INT
-    else:
-        raise Blocked("its Python ints may need more than 64 bits")
-    frame.fail_if(wraps, OverflowError, TOO_LARGE)
+    elif sym.type is index:
+        integers.check_result(frame, sym, a, b, result)
 
 
 def _extremum(frame: Frame, greater: bool, a: Sym, b: Sym) -> Sym:
@@ -236,16 +245,18 @@ def convert(frame: Frame, value: Sym, source: Scalar, target: Scalar) -> Sym:
     """Convert lanes of `source` scalars as `int(x)`, `np.int8(x)` or a store would."""
     if source.kind == "c" and target.kind not in "cb":
         raise Blocked("it converts a complex number to a real one")
-    if (
-        target.kind in "iu"
-        and not np.can_cast(source.dtype, target.dtype)
-        and (source.weak or target.weak)
-    ):
-        check_fits(frame, value, target)
+    if source is index and target.kind in "fc" and not np.can_cast(f64.dtype, target.dtype):
+        value = ops.cast(value, f64)  # It is rounded twice.
+    is_narrower = target.kind in "iu" and not np.can_cast(source.dtype, target.dtype)
+    if is_narrower and (source.weak or target.weak):
+        wrong = check_fits(frame, value, target)
+        if not value.ndim:  # A scalar would raise even if no lane counts.
+            value = choose(wrong, as_sym(0), value)
     return ops.cast(value, target.dtype)
 
 
-def check_fits(frame: Frame, value: Sym, target: Scalar) -> None:
+def check_fits(frame: Frame, value: Sym, target: Scalar) -> Sym:
+    """Fail for the numbers that a type of integer cannot hold, and return which they are."""
     limits = np.iinfo(target.dtype)
     if value.numeric.kind == "f":
         value = ops.cast(value, f64)
@@ -253,7 +264,11 @@ def check_fits(frame: Frame, value: Sym, target: Scalar) -> None:
         wrong: Any = (np.trunc(value) < float(limits.min)) | (value >= limits.max + 1.0)
     else:
         wrong = (value < limits.min) | (value > limits.max)
-    frame.fail_if(wrong, OverflowError, f"a number is out of bounds for {target.dtype}")
+    if target is index:
+        frame.overflow_if(wrong)
+    else:
+        frame.fail_if(wrong, OverflowError, f"a number is out of bounds for {target.dtype}")
+    return as_sym(wrong)
 
 
 def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:

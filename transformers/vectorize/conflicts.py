@@ -35,6 +35,13 @@ class Conflicts:
         self._by_access = {a: x for x in self.updates.values() for a in (x.read, x.write)}
         self.ordered = [d for d in self.dependences if not self._commutes(d)]
         """Those whose order matters."""
+        self.overwrites = {
+            d.sink.sym
+            for d in self.dependences
+            if d.kind == "anti" and d.sink.array not in self.nest.defined
+            if d.sink.array not in self.scratch
+        }
+        """The stores after which the iterations that made them cannot run again."""
 
     def _dependences(self) -> list[Dependence]:
         nest = self.nest

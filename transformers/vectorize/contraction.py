@@ -43,21 +43,31 @@ def _contracted(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
             return None
         parts = [_contracted(x, axes, depth - 1) for x in op.inputs]
         return None if any(part is None for part in parts) else emit(op.with_inputs(parts))
-    factors = _factors(value, depth)
-    outside = [x for x in factors if not any(varies(x, axis) for axis in axes)]
+    sides = _sides(_factors(value, depth), axes)
+    if len(sides) != 2:
+        return None
+    a, b = (_multiplied([ops.cast(x, value.dtype) for x in side]) for side in sides)
+    return emit(Contract(a, b, axes))
+
+
+def _sides(factors: list[Sym], axes: tuple[int, ...]) -> list[list[Sym]]:
+    """The factors in two groups whose products are to be contracted, or in none."""
+    summed = [x for x in factors if _axes(x).intersection(axes)]
     sides: list[list[Sym]] = []
-    for factor in sorted(factors, key=lambda x: -len(_axes(x))):
-        if any(varies(factor, axis) for axis in axes):
-            side = next((side for side in sides if _axes(factor) <= _axes(side[0])), None)
-            sides.append([factor]) if side is None else side.append(factor)
+    for factor in sorted(summed, key=lambda x: -len(_axes(x))):
+        side = next((side for side in sides if _axes(factor) <= _axes(side[0])), None)
+        if side is None:
+            sides.append([factor])
+        else:
+            side.append(factor)
     if len(sides) == 1 and _axes(sides[0][-1]) < _axes(sides[0][0]):  # A matrix times a vector.
         sides.append([sides[0].pop()])
     if len(sides) != 2 or not _shares_all(sides[0][0], sides[1][0], axes):
-        return None
-    a, b = (_multiplied([ops.cast(x, value.dtype) for x in side]) for side in sides)
-    rest = tuple(0 if axis in axes else slice(None) for axis in range(value.ndim))
-    scales = [ops.cast(x[rest] if x.ndim else x, value.dtype) for x in outside]
-    return _multiplied([*scales, emit(Contract(a, b, axes))])
+        return []
+    # A factor that is the same in each term still multiplies each: `inf * (2 - 1)` is not NaN.
+    for factor in (x for x in factors if not _axes(x).intersection(axes)):
+        min(sides, key=lambda side: len(_axes(factor).union(*map(_axes, side)))).append(factor)
+    return sides
 
 
 def _factors(value: Sym, depth: int) -> list[Sym]:

@@ -8,11 +8,14 @@ from collections.abc import Callable
 from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.ir import Array, Block, Sym
+from graphkit.ops.scalars import MATH_UFUNCS
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
+from graphkit.transformers.vectorize.steps import Step
 
-_SCALAR, _CALL, _ELEMENT, _GATHERED = 70.0, 800.0, 0.7, 4.0
+_SCALAR, _CALL, _ELEMENT, _GATHERED, _FUNCTION = 70.0, 800.0, 0.7, 4.0, 8.0
+_MANY_LANES = 1e5
 _UNKNOWN_SIZE, _UNKNOWN_TRIPS = 200.0, 40.0
 # A range with both ends from data is a sparse row or a window that is cut at the edges.
 _SHORT_RANGE = 12.0
@@ -106,14 +109,33 @@ class Costs:
             elif isinstance(sym.op, ops.Load | ops.Store):
                 indices = self.patterns[sym][0].indices
                 mixed = plan.mode is Mode.BOX and any(len(at.atoms) > 1 for at in indices)
-                irregular = gathers or mixed or not all(map(self._is_linear, indices))
+                irregular = gathers or mixed or not all(map(self.nest.is_linear, indices))
                 total += _CALL / 2 + lanes * (_GATHERED if irregular else _ELEMENT / 2)
             elif not self.nest.is_address(sym):
                 total += _CALL + lanes * max(self.items(sym), 1.0) * _ELEMENT
         return total * repeats
 
-    def _is_linear(self, at: Affine) -> bool:
-        return all(self.nest.is_known(x) or x.sym in self.patterns.iterators for x in at.atoms)
+    def outweighs_selecting(self, plan: Plan, steps: list[Step]) -> bool:
+        """Whether some steps cost a lane more than Python's test of whether to run them does."""
+        total = 0.0
+        for sym in (step.sym for step in steps if not self.nest.is_address(step.sym)):
+            if (inner := plan.inner.get(sym)) is not None:
+                if not isinstance(sym.op, ops.For) or not sym.op.static_range:
+                    return True
+                total += self.vector(inner, _MANY_LANES) / _MANY_LANES
+            else:
+                total += max(self.items(sym), 1.0) * _element_time(sym)
+        return total > _SCALAR
+
+
+def _element_time(sym: Sym) -> float:
+    op = sym.op
+    if isinstance(op, ops.MathCall) and op.function not in MATH_UFUNCS:
+        return 2 * _SCALAR  # Each element goes through Python.
+    is_function = isinstance(op, ops.MathCall | ops.Pow) or (
+        isinstance(op, ops.Ufunc) and op.operator is None
+    )
+    return _FUNCTION if is_function else _ELEMENT
 
 
 def require_enough_lanes(planner: Planner, costs: Costs) -> bool:

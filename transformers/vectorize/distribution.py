@@ -7,6 +7,7 @@ are loaded from their arrays, and those that go to them are stored in new ones.
 from __future__ import annotations
 
 from graphkit import ops
+from graphkit.analyzers.affine import Affine
 from graphkit.ir import Array, Scalar, Sym
 from graphkit.ir.copying import copy_statements
 from graphkit.transformers.vectorize.frame import Frame, is_uniform
@@ -47,11 +48,12 @@ def emit_serial(frame: Frame, plan: Plan, group: Group, inits: list[Sym]) -> lis
     if any(isinstance(sym.type, Array) for sym in lanes):
         raise Blocked(group.reason)
     arrays = {sym: ops.empty(frame.sizes, sym.dtype) for sym in outgoing}
-    start, _, step = map(frame.evaluate, nest.bounds(plan.loop))
+    axis = frame.axes[Affine.of(plan.iterator).atoms[0]]
+    frame.retries.after(statements)
 
     def iteration(place: Sym, *carried: Sym) -> list[Sym]:
         copies = values | dict(zip(sources, carried))
-        copies[plan.iterator] = plus(times(place, step), start)
+        copies[plan.iterator] = plus(times(place, axis.step), axis.start)
         copies |= {sym: ops.cast(array[place], sym.type) for sym, array in lanes.items()}
         copy_statements(statements, copies)
         for sym, array in arrays.items():

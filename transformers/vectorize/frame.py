@@ -6,19 +6,37 @@ axis for each vectorized loop around its definition, of size 1 if it does not va
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom
-from graphkit.ir import Array, Roots, Sym, as_sym, constant, dim, emit, i64, index, overlap
+from graphkit.ir import (
+    Array,
+    Roots,
+    Sym,
+    TupleType,
+    as_sym,
+    constant,
+    convert,
+    dim,
+    emit,
+    i64,
+    index,
+    overlap,
+    unpack,
+)
 from graphkit.transformers.vectorize.conflicts import Conflicts
-from graphkit.transformers.vectorize.guards import evaluate, plus, times
+from graphkit.transformers.vectorize.guards import LARGEST_INT, evaluate, plus, times
 from graphkit.transformers.vectorize.nest import Blocked
+from graphkit.transformers.vectorize.plans import Plan
+from graphkit.transformers.vectorize.retries import Retries
+from graphkit.transformers.vectorize.space import Extent, Space
 from graphkit.transformers.vectorize.steps import Predicate
 
 WHOLE = slice(None)
@@ -37,15 +55,36 @@ class Axis(NamedTuple):
 class Frame:
     """The state of emitting one loop's body."""
 
-    def __init__(self, conflicts: Conflicts, outer: Callable[[Sym], Sym]) -> None:
+    def __init__(
+        self,
+        conflicts: Conflicts,
+        plan: Plan,
+        outer: Callable[[Sym], Sym],
+        strip_size: int | None = None,
+    ) -> None:
+        """The frame around a nest. The others are made from it, and share all but its own state."""
         self.conflicts, self.nest, self.guards = conflicts, conflicts.nest, conflicts.guards
-        self.outer = outer
-        self.parent: Frame | None = None
+        self.root_plan, self.strip_size = plan, strip_size
+        self.space, self.retries = Space(self.guards), Retries(conflicts)
+        self.neutral: set[Sym] = set()
+        """The constants that stand for "nothing accumulated yet"."""
+        self.views: dict[Sym, Roots] = {}
+        """The loads that were not copied, and the old memory that they still show."""
+        self.sizes: tuple[Any, ...] = ()
+        self.extents: tuple[Extent, ...] = ()
+        """Bounds on the sizes, which can be worked out on entry to the nest."""
+        self.strip_depth = 0
+        """How many loops over strips are around it."""
+        self.is_listed = False
+        """Whether its lanes are only some of the iterations, or inner loops' of those."""
+        self._start(None, outer)
+
+    def _start(self, parent: Frame | None, outer: Callable[[Sym], Sym]) -> None:
+        self.parent, self.outer = parent, outer
         self.select: Callable[[Sym, int], Sym] | None = None
         """Takes this frame's lanes from a value, with so many axes of lanes, of its parent's."""
         self.coordinates: Sequence[Sym] | None = None
         """If the lanes are a list of the parent's: their places along each of its axes."""
-        self.sizes: tuple[Any, ...] = ()
         self.axes: dict[Atom, Axis] = {}
         self.values: dict[Any, Sym] = {}
         self.loop_mask: Sym | None = None
@@ -56,34 +95,45 @@ class Frame:
         """Whether the mask may be what keeps an index in bounds."""
         self.speculates = False
         """Whether some lanes are iterations that the loop may never reach."""
-        self.neutral: set[Sym] = set()
-        """The constants that stand for "nothing accumulated yet"."""
-        self.views: dict[Sym, Roots] = {}
-        """The loads that were not copied, and the old memory that they still show."""
         self._own: set[Sym] = set()
+        self._selected: dict[Sym, Sym] = {}
         self._loans: dict[Any, Roots] = {}
-        self._checks: list[tuple[Sym, str, type[BaseException]]] = []
+        self._checks: list[tuple[Sym, Callable[[Sym], Any]]] = []
+        self._may_overflow = False
 
-    def child(self, size: Any = None) -> Frame:
-        """The frame of an inner loop, with the same lanes or with one more axis."""
-        frame = Frame(self.conflicts, self.__getitem__)
-        frame.parent, frame.neutral, frame.views = self, self.neutral, self.views
-        frame.sizes = self.sizes if size is None else (*self.sizes, size)
+    def _below(self) -> Frame:
+        frame = copy.copy(self)
+        frame._start(self, self.__getitem__)
+        return frame
+
+    def child(self, size: Any = None, extent: Affine | None = None) -> Frame:
+        """The frame of an inner loop, with the same lanes or with one more axis.
+
+        The first axis is a strip. Any other has at most `extent` lanes.
+        """
+        frame = self._below()
+        if size is not None:
+            frame.sizes += (size,)
+            frame.extents += ((extent,) if self.rank and extent else (),)
+            frame.strip_depth = self.strip_depth or 1
         frame.axes, frame.positional = dict(self.axes), self.positional
         if self.mask is not None:
             frame.mask = frame.loop_mask = frame.lift(self.kept(self.mask))
+        frame.mark()
         return frame
 
-    def listed(self, coordinates: Sequence[Sym]) -> Frame:
-        """A frame for a list of these lanes, all of which count."""
+    def listed(self, coordinates: Sequence[Sym], is_strip: bool = False) -> Frame:
+        """A frame for a list of these lanes, all of which count. It may be a strip of its own."""
 
         def select(value: Sym, rank: int) -> Sym:
             picks = tuple(coordinates[k] if varies(value, k) else 0 for k in range(rank))
             return value[picks if any(isinstance(x, Sym) for x in picks) else (None, *picks)]
 
-        frame = Frame(self.conflicts, self.__getitem__)
-        frame.parent, frame.neutral, frame.views = self, self.neutral, self.views
+        frame = self._below()
         frame.select, frame.coordinates, frame.sizes = select, coordinates, (dim(coordinates[0]),)
+        frame.extents = ((),) if is_strip else (sum(self.extents, ()),)
+        frame.strip_depth, frame.is_listed = self.strip_depth + is_strip, True
+        frame.mark()
         return frame
 
     def window(self, start: Sym, stop: Sym) -> Frame:
@@ -107,21 +157,45 @@ class Frame:
     def rank(self) -> int:
         return len(self.sizes)
 
+    def mark(self, source: Sym | None = None) -> None:
+        """Count the memory of what is emitted next as that of these lanes."""
+        self.space.mark(self.extents, source)
+
     # ---- Values ----
 
     def __getitem__(self, old: Sym) -> Sym:
-        if old not in self.values:
-            value = self.outer(old)
-            if self.select is None or is_uniform(value, old):
-                return value
-            self.values[old] = self.select(value, value.ndim - old.ndim)
-        return self.values[old]
+        if old in self.values:
+            return self.values[old]
+        value = self.outer(old)
+        if self.select is None or is_uniform(value, old):
+            return value
+        # An array may be written meanwhile, and a selection that an inner block made is gone after.
+        if old.type.mutable or old not in self._selected or not self._selected[old].scope.builder:
+            self._selected[old] = self.select(value, value.ndim - old.ndim)
+        return self._selected[old]
 
-    def is_selected(self, old: Sym) -> bool:
-        """Whether this frame sees only a copy of some lanes of `old`."""
-        if self.parent is None or old in self._own:
-            return False
-        return self.coordinates is not None or self.parent.is_selected(old)
+    def result_of(self, loop: Sym, position: int) -> Sym:
+        """A result of an inner loop, which may have been emitted for the lanes of a parent."""
+        if (loop.id, position) in self.values or self.parent is None:
+            return self.values[loop.id, position]
+        value = self.parent.result_of(loop, position)
+        return self.select(value, value.ndim) if self.select and value.ndim else value
+
+    def locate(self, old: Sym) -> tuple[Sym, list[Any] | None]:
+        """An array itself, and not a copy of some of its lanes.
+
+        If these lanes are a list of those that it has a part for, the places of their parts too.
+        """
+        if self.parent is None or not self.is_listed or old in self._own:
+            return self[old], None
+        array, picks = self.parent.locate(old)
+        if picks is not None:
+            select = self.select or (lambda value, _: value)
+            return array, [select(x, x.ndim) if isinstance(x, Sym) else x for x in picks]
+        if self.coordinates is None:
+            return self[old], None
+        own = range(array.ndim - old.ndim)
+        return array, [self.coordinates[k] if varies(array, k) else 0 for k in own]
 
     def bind(self, old: Any, new: Sym) -> None:
         self.values[old] = new
@@ -167,6 +241,11 @@ class Frame:
         shape = tuple(self.sizes[k] if k in short else dim(value, k) for k in range(value.ndim))
         return emit(ops.BroadcastTo(value, shape)) if short else value
 
+    def full(self, value: Sym) -> Sym:
+        """A lifted value with one type whatever it varies with, as blocks must give."""
+        shape = tuple(size if isinstance(size, int) else None for size in self.sizes)
+        return convert(self.spread(value), value.numeric.element[shape])
+
     def positions(self, axis: int, start: Any = 0, step: Any = 1) -> Sym:
         """`start + step * p` along one axis of the lanes."""
         return along(axis, self.rank, start, step, self.sizes[axis])
@@ -189,7 +268,7 @@ class Frame:
             self.guards.require_whole(view)
             return self.evaluate(view.spans[atom.axis][1])
         if atom.kind == "size":
-            array = self[atom.sym]
+            array, _ = self.locate(atom.sym)
             return dim(array, atom.axis + array.ndim - atom.sym.ndim)
         if atom.kind == "trips":
             start, stop, step = map(self.evaluate, self.nest.bounds(atom.sym))
@@ -197,6 +276,8 @@ class Frame:
             return -((start - stop) // (step if isinstance(step, int) else ops.scalar_max(step, 1)))
         value = self.operand(atom.sym, items)
         known = constant(value)
+        if value.ndim and value.dtype == np.uint64:
+            self.overflow_if(value > LARGEST_INT)
         return ops.cast(value, i64 if value.ndim else index) if known is None else int(known)
 
     def evaluate(self, value: Affine) -> Any:
@@ -233,24 +314,42 @@ class Frame:
 
     def fail_if(self, wrong: Any, error: type[BaseException], message: str) -> None:
         """Raise if `wrong` holds in a lane that counts. The check waits, so that more can fuse."""
+        self._check(wrong, lambda found: emit(ops.Check(negation(found), message, error)))
+
+    def overflow_if(self, wrong: Any) -> None:
+        """Give the strip up if `wrong` holds in a lane that counts: an int has outgrown 64 bits."""
+        self._check(wrong, self.retries.on_overflow)
+        self._may_overflow = True
+
+    def _check(self, wrong: Any, react: Callable[[Sym], Any]) -> None:
         if isinstance(wrong, Sym) or wrong:
             wrong = as_sym(wrong)
             wrong = anywhere(self.masked(wrong, max(wrong.ndim - self.rank, 0)))
-            self._checks.append((wrong, message, error))
+            self._checks.append((wrong, react))
 
     def would_raise(self) -> Sym:
         """Whether any check that is waiting would fail."""
-        return functools.reduce(
-            operator.or_, (wrong for wrong, _, _ in self._checks), as_sym(False)
-        )
+        return functools.reduce(operator.or_, (wrong for wrong, _ in self._checks), as_sym(False))
 
     def flush_checks(self) -> None:
         """Called before anything that a wrong value could make fail in its own way, or hang."""
         if self.speculates:
             raise Blocked("it may end early")
-        for wrong, message, error in self._checks:
-            emit(ops.Check(negation(wrong), message, error))
+        for wrong, react in self._checks:
+            react(wrong)
         self._checks.clear()
+        self._may_overflow = False
+
+    def flush_overflows(self) -> None:
+        """Called before a store: nothing wrong may be left by a strip that starts again."""
+        if self._may_overflow and self.retries.is_possible:
+            self.flush_checks()
+
+
+VectorBody: TypeAlias = Callable[[Frame, Frame, Plan, list[Sym]], list[Sym]]
+"""Emits a loop's body for a frame inside the first that has its iterations, from initial values."""
+SerialBody: TypeAlias = Callable[[Frame, Plan, Sequence[Any]], list[Sym]]
+"""Emits one iteration of a loop's body, from the inputs of its block."""
 
 
 def is_uniform(new: Sym, old: Sym) -> bool:
@@ -268,6 +367,10 @@ def along(axis: int, rank: int, start: Any, step: Any, size: Any) -> Sym:
 
 def anywhere(condition: Sym) -> Sym:
     return ops.reduce(ops.AnyTrue, condition) if condition.ndim else condition
+
+
+def nonzero(mask: Sym) -> tuple[Sym, ...]:
+    return unpack(emit(ops.Call("nonzero", (mask,), {}, TupleType((i64[None],) * mask.ndim))))
 
 
 def both(a: Sym, b: Sym) -> Sym:

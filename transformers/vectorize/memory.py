@@ -17,6 +17,7 @@ from graphkit.analyzers.access_patterns import Access
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.ir import Array, Sym, constant, dim, emit, overlap
 from graphkit.ops.lanes import ScatterEach, Strided, Writeable
+from graphkit.transformers.masks import assign_where, is_visible
 from graphkit.transformers.vectorize.accumulation import reduce_lanes
 from graphkit.transformers.vectorize.arithmetic import check_fits, convert
 from graphkit.transformers.vectorize.frame import (
@@ -24,7 +25,6 @@ from graphkit.transformers.vectorize.frame import (
     Axis,
     Frame,
     along,
-    is_uniform,
     negation,
     varies,
 )
@@ -45,7 +45,7 @@ class Place:
     def __init__(self, frame: Frame, access: Access) -> None:
         frame.guards.require_whole(access)
         self.frame, self.access = frame, access
-        self.array = frame[access.array]
+        self.array, picks = frame.locate(access.array)
         self.items = len(access.spans)
         lengths = [frame.evaluate(length) for _, length in access.spans]
         if any(isinstance(length, Sym) and length.ndim for length in lengths):
@@ -61,6 +61,9 @@ class Place:
         self.entries: list[Any] = [
             Line(0, {k: 1} if varies(self.array, k) else {}) for k in range(own)
         ]
+        for k, pick in enumerate(picks or ()):
+            is_listed = isinstance(pick, Sym)
+            self.entries[k] = frame.lift(pick, 0, self.items) if is_listed else Line(pick, {})
         for axis in range(access.array.ndim):
             self.entries.append(self._entry(axis))
 
@@ -228,6 +231,7 @@ def scratch_copies(frame: Frame, loop: Sym) -> Iterator[None]:
     """Give each lane its own copy of a loop's scratch arrays, and keep the last lane's."""
     shared = {x: frame[x] for x, owner in frame.conflicts.scratch.items() if owner is loop}
     for old, array in shared.items():
+        frame.space.mark(frame.extents + frame.space.extents_of(old))
         frame.bind(old, ops.empty((*frame.sizes, *array.shape), array.dtype))
     yield
     for old, array in shared.items():
@@ -285,9 +289,8 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     """Store a lifted value in each lane that counts. Where lanes collide, the last wins."""
     conflicts, nest = frame.conflicts, frame.nest
     update = conflicts.updates.get(access.sym)
-    if not is_uniform(frame[access.array], access.array) and frame.is_selected(access.array):
-        raise Blocked(f"{access} is written in a loop whose length differs between iterations")
     place = Place(frame, access)
+    frame.flush_overflows()
     entries, present = place.entries, place.axes_of(place.entries)
     present = sorted({*present, *range(frame.rank, len(place.sizes))})
     absent = [k for k in range(frame.rank) if k not in present]
@@ -310,16 +313,20 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     view = place.view(entries, place.axes_of(entries), dict(enumerate(place.sizes)))
     if view.ndim < len(present):
         view = view[tuple(WHOLE if k in place.axes_of(entries) else None for k in present)]
-    value = _only(value, present)
+    value, mask = _only(value, present), _only(mask, present)
+    is_shared = is_visible(nest.program.aliases, access.array)
     if update is not None:
         value = update.ufunc(view, value)
-    if mask is not None:
-        if access.array not in nest.defined:  # It may be that no lane writes.
-            frame.guards.tests[Writeable, access.array] = None
-        value = ops.where(_only(mask, present), value, view)
+        if is_shared and update.read.sym.scope is not access.sym.scope:  # `if x > top[k]:` stores.
+            mask = mask & (value != view) & (view == view)
     if overlap(frame.shown_by(value) or frozenset(), roots):
         value = ops.copy(value)  # NumPy misses the overlap of vectors whose strides differ.
-    ops.assign(view, value)
+    if mask is None:
+        ops.assign(view, value)
+        return
+    if access.array not in nest.defined:  # It may be that no lane writes.
+        frame.guards.tests[Writeable, access.array] = None
+    assign_where(view, value, mask, is_shared)
 
 
 def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:

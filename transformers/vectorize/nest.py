@@ -13,7 +13,7 @@ from graphkit.analyzers.affine import Affine, Atom
 from graphkit.analyzers.dependence import DependenceAnalyzer, Dependences
 from graphkit.analyzers.ranges import RangeAnalyzer, Ranges
 from graphkit.analyzers.recurrences import RecurrenceAnalyzer, Recurrences
-from graphkit.ir import Op, Program, Scalar, Sym
+from graphkit.ir import Op, Program, Scalar, Sym, index
 
 
 class Blocked(Exception):
@@ -51,6 +51,10 @@ class Nest:
 
     def is_known(self, atom: Atom) -> bool:
         return atom.kind == "trips" or (atom.kind != "span" and self.is_invariant(atom.sym))
+
+    def is_linear(self, value: Affine) -> bool:
+        """Whether it is made of iterators and of what is known on entry."""
+        return all(self.is_known(x) or x.sym in self.patterns.iterators for x in value.atoms)
 
     def bounds(self, loop: Sym) -> tuple[Affine, Affine, Affine]:
         """The start, stop and step of a `For`, given that the slices that it measures are whole."""
@@ -136,9 +140,21 @@ class Nest:
         needed.update(x for sym in self.statements if sym.op.blocks for x in sym.op.inputs)
         for sym in reversed(self.statements):
             op = sym.op
+            if self._may_wrap(sym):
+                needed.add(sym)
             is_index = sym in self.patterns.values and sym not in needed
             if isinstance(op, ops.Store):
                 needed.add(op.value)
             elif not (is_index or isinstance(op, ops.Load) or sym in self.patterns.views):
                 needed.update(op.inputs)
         return needed
+
+    def _may_wrap(self, sym: Sym) -> bool:
+        """Whether a Python int from data could wrap around and then look like a valid index."""
+        if sym.type is not index or not isinstance(sym.op, ops.Add | ops.Sub | ops.Mul):
+            return False
+        from_data = [
+            self.ranges[x].magnitude > 2**32 and not self.is_linear(self.patterns.affine(x))
+            for x in sym.op.inputs
+        ]
+        return any(from_data) if isinstance(sym.op, ops.Mul) else all(from_data)

@@ -255,11 +255,24 @@ class _Graph:
         edges = {step: list(needs) for step, needs in self.needs.items()}
         for step, recurrence in self.carried.items():
             edges[step] += [self.step_of[x] for x in [recurrence.result] if x in self.step_of]
-        groups = [self._group(members) for members in components(self.steps, edges)]
+        groups = [self._group(members) for members in components(self._preferred(), edges)]
         serial = [group for group in groups if group.reason]
         if serial and not (self.plan.distributes and len(serial) < len(groups)):
             raise Blocked(serial[0].reason)
         return self._distributed(serial, edges) if serial else groups
+
+    def _preferred(self) -> list[Step]:
+        """The steps in the order that they keep where they may.
+
+        An int from data may give the strip up, which it can only do before anything is overwritten.
+        """
+        final = self.planner.conflicts.overwrites
+        from_data = any(
+            sym.type is index and any(x.type is not index for x in sym.op.inputs)
+            for sym in self.planner.nest.statements
+            if isinstance(sym.op, ops.Elementwise)
+        )
+        return sorted(self.steps, key=lambda x: (from_data and x.sym in final, x in self.carried))
 
     def _distributed(self, serial: list[Group], edges: dict[Step, list[Step]]) -> list[Group]:
         """The groups again, with each branch or update that has a serial step in one piece."""

@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit import ops
-from graphkit.ir import Sym, as_sym, emit, index, trace_block, unpack
+from graphkit.ir import Sym, as_sym, emit, index, inline, trace_block, unpack
 from graphkit.ir.copying import copy_block
 from graphkit.transformers.vectorize.frame import Frame, negation
 from graphkit.transformers.vectorize.guards import plus, times
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.plans import Plan
 from graphkit.transformers.vectorize.steps import Step
+from graphkit.transformers.vectorize.strips import longest_strip
 
 _HEAD, _FIRST_STRETCH, _LONGEST_STRETCH = 128, 1024, 65536
 
@@ -59,11 +60,17 @@ def emit_search(
             raises, lambda: 0, lambda: ops.cond(found, lambda: place, lambda: size)
         )
         going = negation(found | raises) & (low + size < count)
-        return [low + skipped, ops.scalar_min(length * 4, _LONGEST_STRETCH), going]
+        return [low + skipped, size * 4, going]
 
     def rest() -> list[Sym]:
+        one = trace_block(stretch, index, index)
+        longest = ops.scalar_min(longest_strip(frame, one), _LONGEST_STRETCH)
+
+        def turn(low: Sym, length: Sym) -> Any:
+            return inline(one, low, ops.scalar_min(length, longest))
+
         state = [as_sym(head), as_sym(_FIRST_STRETCH)]
-        first = unpack(emit(ops.While(as_sym(True), state, trace_block(stretch, index, index))))[0]
+        first = unpack(emit(ops.While(as_sym(True), state, trace_block(turn, index, index))))[0]
         # If nothing exits, the last iteration still has its values to leave.
         return serial(ops.scalar_min(first, count - 1), count, values)[:-1]
 

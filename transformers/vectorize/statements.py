@@ -127,3 +127,4 @@ def _store(frame: Frame, step: Step) -> None:
     frame.mask = mask
     assert value is not None
     memory.write(frame, access, value)
+    frame.retries.after(step.symbols)

@@ -31,6 +31,10 @@ class Step:
     def symbols(self) -> list[Sym]:
         return [store.sym for store in self.stores] or [self.sym]
 
+    def inside(self, depth: int) -> Step:
+        """The step as it is where its first tests are known to hold."""
+        return Step(self.sym, self.predicate[depth:], [x.inside(depth) for x in self.stores])
+
     @property
     def uses(self) -> list[Sym]:
         found = [condition for condition, _ in self.predicate]

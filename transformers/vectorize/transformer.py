@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 from graphkit import ops
@@ -26,13 +27,18 @@ class Vectorize(Transformer):
     """Rewrite loops as statements on whole arrays. Run `Simplify` before it and after.
 
     With `exact`, floats are added and multiplied in their original order. With `always`, a loop is
-    vectorized wherever that is right, even if it is too short to gain.
+    vectorized wherever that is right, even if it is too short to gain. A loop runs in strips of as
+    many iterations as fit in memory, and at most `strip_size`.
     """
 
     _RUN_STATE = (*Transformer._RUN_STATE, "_planners", "_times")
 
-    def __init__(self, exact: bool = False, *, always: bool = False) -> None:
-        self.exact, self.always = exact, always
+    def __init__(
+        self, exact: bool = False, *, always: bool = False, strip_size: int | None = None
+    ) -> None:
+        if strip_size is not None and strip_size < 1:
+            raise ValueError(f"strip_size must be at least 1, not {strip_size}")
+        self.exact, self.always, self.strip_size = exact, always, strip_size
 
     def process(self, program: Program) -> Program:
         if not _has_loop(program.body):
@@ -60,19 +66,21 @@ class Vectorize(Transformer):
         emitted = current_builder().symbols
         start = len(emitted)
         try:
-            return emit_nest(planner, self.__getitem__, lambda: self._fallback(planner.plan))
+            fallback = functools.partial(self._fallback, planner.plan)
+            return emit_nest(planner, self.__getitem__, fallback, self.strip_size)
         except VerificationError as error:
             if error.at_run_time is None:
                 raise
             del emitted[start:]
             raise Blocked(f"it is certain to fail: {error}") from None
 
-    def _fallback(self, plan: Plan) -> Sym:
+    def _fallback(self, plan: Plan, may_be_large: bool) -> Sym:
         """The loop for when the guard fails.
 
-        Too few lanes say nothing against the loops that the plan kept serial, which get their turn.
+        Too few lanes say nothing against the loops that the plan kept serial, and too much memory
+        nothing against any inner loop. Those get their turn.
         """
-        if plan.is_regular or not plan.inner:
+        if (plan.is_regular and not may_be_large) or not plan.inner:
             copies = {sym: self[sym] for sym in plan.loop.op.uses}
             copy_statements([plan.loop], copies)
             return copies[plan.loop]

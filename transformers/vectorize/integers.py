@@ -1,0 +1,99 @@
+"""Python's ints, which have no limit, in lanes of 64 bits.
+
+Where a bound follows from the values on entry to the nest, the guard checks it. An int that comes
+from data is checked as it is computed, and a strip in which one does not fit is given up.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.analyzers.ranges import Interval
+from graphkit.ir import Sym, as_sym, constant, emit, f64, index
+from graphkit.ops.elementwise import is_weak
+from graphkit.ops.lanes import EXACT_IN_FLOAT, WithPythonInts
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.guards import LARGEST_INT, Guards
+from graphkit.transformers.vectorize.nest import Blocked
+
+ROUGHLY_LARGEST = 2.0**63 * (1 - 1e-6)
+"""The limit for an estimate in floats."""
+_FITS = Interval(-LARGEST_INT - 1, LARGEST_INT)
+
+
+def require_fitting(guards: Guards) -> None:
+    """Have the guard see that the iterators fit, and the ints that enter from outside the nest."""
+    nest = guards.nest
+    for sym in (x for x in (nest.loop, *nest.statements) if x not in nest.hoisted):
+        op = sym.op
+        if isinstance(op, ops.For):  # An `arange` ends one step past the last value.
+            at, step = nest.ranges[op.iterator], nest.ranges[op.step]
+            if not Interval(at.low + step.low, at.high + step.high).within(_FITS):
+                sizes = guards.magnitude(op.iterator), guards.magnitude(op.step)
+                guards.require_small(sizes[0] and sizes[1] and sizes[0] + sizes[1])
+        is_numpy = isinstance(op, ops.Elementwise) and not is_weak(sym)  # It converts them itself.
+        results = [x for block in op.blocks for x in block.results]
+        for value in () if is_numpy else (*op.inputs, *results):
+            if value.type is index and nest.is_invariant(value):
+                if not nest.ranges[value].within(_FITS):
+                    guards.require_small(guards.magnitude(value))
+
+
+def before_operator(frame: Frame, sym: Sym, args: list[Sym]) -> None:
+    """Check the ints that Python has computed, as they are the same in all lanes."""
+    for old, new in zip(sym.op.inputs, args):
+        is_computed = new.type is index and constant(new) is None
+        if is_computed and not frame.nest.is_invariant(old) and not _is_small(frame, old):
+            frame.overflow_if(abs(new) > LARGEST_INT)
+            frame.flush_checks()
+
+
+def exactly(frame: Frame, sym: Sym, args: list[Sym]) -> Sym | None:
+    """Emit `a / b` of ints, or a comparison of an int with a float, unless floats will do."""
+    op = sym.op
+    ints = [x for x in op.inputs if x.type is index]
+    is_quotient = isinstance(op, ops.Div) and all(x.numeric.kind in "bi" for x in op.inputs)
+    is_mixed = isinstance(op, ops.Compare) and any(x.numeric.kind in "fc" for x in op.inputs)
+    if not (is_quotient or is_mixed) or not isinstance(op, ops.Ufunc):
+        return None
+    sizes = [frame.guards.magnitude(x) for x in ints]
+    bounds = [x for x in sizes if x is not None and sum(x.terms.values()) <= EXACT_IN_FLOAT]
+    if len(bounds) < len(ints):
+        return emit(WithPythonInts(op.ufunc, *args))
+    for bound in bounds:
+        frame.guards.require_small(bound * (LARGEST_INT // EXACT_IN_FLOAT + 1) - 1)
+    return None
+
+
+def check_result(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> None:
+    """See that an operator on Python ints has not wrapped around."""
+    op, ranges = sym.op, frame.nest.ranges
+    if isinstance(op, ops.Pow) and ranges[op.b].low < 0:
+        raise Blocked("an int to a negative power is a float")
+    if isinstance(op, ops.Neg | ops.Abs | ops.FloorDiv):
+        may_negate = not isinstance(op, ops.FloorDiv) or ranges[op.b].low < 0
+        if may_negate and not _is_small(frame, sym):
+            frame.overflow_if(a == np.iinfo(np.int64).min)
+    elif isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.Pow | ops.LeftShift):
+        if not _is_small(frame, sym):
+            frame.overflow_if(_wraps(frame, sym, a, b, result))
+
+
+def _is_small(frame: Frame, sym: Sym) -> bool:
+    guards = frame.guards
+    return frame.nest.ranges[sym].within(_FITS) or guards.require_small(guards.magnitude(sym))
+
+
+def _wraps(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> Sym:
+    op, step = sym.op, constant(b)
+    if isinstance(op, ops.Add | ops.Sub) and step is not None:
+        rises = (step > 0) == isinstance(op, ops.Add)
+        return result < a if rises else result > a
+    if isinstance(op, ops.Add | ops.Sub):
+        return (result < a) != (b < 0 if isinstance(op, ops.Add) else b > 0)
+    factors = [frame.guards.magnitude(x) for x in op.inputs]
+    modest = any(x is not None and sum(x.terms.values()) < 2**16 for x in factors)
+    if isinstance(op, ops.Mul) and modest:
+        return as_sym(abs(ops.cast(a, f64) * b) > ROUGHLY_LARGEST)
+    raise Blocked("its Python ints may need more than 64 bits")  # Too likely to be worth a try.

@@ -1,0 +1,197 @@
+"""How much memory whole-array statements take, and so how many lanes a strip can have.
+
+What is measured is the code that was emitted, where a view takes nothing and a sum of products may
+have become a matrix product. Each new array counts as if none were ever freed or fused, so the
+bound holds whatever later passes do.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from graphkit import ops
+from graphkit.analyzers.affine import Affine, user_name
+from graphkit.ir import Array, Block, Sym
+from graphkit.ir.builder import current_builder
+from graphkit.ops.lanes import AssignWhere, Contract, MathEach, ScatterEach, Strided, WithPythonInts
+from graphkit.ops.strips import Strips
+from graphkit.transformers.vectorize.guards import Guards
+from graphkit.transformers.vectorize.nest import Blocked
+
+Extent: TypeAlias = tuple[Affine, ...]
+"""Lengths whose product bounds an axis of the lanes. The first axis has the strip's length too."""
+
+_NO_MEMORY = ops.Subscript, ops.Transpose, ops.BroadcastTo, ops.Part, Strided
+_NO_MEMORY += ops.ShapeCast, ops.Project, ops.Undefined  # type: ignore[assignment]
+_PYTHON_NUMBER = 40  # Bytes, with its place in a list.
+
+
+class Size(NamedTuple):
+    """So much for each lane of a strip, and so much whatever its length."""
+
+    each: Affine = Affine()
+    fixed: Affine = Affine()
+
+    def times(self, factor: Affine | int) -> Size:
+        return Size(self.each * factor, self.fixed * factor)
+
+
+class _Mark(NamedTuple):
+    time: int
+    extents: tuple[Extent, ...]
+    source: Sym | None
+
+
+class Space:
+    """Remembers for which lanes each new statement was emitted, to measure it afterward."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards, self.nest = guards, guards.nest
+        self.is_guarded = False
+        """Whether the guard fails when one iteration's arrays are large."""
+        self._marks: list[_Mark] = []
+
+    def mark(self, extents: tuple[Extent, ...], source: Sym | None = None) -> None:
+        """What is emitted from now on is for these lanes, and stands for the old `source`."""
+        self._marks.append(_Mark(current_builder().now(), extents, source))
+
+    def measure(self, block: Block) -> Size:
+        """The bytes that a block allocates, apart from the strips in it, which have their own."""
+        each, fixed = Affine(), Affine()
+        reduced: dict[Sym, Size] = {}
+        for sym in _live(block):
+            # A copy has its original's id, so what was copied from the old loop has no mark.
+            position = bisect.bisect(self._marks, sym.id, key=lambda mark: mark.time)
+            if not position or not (mark := self._marks[position - 1]).extents:
+                continue
+            if (smaller := self._reduced(sym, mark, reduced)) is not None:
+                reduced[sym] = smaller
+            if width := _bytes_per_element(sym):
+                size = (reduced.get(sym) or self._elements(sym, mark)).times(width)
+                each, fixed = each + size.each, fixed + size.fixed
+        return Size(each, fixed)
+
+    # ---- Lanes ----
+
+    def _elements(self, sym: Sym, mark: _Mark) -> Size:
+        rank = len(mark.extents)
+        if isinstance(sym.type, Array) and sym.type.size is not None:
+            return Size(fixed=Affine(sym.type.size))
+        if isinstance(sym.type, Array) and sym.ndim >= rank:
+            return self._of_shape(sym.type.shape, mark)
+        return self._of_shape((None,) * rank, mark).times(self._widest(mark))
+
+    def _reduced(self, sym: Sym, mark: _Mark, known: dict[Sym, Size]) -> Size | None:
+        """The size of a value that has lost some axes of the lanes, or is made of such values."""
+        op = sym.op
+        if isinstance(op, Contract | ops.Reduction) and op.inputs[0].ndim >= len(mark.extents):
+            shapes = zip(*(x.numeric.shape for x in op.inputs))
+            whole = [next((n for n in sizes if n != 1), 1) for sizes in shapes]
+            return self._of_shape([1 if k in op.axes else n for k, n in enumerate(whole)], mark)
+        if isinstance(op, ops.Subscript):
+            return known.get(op.array)
+        if isinstance(op, AssignWhere):
+            return known.get(op.value)
+        if isinstance(op, ops.Elementwise) and sym.ndim < len(mark.extents):
+            alike = (x for x in op.inputs if x in known and x.numeric.shape == sym.numeric.shape)
+            return next(map(known.get, alike), None)
+        return None
+
+    def _of_shape(self, shape: Iterable[int | None], mark: _Mark) -> Size:
+        """The elements of an array that has the axes of the lanes, and then those of the items."""
+        sizes, rank = list(shape), len(mark.extents)
+        lengths = [x for extent, n in zip(mark.extents, sizes) if n != 1 for x in extent]
+        count = math.prod(map(self._bound, lengths), start=self._items(sizes[rank:], mark))
+        return Size(fixed=count) if sizes[0] == 1 else Size(each=count)
+
+    def _bound(self, length: Affine) -> Affine:
+        highest = self.guards.highest(length)
+        if highest is None:
+            raise Blocked("the memory that it would take is not known on entry")
+        return highest if self.guards.require(highest) else Affine()
+
+    # ---- The arrays that each lane has ----
+
+    def _items(self, shape: list[int | None], mark: _Mark) -> Affine:
+        """The elements of an array in one lane: those of an old one with as many long axes."""
+        if None not in shape:
+            return Affine(math.prod(n or 0 for n in shape))
+        arrays = _arrays(mark.source)
+        alike = [x for x in arrays if _long_axes(x.numeric.shape) == _long_axes(shape)]
+        if alike:
+            return sum({self._size(x) for x in alike}, Affine())
+        return math.prod(map(self._size, arrays), start=Affine(1))
+
+    def _widest(self, mark: _Mark) -> Affine:
+        return sum({self._size(x) for x in _arrays(mark.source)} or {Affine(1)}, Affine())
+
+    def extents_of(self, array: Sym) -> tuple[Extent, ...]:
+        return tuple((self._length(array, axis),) for axis in range(array.ndim))
+
+    def _size(self, array: Sym) -> Affine:
+        return math.prod((length for (length,) in self.extents_of(array)), start=Affine(1))
+
+    def _length(self, array: Sym, axis: int) -> Affine:
+        length = self.nest.patterns.region(array).spans[axis][1]
+        made = [x for x in length.atoms if x.kind == "size" and not self.nest.is_known(x)]
+        return self._bound(length.substitute({x: self._made(x.sym, x.axis) for x in made}))
+
+    def _made(self, array: Sym, axis: int) -> Affine:
+        """A bound on an axis of an array that the nest makes, from the axes of its operands."""
+        op = array.op
+        operands = [x for x in op.inputs if x.ndim]
+        if array in self.nest.patterns.views:
+            return self._length(array, axis)
+        if isinstance(op, ops.Elementwise):
+            back = array.ndim - axis
+            axes = [(x, x.ndim - back) for x in operands if x.ndim >= back]
+        elif isinstance(op, ops.Reduction | ops.Scan | ops.MatMul | ops.Subscript):
+            axes = [(x, k) for x in operands for k in range(x.ndim)]
+        else:
+            raise Blocked(f"the size of {user_name(array) or 'an array'} is not known on entry")
+        return sum({self._length(*pair) for pair in axes}, Affine())
+
+
+def _arrays(source: Sym | None) -> list[Sym]:
+    """The arrays that an old statement takes or gives whole."""
+    if source is None or isinstance(source.op, ops.Load | ops.Store | ops.Dim):
+        return []
+    return [x for x in (source, *source.op.inputs) if isinstance(x.type, Array)]
+
+
+def _long_axes(shape: Iterable[int | None]) -> int:
+    return sum(size != 1 for size in shape)
+
+
+def _bytes_per_element(sym: Sym) -> int:
+    op = sym.op
+    if isinstance(op, ScatterEach):  # It selects its operands, and makes one index of them.
+        return 8 * (len(op.indices) + 6)
+    if isinstance(op, ops.Call) and op.function == "nonzero":
+        return 8 * op.inputs[0].ndim
+    if isinstance(op, MathEach | WithPythonInts):
+        return _PYTHON_NUMBER * (len(op.inputs) + 1)
+    if isinstance(op, AssignWhere):
+        return 16
+    return (
+        sym.dtype.itemsize if isinstance(sym.type, Array) and not isinstance(op, _NO_MEMORY) else 0
+    )
+
+
+def _live(block: Block) -> list[Sym]:
+    """The statements that will run, but for those in the strips of an inner loop."""
+    needed = set(block.results)
+
+    def backward(block: Block) -> Iterator[Sym]:
+        needed.update(block.results)
+        for sym, op in reversed(block):
+            if sym in needed or op.has_writes or op.observable or op.blocks:
+                needed.update(op.uses if isinstance(op, Strips) else op.inputs)
+                yield sym
+                for inner in () if isinstance(op, Strips) else op.blocks:
+                    yield from backward(inner)
+
+    return [*backward(block)][::-1]
