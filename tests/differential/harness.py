@@ -4,28 +4,37 @@ import dataclasses
 import functools
 import linecache
 import math
+import os
 import random
 import re
-import signal
+import time
 import traceback
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-from differential.freedoms import Audit, could_raise
-from differential.inputs import draw_sizes, make_arguments
-from differential.shrinking import reduce_source
+from differential import budgets
+from differential.freedoms import Judgement
+from differential.inputs import draw_growing_sizes, draw_sizes, make_arguments
 from differential.sources import random_function
-from differential.targets import Settings, guilty_pass, optimizations
+from differential.targets import Settings, optimizations
+from differential.timing import fatal_after, within
+from differential.workers import DiedError
+from differential.writes import extra_write
 
 import graphkit as gk
 from graphkit.frontend.outside import Policy
 from graphkit.frontend.staging import stage_call
 from graphkit.ir.trees import leaves
-from graphkit.passes.compare import difference, observe
-from graphkit.passes.metered import StepLimitError
+from graphkit.passes.compare import observe
 
 FILE = "<random function>"
+PLAIN_SECONDS = 0.5
+KERNEL_SECONDS = 2
+KERNEL_SLOWDOWN = 300
+"""Tiny tiles are slow, so a kernel also gets this many times what the plain function took."""
+MOST_INTERPRETED = 36
+"""The interpreter is slow, so it gets one call with at most this n * m, and those that fail."""
 
 
 class Call(NamedTuple):
@@ -39,12 +48,20 @@ class Failure(NamedTuple):
 
     kind: str
     detail: str
-    call: Call
+    call: Call | None
 
 
 class EverySizeDynamic(Policy):
     def shape(self, path, shape):
         return (None,) * len(shape)
+
+
+@functools.lru_cache(1)
+def _define(source):
+    linecache.cache[FILE] = (0, None, source.splitlines(keepends=True), FILE)
+    namespace = {"np": np, "math": math}
+    exec(compile(source, FILE, "exec"), namespace)
+    return namespace["f"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,197 +70,175 @@ class Trial:
 
     source: str
     profile: object
+    theme: str
     calls: tuple
     settings: Settings
     dynamic: bool
     through_jit: bool = False
     """Call it as a user does, so that `jit` chooses what is static and what may overlap."""
+    budgets: tuple = ()
+    """Which of "memory" and "work" to measure at a large size."""
 
     @classmethod
-    def draw(cls, seed, backend):
+    def draw(cls, seed, backend, theme=None, budgets=()):
         rng = random.Random(f"trial {seed}")
-        source, profile = random_function(seed)
-        dynamic, sizes = rng.random() < 0.5, draw_sizes(rng, source)
-        calls = [
-            Call(draw_sizes(rng, source) if dynamic else sizes, 3 * seed + k)
-            for k in range(2 + dynamic)
-        ]
-        settings = Settings.draw(rng, backend, profile.rough)
-        if settings.tile_size and max(math.prod(call.sizes) for call in calls) > 500:
-            settings = settings._replace(tile_size=settings.tile_size * 29)
-        return cls(source, profile, tuple(calls), settings, dynamic, rng.random() < 0.05)
+        source, profile, theme = random_function(seed, theme)
+        dynamic, through_jit = rng.random() < 0.5, rng.random() < 0.08
+        if through_jit and dynamic:
+            sizes = draw_growing_sizes(rng, source)
+        elif dynamic:
+            sizes = [draw_sizes(rng, source) for _ in range(3)]
+        else:
+            sizes = [draw_sizes(rng, source)] * 2
+        calls = tuple(Call(size, 4 * seed + k) for k, size in enumerate(sizes))
+        # A wrong type may change only the last digits, which need no excuse from an exact kernel.
+        settings = Settings.draw(rng, backend, profile.rough or theme == "mixed_types")
+        if max(map(math.prod, sizes)) > 500:
+            settings = settings.coarser()
+        if rng.random() > (0.25 if theme == "sparse" else 0.02):
+            budgets = ()
+        return cls(source, profile, theme, calls, settings, dynamic, through_jit, budgets)
 
-    @functools.cached_property
+    @property
     def function(self):
-        namespace = {"np": np, "math": math}
-        exec(compile(self.source, FILE, "exec"), namespace)
-        return namespace["f"]
+        return _define(self.source)
 
     def arguments(self, call):
         code = self.function.__code__
         return make_arguments(self.profile, code.co_varnames[: code.co_argcount], *call)
 
     def stage(self, args):
-        linecache.cache[FILE] = (0, None, self.source.splitlines(keepends=True), FILE)
-        policy = EverySizeDynamic() if self.dynamic else Policy()
-        return stage_call(self.function, args, {}, policy).program
+        return self._staged(args).program
 
-    def _jitted(self):
-        return gk.jit(self.function, **self.settings.options())
+    def _staged(self, args):
+        policy = EverySizeDynamic() if self.dynamic and not self.through_jit else Policy()
+        return stage_call(self.function, args, {}, policy)
 
-    def run(self, tally=None):
-        """The first failure, or None. What else happens is counted in `tally`."""
-        tally = Counter() if tally is None else tally
-        call = self.calls[0]
+    def run_in(self, worker):
+        """What happened, counted, and the first failure or None."""
         try:
-            program = self.stage(self.arguments(call))
-            gk.verify(program)
-            kernel = gk.compile(program, **self.settings.options())
-            tally.update(optimizations(program, kernel))
-            kernel = _Remembering(self._jitted() if self.through_jit else kernel)
-            for call in self.calls:
-                if failure := self._compare(program, kernel, call, tally):
-                    return failure
-            if kernel.overwrote_a_result():
-                return Failure("a later call changed an earlier result", "", call)
-        except gk.UnsupportedError as error:
-            tally[f"refused: {re.sub(r'[a-z]+[0-9]+|[0-9]+', '_', error.args[0])[:70]}"] += 1
-        except Exception as error:
-            cause = error.__cause__ or error
-            place = traceback.extract_tb(cause.__traceback__)[-1]
-            kind = f"compiling raised {type(cause).__name__} in {place.name}"
-            return Failure(kind, "".join(traceback.format_exception(cause, limit=-5)), call)
-        return None
+            return worker.call(self._counted_run)
+        except DiedError as error:
+            return Counter(), Failure(str(error), "", None)
 
-    def _compare(self, program, kernel, call, tally):
-        args = self.arguments(call)
-        if (expected := _observe_briefly(self.function, args)) is None:
-            return None  # Its ints grow without end.
-        if (actual := _observe_briefly(kernel, args)) is None:
-            return Failure("the kernel does not end", "", call)
-        if isinstance(actual.error, gk.GuardError):
+    def _counted_run(self):
+        tally, start = Counter(), _processor_seconds()
+        failure = self._run(tally)
+        tally["seconds"] = _processor_seconds() - start
+        return tally, failure
+
+    def _run(self, tally):
+        staged, remembering = None, _Remembering()
+        jitted = self.through_jit and gk.jit(self.function, **self.settings.options())
+        for call in self.calls:
+            args = self.arguments(call)
+            try:
+                if jitted:
+                    kernel = jitted.kernel(*args)
+                elif staged is None or staged.guards is not None:  # It may be for other values.
+                    staged = self._staged(args)
+                    kernel = gk.compile(staged.program, **self.settings.options())
+                if call is self.calls[0]:
+                    gk.verify(kernel.report.original)
+                    tally.update(optimizations(kernel.report.original, kernel))
+            except Exception as error:
+                return self._not_compiled(error, call, tally)
+            run = functools.partial(remembering.call, jitted or kernel)
+            if failure := self._compare(kernel, run, call, args, tally):
+                return failure
+        if remembering.overwrote_a_result():
+            return Failure("a later call changed an earlier result", "", call)
+        return self._measure(tally) if self.budgets else None
+
+    def _not_compiled(self, error, call, tally):
+        plain = within(PLAIN_SECONDS, observe, self.function, self.arguments(call))
+        if isinstance(error, gk.UnsupportedError):
+            reason = re.sub(r"np\.[\w.]+|(?<=result of )\w+|[a-z]*[0-9]+", "_", error.args[0])
+            kind = f"refused: {reason.partition(': ')[0][:50]}"
+            # A form of a NumPy call may be refused. All else that Python can run must compile.
+            if self.theme != "keywords" and plain and not plain.error:
+                return Failure(kind, str(error), call)
+            tally[kind] += 1
+            return None
+        if plain and plain.error and isinstance(error, type(plain.error)):
+            tally["raise when compiling, as when called"] += 1
+            return None
+        cause = error.__cause__ or error
+        place = traceback.extract_tb(cause.__traceback__)[-1]
+        kind = f"compiling raised {type(cause).__name__} in {place.name}"
+        return Failure(kind, "".join(traceback.format_exception(cause, limit=-3)), call)
+
+    def _compare(self, kernel, run, call, args, tally):
+        start = time.process_time()
+        if (expected := within(PLAIN_SECONDS, observe, self.function, args)) is None:
+            tally["too slow in Python"] += 1
+            return None
+        with fatal_after(KERNEL_SECONDS + KERNEL_SLOWDOWN * (time.process_time() - start)):
+            actual = observe(run, args)
+        is_its_own = self.through_jit or call is self.calls[0]
+        if isinstance(actual.error, gk.GuardError) and not is_its_own:
+            tally["with arguments that need another kernel"] += 1
             return None
         tally["calls"] += 1
         tally["calls that raise"] += expected.error is not None
-        # The interpreter is slow, so it gets one small call, and those that need explaining.
-        agree = not self._strict_difference(expected, actual, self.settings.exact)
-        if (
-            agree
-            and call is min(self.calls)
-            and not self.through_jit
-            and math.prod(call.sizes) <= 36
-        ):
+
+        def run_exactly():
+            options = self.settings._replace(exact=True).options()
+            return observe(gk.compile(stage(), **options), args)
+
+        def stage():
+            return self.stage(args) if self.through_jit else kernel.report.original
+
+        judge = functools.partial(Judgement, self.source, args, expected)
+        judgement = judge(actual, stage, None if self.settings.exact else run_exactly)
+        tally.update(f"free: {freedom}" for freedom in judgement.freedoms)
+        is_small = call is min(self.calls) and math.prod(call.sizes) <= MOST_INTERPRETED
+        if judgement.problem or (is_small and not self.through_jit):
             tally["calls interpreted"] += 1
-            interpreted = observe(functools.partial(gk.interpret, program), args)
-            agree = not self._strict_difference(expected, interpreted, True)
-        if agree:
-            return None
-        audit = Audit(self.stage(args) if self.through_jit else program, args)
-        if isinstance(audit.outcome.error, StepLimitError):
-            return None
-        if problem := self._strict_difference(expected, audit.outcome, True):
-            if not (reason := _staging_freedom(audit, expected)):
+            interpret = functools.partial(gk.interpret, stage())
+            interpreted = within(KERNEL_SECONDS, observe, interpret, args)
+            if problem := interpreted and judge(interpreted).problem:
                 return Failure(f"interpreter: {_gist(problem)}", problem, call)
-            tally[f"free: {reason}"] += 1
-        expected = audit.outcome
-        if problem := self._strict_difference(expected, actual, self.settings.exact):
-            if not (reason := self._kernel_freedom(audit, args, expected, actual)):
-                return Failure(f"{self.settings.backend}: {_gist(problem)}", problem, call)
-            tally[f"free: {reason}"] += 1
+        if problem := judgement.problem:
+            return Failure(f"{self.settings.backend}: {_gist(problem)}", problem, call)
+        if is_small and not self.through_jit and expected.error is None:
+            tally["calls whose writes were logged"] += 1
+            if problem := extra_write(stage(), kernel.program, args):
+                return Failure("it writes more than Python", problem, call)
         return None
 
-    def _strict_difference(self, expected, actual, signed_zeros):
-        """Everything must match to the bit, but for `z` and `Z`."""
-        names = enumerate(self.function.__code__.co_varnames)
-        rounded = [f"argument {at}" for at, name in names if name in ("z", "Z")]
+    def _measure(self, tally):
+        """Compile as a user would, with the real cost models and sizes of tile."""
+        if not re.search(r"^ +(for|while) ", self.source, re.M):
+            return None
 
-        def rest(outcome):
-            kept = {key: x for key, x in outcome.arguments.items() if key not in rounded}
-            return dataclasses.replace(outcome, arguments=kept)
+        def arguments(size):
+            return self.arguments(Call((size, size), self.calls[0].seed, layouts=False))
 
-        signed_zeros = signed_zeros and not re.search(r"min|max|clip|[<>]=? s\d", self.source)
-        problem = difference(rest(expected), rest(actual), rtol=0, signed_zeros=signed_zeros)
-        return problem or (difference(expected, actual) if rounded else None)
-
-    def _kernel_freedom(self, audit, args, expected, actual):
-        if audit.wild_casts:
-            return "a cast out of range"
-        if audit.long_integers and isinstance(actual.error, OverflowError):
-            return "an int beyond 64 bits"
-        if expected.error is not None and audit.error_is_unused:
-            return "an error in an unused computation"
-        if expected.error is not None and actual.error is not None:
-            return (
-                "one of several errors" if could_raise(audit.program, args, actual.error) else None
-            )
-        varies = "**" in self.source or "c16" in self.profile.dtypes.values()
-        if audit.rounds and (varies or not self.settings.exact):
-            if difference(expected, actual) is None:
-                return "rounding"
-            exact = dataclasses.replace(self, settings=self.settings._replace(exact=True))
-            if not self.settings.exact and exact.run() is None:
-                return "rounding, enlarged by later steps"
-        return None
-
-    def reduced(self, failure):
-        """A smaller trial that fails in the same way."""
-        best = self
-
-        def attempt(**changes):
-            nonlocal best
-            trial = dataclasses.replace(best, **changes)
-            found = trial._is_sensible() and trial.run()
-            best = trial if found and found.kind == failure.kind else best
-            return best is trial
-
-        attempt(through_jit=False)
-        if attempt(calls=(failure.call,)):
-            attempt(calls=(failure.call._replace(layouts=False),))
-            for sizes in (3, 2), (4, 3), (5, 4):
-                if attempt(calls=(best.calls[0]._replace(sizes=sizes),)):
-                    break
-        reduce_source(best.source, lambda source: attempt(source=source))
-        attempt(dynamic=False)
-        return best
-
-    def _is_sensible(self):
-        """Reduction must not slip from a real mistake to a misspelt name or a wrong operand."""
+        kernel = gk.jit(self.function, **self.settings.defaults())
         try:
-            outcome = _observe_briefly(self.function, self.arguments(self.calls[0]))
-        except SyntaxError:
-            return False
-        error = outcome and outcome.error
-        return not isinstance(error, TypeError | AttributeError) and type(error) is not NameError
-
-    def describe(self):
-        failure = self.run()
-        if failure is None:
-            return f"it failed only once:\n{self.source}"
-        args = self.arguments(failure.call)
-        lines = [self.source.rstrip()]
-        for name, value in zip(self.function.__code__.co_varnames, args):
-            layout = getattr(value, "ndim", 0) and not value.flags.c_contiguous
-            note = f"  # strides {value.strides}" if layout else ""
-            lines.append(f"{name} = {' '.join(repr(value).split())[:300]}{note}")
-        if self.profile.overlap:
-            lines.append(f"# {' and '.join(self.profile.overlap)} overlap if both are passed")
-        lines += [
-            f"# {self.settings}, dynamic={self.dynamic}, jit={self.through_jit}",
-            failure.detail,
-        ]
-        if failure.kind.startswith(self.settings.backend):
-            lines.append(guilty_pass(self.stage(args), args, self.settings))
-        return "\n".join(lines)
+            for size in (5, 6) if self.dynamic else ():
+                kernel.kernel(*arguments(size))
+            size, smaller = budgets.sizes(self.source, self.stage, arguments)
+            args = arguments(size)
+            kernel.kernel(*args)
+        except Exception as error:
+            return self._not_compiled(error, self.calls[0], tally)
+        tally["measured at a large size"] += 1
+        for budget in self.budgets:
+            if problem := budgets.CHECKS[budget](self.function, kernel, args, arguments(smaller)):
+                return Failure(f"too much {budget}", f"at n = m = {size} {problem}", self.calls[0])
+        return None
 
 
 class _Remembering:
     """Keeps each array that a kernel returns, and what it held then."""
 
-    def __init__(self, kernel):
-        self.kernel, self.returned = kernel, []
+    def __init__(self):
+        self.returned = []
 
-    def __call__(self, *args):
-        result = self.kernel(*args)
+    def call(self, kernel, *args):
+        result = kernel(*args)
         self.returned += [(x, x.tobytes()) for x in leaves(result) if isinstance(x, np.ndarray)]
         return result
 
@@ -251,36 +246,13 @@ class _Remembering:
         return any(array.tobytes() != contents for array, contents in self.returned)
 
 
-class _OutOfTime(BaseException):
-    pass
-
-
-def _observe_briefly(function, args):
-    """The outcome, or None if it takes seconds of processor time."""
-
-    def interrupt(*_):
-        raise _OutOfTime
-
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 3)
-    try:
-        return observe(function, args)
-    except _OutOfTime:
-        return None
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
-
-
-def _staging_freedom(audit, expected):
-    actual = audit.outcome
-    if isinstance(actual.error, gk.UnsupportedError):
-        return "a type that depends on a value"
-    # Promotion changes types, and so rounding and wrapping, but only arithmetic can fail anew.
-    errors = [x.error for x in (expected, actual) if x.error is not None]
-    numeric = not errors or any(isinstance(x, ArithmeticError | ValueError) for x in errors)
-    return "a promoted variable" if numeric and audit.promotes else None
+def _processor_seconds():
+    """The C compiler's are included."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def _gist(problem):
-    return re.sub(r"\(.*?\)+|[\[\]]", "", problem) if problem.startswith("it r") else "wrong result"
+    if problem.startswith("it r"):
+        return ", but should have ".join(re.findall(r"raised \w+|returned", problem))
+    return "wrong type" if " has type " in problem else "wrong result"

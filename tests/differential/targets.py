@@ -1,7 +1,6 @@
 """The ways of compiling a program, set so that tiny arrays take the paths meant for large ones."""
 
 import random
-import re
 from typing import NamedTuple
 
 from differential.transformer_orders import random_order
@@ -21,8 +20,8 @@ class Settings(NamedTuple):
     variant: int
 
     @classmethod
-    def draw(cls, rng, backend, rough):
-        exact = rng.random() < (0.85 if rough else 0.3)
+    def draw(cls, rng, backend, mostly_exact):
+        exact = rng.random() < (0.85 if mostly_exact else 0.3)
         return cls(
             backend,
             exact,
@@ -30,6 +29,15 @@ class Settings(NamedTuple):
             rng.choice([1, 2, 3]),
             rng.randrange(10**6),
         )
+
+    def coarser(self):
+        """For arrays that are not tiny."""
+        return self._replace(tile_size=self.tile_size and self.tile_size * 29)
+
+    def defaults(self):
+        """The options of a user who forces nothing."""
+        backend = "c" if self.backend == "c" else "numpy"
+        return {"backend": backend, "exact": self.exact, "threads": self.threads}
 
     def options(self):
         """For `jit` and `compile`."""
@@ -59,8 +67,7 @@ def optimizations(program, kernel):
 def guilty_pass(program, args, settings):
     tolerances = {"rtol": 0} if settings.exact else {}
     try:
-        settings.options()["pipeline"].check(program, *args, **tolerances)
+        settings.options()["pipeline"].check(program, *args, reduce=False, **tolerances)
     except gk.MiscompileError as error:
-        return str(error).partition("\narguments:")[0]
-    source = gk.compile(program, **settings.options()).source
-    return "Each pass is right when interpreted.\n" + re.sub(r"\s*#.*", "", source)
+        return str(error).partition("\n")[0]
+    return "Each pass is right when interpreted."
