@@ -18,6 +18,7 @@ class Settings(NamedTuple):
     tile_size: int | None
     threads: int
     variant: int
+    strip_size: int = 3
 
     @classmethod
     def draw(cls, rng, backend, mostly_exact):
@@ -28,11 +29,13 @@ class Settings(NamedTuple):
             rng.choice([1, 2, 3, 4, 8, 16, 64, None]),
             rng.choice([1, 2, 3]),
             rng.randrange(10**6),
+            rng.choice([1, 2, 2, 3, 3, 4, 5, 7, 16, 10**6]),
         )
 
     def coarser(self):
         """For arrays that are not tiny."""
-        return self._replace(tile_size=self.tile_size and self.tile_size * 29)
+        tile_size = self.tile_size and self.tile_size * 29
+        return self._replace(tile_size=tile_size, strip_size=self.strip_size * 31)
 
     def defaults(self):
         """The options of a user who forces nothing."""
@@ -51,10 +54,12 @@ class Settings(NamedTuple):
         return options | {"pipeline": self._eager(gk.standard_pipeline(**options))}
 
     def _eager(self, item):
-        """The same passes, but with the vectorizer's cost model off."""
+        """The same passes, but with the vectorizer's cost model off, and short strips."""
         if isinstance(item, gk.Pipeline):
             return gk.Pipeline(map(self._eager, item), name=item.name, repeat=item.repeat)
-        return Vectorize(self.exact, always=True) if isinstance(item, Vectorize) else item
+        if isinstance(item, Vectorize):
+            return Vectorize(self.exact, always=True, strip_size=self.strip_size)
+        return item
 
 
 def optimizations(program, kernel):

@@ -22,7 +22,7 @@ def _passes(module):
 
 STANDARD = _passes(transformers) + _passes(loops)
 # So that small programs are transformed too.
-EAGER = {"always": True, "min_size": 0, "size": 2}
+EAGER = {"always": True, "min_size": 0, "size": 2, "strip_size": 3}
 
 
 def eager(cls, exact=False):
