@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.equations import Dimension, Equation, Source, is_promised
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.symbol import Sym
@@ -110,7 +111,7 @@ class Bindings:
     def require(self, what: str, pattern: Any, value: Any) -> None:
         self.reason, self.sizes_differ = "", False
         if not self.match(pattern, value):
-            message = f"{what} must be {_shown(pattern)}, not {value!r}{self.reason}"
+            message = f"{what} must be {_shown(pattern)}, not {brief_repr(value)}{self.reason}"
             raise VerificationError(
                 message, ConstraintError(message) if self.sizes_differ else None
             )

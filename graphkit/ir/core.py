@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.constraints import BOOLEAN, INTEGER, ArrayOf
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.fields import Operand, Operands, mixed, operand, operands
@@ -51,7 +52,7 @@ class Const(Total):
 
     def infer(self) -> Type:
         if not isinstance(self.value, int | float | complex | np.number | np.bool_):
-            raise VerificationError(f"value must be a number, not {self.value!r}")
+            raise VerificationError(f"value must be a number, not {brief_repr(self.value)}")
         return type_of(self.value)
 
     def evaluate(self) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from graphkit.ir.blocks import Block
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.constraints import Bindings
 from graphkit.ir.equations import Equation, Source
 from graphkit.ir.errors import VerificationError
@@ -57,7 +58,7 @@ def _check_field(op: Op, field: Field, bindings: Bindings) -> None:
         _check_block(field, value, op.blocks.index(value), bindings)
         return
     if field.accepts is not None and not field.accepts(value):
-        raise VerificationError(f"{field.name} must be {field.described}, not {value!r}")
+        raise VerificationError(f"{field.name} must be {field.described}, not {brief_repr(value)}")
     if field.kind == "param":
         if type(value) is not int and any(isinstance(leaf, Sym) for leaf in leaves(value)):
             raise VerificationError(

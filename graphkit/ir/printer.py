@@ -1,6 +1,6 @@
 """The text of a program, which is also what `graphkit.text` parses.
 
-With `brief`, long array constants are cut short: such text is for people, and does not parse.
+With `brief`, long constants are cut short: such text is for people, and does not parse.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import numpy as np
 
 from graphkit.ir import registry
 from graphkit.ir.blocks import Block
+from graphkit.ir.brief import cut
 from graphkit.ir.fields import REQUIRED
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
@@ -72,7 +73,8 @@ def format_value(value: Any, brief: bool = False) -> str:
         return f"{dtype_name(value.dtype)}({_number(value)})"
     if isinstance(value, np.dtype) and value.kind != "V":
         return f"dtype({dtype_name(value) if value.kind in 'biufc' else quote(value.str)})"
-    return _compound(value, brief) or _reference(value)
+    text = _compound(value, brief) or _reference(value)
+    return cut(text) if brief else text
 
 
 def _listed(values: Iterable[Any], brief: bool = False) -> str:
@@ -135,9 +137,9 @@ def _number(value: Any) -> str:
 
 def _array(array: NDArray, brief: bool) -> str:
     """The elements in C order, and the axes from slowest to fastest if memory is not in that."""
-    cut = brief and array.size > _BRIEF_ELEMENTS
-    elements = ", ".join(map(_number, array.flat[:_BRIEF_ELEMENTS] if cut else array.flat))
-    parts = [repr(Array(array.dtype, array.shape)), f"[{elements}{', ...' * cut}]"]
+    is_long = brief and array.size > _BRIEF_ELEMENTS
+    elements = ", ".join(map(_number, array.flat[:_BRIEF_ELEMENTS] if is_long else array.flat))
+    parts = [repr(Array(array.dtype, array.shape)), f"[{elements}{', ...' * is_long}]"]
     order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
     if not array.flags.c_contiguous and order != sorted(order):
         parts.append(format_value(tuple(order)))
@@ -193,8 +195,8 @@ def program_lines(program: Program, brief: bool = False) -> Iterator[tuple[Sym |
     yield None, "}"
 
 
-def format_program(program: Program) -> str:
-    return "\n".join(line for _, line in program_lines(program))
+def format_program(program: Program, brief: bool = False) -> str:
+    return "\n".join(line for _, line in program_lines(program, brief))
 
 
 def window(program: Program, sym: Sym, radius: int = 3) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import NDArray, Scalar, type_of
+from graphkit.ir.brief import brief_repr, cut
 from graphkit.ir.calling import may_overlap
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ir.types import ARRAY_CLASSES, join
@@ -139,7 +140,7 @@ def difference(
     if expected.error is not None or actual.error is not None:
         return _error_difference(expected, actual)
     if (outline := _outline(expected.result)) != _outline(actual.result):
-        return f"the result has the form {_outline(actual.result)}, not {outline}"
+        return f"the result has the form {cut(_outline(actual.result))}, not {cut(outline)}"
     wanted, found = expected.values(), actual.values()
     if wanted.keys() != found.keys():
         return f"only one run has {min(wanted.keys() ^ found.keys())}"
@@ -149,7 +150,7 @@ def difference(
             return f"{label} {problem}"
         if not _is_numeric(value) or not _is_numeric(other):
             if not _same_object(value, other):
-                return f"{label} is {other!r}, not {value!r}"
+                return f"{label} is {brief_repr(other)}, not {brief_repr(value)}"
             continue
         a, b = np.asarray(value), np.asarray(other)
         if a.dtype == b.dtype and a.tobytes() == b.tobytes():
@@ -162,14 +163,14 @@ def difference(
         verb = "should share memory, but do not" if pair in expected.sharing else "share memory"
         return f"{pair[0]} and {pair[1]} {verb}"
     if expected.printed != actual.printed:
-        return f"it printed {actual.printed!r}, not {expected.printed!r}"
+        return f"it printed {brief_repr(actual.printed)}, not {brief_repr(expected.printed)}"
     return None
 
 
 def _error_difference(expected: Outcome, actual: Outcome) -> str | None:
     def action(outcome: Outcome) -> str:
         error = outcome.error
-        return "returned" if error is None else f"raised {type(error).__name__} ({error})"
+        return "returned" if error is None else f"raised {type(error).__name__} ({cut(str(error))})"
 
     if expected.error is not None and isinstance(actual.error, _public_class(expected.error)):
         return None

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from graphkit.ir import Op, PassError, Program, Sym
+from graphkit.ir.brief import cut, short_arrays
 from graphkit.passes.base import Pass
 from graphkit.passes.display import Table, table
 from graphkit.passes.flow_graph import Edge, FlowGraph, Node
@@ -35,7 +36,8 @@ class Facts(Mapping[Sym, T]):
         return len(self._facts)
 
     def __rich__(self) -> Table:
-        rows = ((sym, type(sym.op).__name__, str(fact)) for sym, fact in self.items())
+        with short_arrays():
+            rows = [(sym, type(sym.op).__name__, cut(str(fact))) for sym, fact in self.items()]
         return table(self._title, ("symbol", "op", "fact"), rows)
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graphkit.ir import GraphkitError, Program, Sym, VerificationError, verify
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.core import Project
+from graphkit.ir.printer import format_program
 from graphkit.passes.base import Pass
 from graphkit.passes.compare import difference
 from graphkit.passes.metered import MeteredRun, StepLimitError
@@ -78,9 +80,9 @@ class Trial:
             fault = self.fault(before) or fault
         name = self.subject.name
         sections = {
-            f"before {name}": before,
-            f"after {name}": fault.after,
-            "arguments": "\n".join(map(repr, self.args or ())),
+            f"before {name}": format_program(before, brief=True),
+            f"after {name}": fault.after and format_program(fault.after, brief=True),
+            "arguments": "\n".join(map(brief_repr, self.args or ())),
         }
         lines = [f"{name} {fault.kind}: {fault.detail}"]
         lines += [

@@ -14,12 +14,13 @@ from typing import Any
 from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.pretty import Pretty
+from rich.pretty import Pretty, traverse
 from rich.protocol import is_renderable, rich_cast
 from rich.table import Column, Table
 from rich.text import Text
 
 from graphkit.ir import Program
+from graphkit.ir.brief import CHARACTERS, short_arrays
 from graphkit.passes.base import Remark
 from graphkit.passes.diff import Line, diff_lines
 from graphkit.passes.document import counted, duration, visible
@@ -158,7 +159,7 @@ def result(value: Any, full: bool) -> RenderableType:
     if isinstance(value, str):
         return plain(value)
     if not is_renderable(value):
-        return Pretty(value, max_length=None if full else MAX_ROWS, overflow="fold")
+        return Pretty(value, overflow="fold") if full else _brief(value)
     shown = rich_cast(value)
     if full or not isinstance(shown, Table) or shown.row_count <= MAX_ROWS:
         return shown
@@ -171,6 +172,11 @@ def result(value: Any, full: bool) -> RenderableType:
         box=shown.box,
     )
     return fill(short, rows.__getitem__, [True] * len(rows), MAX_ROWS, "row")
+
+
+def _brief(value: Any) -> RenderableType:
+    with short_arrays():  # `Pretty` would ask for each `repr` only when it is printed.
+        return Pretty(traverse(value, MAX_ROWS, CHARACTERS), overflow="fold")
 
 
 def _diff(lines: list[Line], full: bool) -> RenderableType:
