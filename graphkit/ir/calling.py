@@ -11,23 +11,12 @@ import numpy as np
 from graphkit.ir.aliases import overlap
 from graphkit.ir.errors import GuardError
 from graphkit.ir.program import Program
+from graphkit.ir.sharing import Memory
+from graphkit.ir.sharing import may_overlap as may_overlap
 from graphkit.ir.symbol import Sym
 from graphkit.ir.types import Array, NDArray, Scalar, TupleType, type_of
 
-_OVERLAP_WORK = 10_000
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-
-
-def may_overlap(a: object, b: object) -> bool:
-    """Whether two arguments may share memory."""
-    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
-        return a is b and type(a).__module__.startswith("numpy.random")
-    if a.base is None and b.base is None and a.flags.owndata and b.flags.owndata:
-        return a is b
-    try:
-        return bool(np.shares_memory(a, b, max_work=_OVERLAP_WORK))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
 
 
 def overlaps_itself(array: NDArray) -> bool:
@@ -63,6 +52,7 @@ class Signature:
         written, roots = {sym for sym in program.inputs if sym.id in ids}, program.aliases.roots
         pairs = relevant_pairs(program, written)
         self.disjoint = [(a, b) for a, b in pairs if not overlap(roots(a), roots(b))]
+        self.paired = {sym for pair in self.disjoint for sym in pair}
         self.written = [sym for sym in written if isinstance(sym.type, Array)]
         self.takes_tuples = any(isinstance(sym.type, TupleType) for sym in self.visible)
 
@@ -80,12 +70,12 @@ class Signature:
             )
         given |= program.hidden
         values = [self._checked(sym, given[sym]) for sym in program.inputs]
+        memory = {sym: Memory(sym.type, given[sym]) for sym in self.paired}
         for a, b in self.disjoint:
-            if may_overlap(given[a], given[b]):
+            if memory[a].overlaps(memory[b]):
                 raise GuardError(
                     f"{a.name} and {b.name} overlap in memory, but "
-                    f"{program.name} was built for arrays that do not; stage it with these "
-                    "arguments as examples, or use gk.jit"
+                    f"{program.name} was built for {_remedy(a, b)}"
                 )
         for sym in self.written:
             if overlaps_itself(given[sym]):
@@ -106,6 +96,15 @@ class Signature:
         except TypeError:
             found = value.__class__.__name__
         raise TypeError(f"{self.program.name}: {sym.name} must be {type}, not {found}")
+
+
+def _remedy(a: Sym, b: Sym) -> str:
+    if isinstance(a.type, Array) and isinstance(b.type, Array):
+        return "arrays that do not; stage it with these arguments as examples, or use gk.jit"
+    return (
+        "values that do not; pass a copy, or list the pair in the program's `overlaps`. "
+        "If what they share is never written, leave it out of the type's `mutable_parts`"
+    )
 
 
 def _staged_leaves(args: Sequence[Any]) -> list[Any]:

@@ -9,9 +9,9 @@ from typing import Any
 
 from graphkit.ir.blocks import Block
 from graphkit.ir.builder import Builder, as_sym, current_builder
-from graphkit.ir.calling import may_overlap
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.program import Program
+from graphkit.ir.sharing import Memory
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import map_tree
 from graphkit.ir.types import Type, type_of
@@ -26,11 +26,13 @@ def trace(function: Callable[..., Any], *examples: Any) -> Program:
 def _trace(function: Callable[..., Any], examples: tuple[Any, ...]) -> Program:
     with Builder(tracing=True) as builder:
         inputs = _inputs(builder, function, examples)
-        overlaps = [
-            (a, b)
-            for (a, x), (b, y) in itertools.combinations(zip(inputs, examples), 2)
-            if may_overlap(x, y)
-        ]
+        memory = {
+            sym: Memory(sym.type, example)
+            for sym, example in zip(inputs, examples)
+            if not isinstance(example, Type)
+        }
+        pairs = itertools.combinations(memory, 2)
+        overlaps = [(a, b) for a, b in pairs if memory[a].overlaps(memory[b])]
         builder.declare_inputs(inputs, overlaps)
         results, returns = split_results(function(*inputs))
         body = builder.finish(inputs, results)
