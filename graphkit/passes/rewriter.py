@@ -3,12 +3,15 @@
 A replacement is drafted in a block of its own, and its statements go through the rules in turn
 before they are emitted, so one sweep is nearly always enough. The next sweep deletes the matched
 statements that have lost their users, which may let a `single_use` rule apply.
+
+A sweep knows only the writes that were there before it. One that adds writes is checked against its
+own result, and is done again without the matches and the sharing that those writes spoil.
 """
 
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block, unit
@@ -21,6 +24,33 @@ _MAX_SWEEPS = 100
 _SPARE_STEPS = 1000
 
 
+class _Trust:
+    """What a sweep has taken to be unwritten, with the time, and where an earlier try was wrong."""
+
+    def __init__(self) -> None:
+        self.adds_writes = False
+        self.matches: list[tuple[Hashable, Sym, int]] = []
+        self.shares: list[tuple[Sym, Sym, int]] = []
+        self.barred: set[Hashable] = set()
+        self.copied: set[Sym] = set()
+
+    def note(self, hit: Hashable, seen: Iterable[Sym], draft: Block) -> None:
+        self.matches += [(hit, sym, draft.scope.time) for sym in seen]
+        self.adds_writes |= any(op.has_writes for _, op in draft.walk())
+
+    def holds_in(self, program: Program) -> bool:
+        """Whether all of it is so in the sweep's result. What is not is ruled out for next time."""
+        if not self.adds_writes:
+            return True
+        history, roots = program.history, program.aliases.roots
+        stale = {hit for hit, sym, now in self.matches if not history.is_current(sym, now)}
+        spoiled = {old for old, new, now in self.shares if history.written(roots(new), after=now)}
+        self.barred |= stale
+        self.copied |= spoiled
+        self.adds_writes, self.matches, self.shares = False, [], []
+        return not stale and not spoiled
+
+
 class Rewriter(Transformer):
     """Applies rules to a fixpoint: statements in order, and for each the first rule that fits.
 
@@ -29,7 +59,10 @@ class Rewriter(Transformer):
 
     rules: Iterable[Rule] = ()
 
-    _RUN_STATE = (*Transformer._RUN_STATE, "_index", "_matched", "_unused", "_uses", "_counts")
+    _RUN_STATE = (
+        *Transformer._RUN_STATE,
+        *("_index", "_matched", "_unused", "_uses", "_counts", "_trust", "_started"),
+    )
 
     def __init__(self, rules: Iterable[Rule] | None = None, *, name: str = "") -> None:
         self.rules = RuleSet(self.rules if rules is None else rules).rules
@@ -42,13 +75,21 @@ class Rewriter(Transformer):
             self.program, before = program, Counter(self.hits)
             self._counts = count_uses(program)
             self._unused = self._orphans()
-            self._uses: dict[Sym, int] = {}
-            program = super().process(program)
+            program = self._sweep(program)
             # The base class puts back a copy that is needed, so a hit may change nothing.
             same = len(program.body) == len(self.program.body)
             if self.hits == before or (same and program == self.program):
                 return program
         raise _cycle(self.hits - before)
+
+    def _sweep(self, program: Program) -> Program:
+        hits, self._trust, self._started = self.hits, _Trust(), 0
+        while True:
+            self.hits, self._matched = Counter(hits), set()
+            self._uses: dict[Sym, int] = {}
+            rewritten = super().process(program)
+            if self._trust.holds_in(rewritten):
+                return rewritten
 
     def _orphans(self) -> set[Sym]:
         """The statements that only the last sweep's matches used. It takes their uses away."""
@@ -59,13 +100,13 @@ class Rewriter(Transformer):
                 unused.add(sym)
                 self._counts.subtract(op.inputs)
                 self._matched.update(op.inputs)
-        self._matched = set()
         return unused
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         super().transform_statements([sym for sym in symbols if sym not in self._unused])
 
     def transform(self, sym: Sym, op: Op) -> Any:
+        self._started = self._builder.now()
         found = self._draft(sym, op)
         if found is None:
             new = self.mirror(sym, op)
@@ -77,9 +118,20 @@ class Rewriter(Transformer):
         self._uses.pop(result, None)  # It has gained users, which the next sweep will count.
         return result
 
+    def can_share(self, old: Sym, existing: Sym) -> bool:
+        if old in self._trust.copied or not super().can_share(old, existing):
+            return False
+        history = self._builder.history
+        # A rule that works in place has taken the memory over.
+        if not history.written(history.aliases.roots(existing), after=self._started):
+            self._trust.shares.append((old, existing, self._builder.now()))
+        return True
+
     def _draft(self, sym: Sym, op: Op) -> tuple[Rule, Block] | None:
         """The first rule that applies, and its replacement as a block with one result."""
         for rule in self._index.candidates(op):
+            if (self.current, rule) in self._trust.barred:
+                continue
             try:
                 match = rule.pattern.match(sym, op, self._uses)
                 if match is None:
@@ -97,6 +149,7 @@ class Rewriter(Transformer):
                 )
             self.hits[rule.name] += 1
             self._matched.update(op.inputs)
+            self._trust.note((self.current, rule), match.inner, draft)
             return rule, draft
         return None
 
