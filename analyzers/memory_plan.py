@@ -189,7 +189,7 @@ def _direct_stores(block: Block) -> dict[Sym, Sym]:
     for inner in blocks:
         previous = None
         for sym, op in inner:
-            if isinstance(op, ops.Assign) and op.value is previous and uses[previous] == 1:
+            if type(op) is ops.Assign and op.value is previous and uses[previous] == 1:
                 if _stores_directly(op.value, op.array):
                     direct[op.value] = op.array
             if not isinstance(op, ops.View | ops.Const):

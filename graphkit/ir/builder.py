@@ -206,7 +206,7 @@ def _simplest(op: Op, type: Type) -> Any:
 
 def _locate(sym: Sym) -> Sym:
     if sym.location is None:
-        frame: Any = sys._getframe(3)
+        frame: Any = sys._getframe(2)
         while frame is not None and (place := _place(frame.f_code, frame.f_lasti)) is None:
             frame = frame.f_back
         sym.location = place
@@ -281,6 +281,8 @@ def fold(op: Op, type: Type) -> Any:
     for operand in op.inputs:
         if operand.op.__class__ is not Const:
             return None
+    if op._lowers_first:
+        return None
     try:
         with np.errstate(all="ignore"):
             value = op.evaluate(*op.arguments(constant))

@@ -211,11 +211,15 @@ def _isolate(outside: Sequence[Sym], build: Callable[[dict[Sym, Sym]], Any], nam
 
 def lowering(op: Op) -> Program | None:
     """What `op.lower()` emits, as a program of one result that takes the distinct `op.uses`."""
-    if type(op).lower is Op.lower:
+    return _lowered_by(type(op).lower, op)
+
+
+def _lowered_by(lower: Callable[[Op], Any], op: Op) -> Program | None:
+    if lower is Op.lower:
         return None
 
     def build(copies: dict[Sym, Sym]) -> Any:
-        lowered = _copy_op(op, copies).lower()
+        lowered = lower(_copy_op(op, copies))
         return () if lowered is NotImplemented else as_sym(() if lowered is None else lowered)
 
     program = _isolate(list(dict.fromkeys(op.uses)), build, type(op).__name__)
@@ -223,7 +227,9 @@ def lowering(op: Op) -> Program | None:
 
 
 def _type_of_lowering(op: Op) -> Type | None:
-    program = lowering(op)
+    # An op that overrides `evaluate` gives up the lowering that it inherits, but not its type.
+    inherited = (vars(base).get("lower", Op.lower) for base in type(op).__mro__)
+    program = _lowered_by(next((x for x in inherited if x is not Op.lower), Op.lower), op)
     return None if program is None else program.results[0].type
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir.blocks import Block
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.calling import Signature
 from graphkit.ir.copying import lowering
 from graphkit.ir.errors import VerificationError
@@ -33,7 +34,7 @@ class Interpreter:
         values = self.values
         values.update(zip(block.inputs, inputs, strict=True))
         for sym in block.symbols:
-            value = self.evaluate(sym) if hasattr(sym.op, "evaluate") else self.lower(sym)
+            value = self.evaluate(sym) if self._evaluates(sym) else self.lower(sym)
             if sym.type is unit:
                 value = ()
             elif not sym.type.accepts(value):
@@ -45,7 +46,7 @@ class Interpreter:
         for operand in map(self.values.get, sym.op.inputs):
             if type(operand) is int and not -(2**63) <= operand < 2**63:
                 return OverflowError("a Python int is too large for a 64-bit operand")
-        return VerificationError(f"{format_statement(sym, brief=True)} gave {value!r}")
+        return VerificationError(f"{format_statement(sym, brief=True)} gave {brief_repr(value)}")
 
     def evaluate(self, sym: Sym) -> Any:
         op = sym.op
@@ -77,10 +78,18 @@ class Interpreter:
             )
         return result
 
-    def lower(self, sym: Sym) -> Any:
+    def _evaluates(self, sym: Sym) -> bool:
+        if sym.op._lowers_first and self._lowering(sym) is not None:
+            return False
+        return hasattr(sym.op, "evaluate")
+
+    def _lowering(self, sym: Sym) -> Program | None:
         if sym not in self.lowerings:
             self.lowerings[sym] = lowering(sym.op)
-        program = self.lowerings[sym]
+        return self.lowerings[sym]
+
+    def lower(self, sym: Sym) -> Any:
+        program = self._lowering(sym)
         if program is None:
             raise VerificationError(f"{type(sym.op).__name__} defines neither evaluate nor lower")
         return self.run(program.body, *(self.values[x] for x in dict.fromkeys(sym.op.uses)))[0]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 from graphkit.ir import registry
 from graphkit.ir.blocks import Block
+from graphkit.ir.brief import brief_repr
 from graphkit.ir.fields import (
     REQUIRED,
     Field,
@@ -18,6 +19,7 @@ from graphkit.ir.fields import (
     operands,
     param,
 )
+from graphkit.ir.meaning import set_apart
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import Type
@@ -81,10 +83,12 @@ class Op:
     inputs: ClassVar[tuple[Sym, ...]] = ()  # Set on each instance, as is `blocks`.
     blocks: ClassVar[tuple[Block, ...]] = ()
     _effects: ClassVar[Effects | None] = None
+    _lowers_first: ClassVar[bool] = False  # Its `lower` overrides the `evaluate` that it inherits.
     _plain: ClassVar[bool] = True
     _types: ClassVar[dict[Any, Type] | None] = None
 
     def __init_subclass__(cls) -> None:
+        set_apart(cls, Op)
         own = declared_fields(cls)
         for name in own.keys() & vars(Op).keys():
             raise TypeError(f"{cls.__name__}.{name}: every op has a `{name}`; rename the field")
@@ -102,6 +106,11 @@ class Op:
         cls._plain = all(field.kind == "operand" for field in fields)
         cls._types = {} if cls._plain and cls.verify is Op.verify else None
         registry.register(cls)
+
+    @classmethod
+    def _leaves_meaning_to(cls, member: type[Any]) -> bool:
+        """Whether this is a family whose `evaluate` does not apply to a certain subclass."""
+        return False
 
     # ---- What a subclass may define ----
 
@@ -228,7 +237,7 @@ class Op:
         raise AttributeError(f"ops are immutable; use op.replace({name}=...)")
 
     def __repr__(self) -> str:
-        values = ", ".join(repr(getattr(self, field.name)) for field in self.fields)
+        values = ", ".join(brief_repr(getattr(self, field.name)) for field in self.fields)
         return f"{type(self).__name__}({values})"
 
 

@@ -45,10 +45,14 @@ class Reduction(Sized):
     accepts_out = True
 
     def __init_subclass__(cls, ufunc: np.ufunc | None = None) -> None:
-        super().__init_subclass__()
         if ufunc is not None:
             cls.ufunc = ufunc
             REDUCTION_OPS.setdefault(ufunc, cls)
+        super().__init_subclass__()
+
+    @classmethod
+    def _leaves_meaning_to(cls, member: type[Any]) -> bool:
+        return cls is Reduction and member.ufunc is None
 
     @property
     def kept_axes(self) -> list[int | None]:
