@@ -20,13 +20,16 @@ from graphkit.ir import (
     Sym,
     UnsupportedError,
     VerificationError,
+    bool_,
     constant,
     dim,
     emit,
     index,
+    pybool,
 )
 from graphkit.ir.builder import current_builder
 from graphkit.ir.symbol import tick
+from graphkit.ops.creation import range_array
 
 MAX_ITEMS = 4096
 
@@ -94,7 +97,7 @@ class Steps(StandIn):
         """What stands for it where NumPy expects an array."""
         if not self.is_range:
             raise UnsupportedError("NumPy cannot take an iterator", "Put list(...) around it.")
-        return ops.arange(self.start, self.stop, self.step)
+        return range_array(self.start, self.stop, self.step)
 
     def count(self) -> Any:
         start, stop, step = self.start, self.stop, self.step
@@ -319,7 +322,10 @@ class Flat(StandIn):
 
     def unravel(self, position: Any) -> tuple[Any, ...]:
         """The index of an element. A position out of range puts the first entry out of range."""
-        if isinstance(position, slice | tuple | list) or getattr(position, "dtype", "") == "?":
+        if isinstance(position, bool) or getattr(position, "type", None) in (bool_, pybool):
+            raise UnsupportedError(".flat cannot be indexed with one bool", "Use an int.")
+        many = isinstance(position, slice | tuple | list | range) or position is ...
+        if many or getattr(position, "dtype", "") == "?":
             position = ops.arange(self.array.size)[position]
         if not self.array.ndim:
             return ()

@@ -19,6 +19,7 @@ from graphkit.ir.trees import map_tree
 from graphkit.ops import functions
 from graphkit.ops.calls import precomputed
 from graphkit.ops.outside import OpaqueFunction, make_generator
+from graphkit.ops.signatures import Arguments, rehearse
 
 # With known arguments these have no effect but their result, so they run while staging.
 _PURE = {abs, bin, bool, callable, chr, complex, divmod, float, format, hex, int, issubclass, max}
@@ -44,11 +45,14 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         if known:
             return frame.context.own(python(function, *args, **kwargs))
         if isinstance(owner, str) and function.__name__ == "format":
-            return text.format_method(frame, owner, *args, **kwargs)
+            return text.format_method(frame, owner, args, kwargs)
     if isinstance(function, type):
         if issubclass(function, np.generic):
             convert = functools.partial(intrinsics.convert, scalar_type(np.dtype(function)), frame)
-            return python(function, *args, **kwargs) if known else convert(*args)
+            if known:
+                return python(function, *args, **kwargs)
+            rehearse(function, Arguments((), args, kwargs))
+            return convert(*args, **kwargs)
         if issubclass(function, BaseException) and not kwargs:
             return Thrown(function, frame.concrete(args))
         if _is_named_tuple(function):

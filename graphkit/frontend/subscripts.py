@@ -17,6 +17,7 @@ from graphkit.frontend.standins import External, has_symbols
 from graphkit.ir import Scalar, Sym, UnsupportedError, emit
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ir.types import join
+from graphkit.ops.indexing import AssignFlat
 
 
 def get_item(frame: Frame, container: Any, key: Any) -> Any:
@@ -42,6 +43,12 @@ def get_item(frame: Frame, container: Any, key: Any) -> Any:
 
 def set_item(frame: Frame, container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Flat):
+        value = _for_array(value)
+        if isinstance(value, list | tuple | range):
+            value = ops.array(value, container.array.dtype)
+        if isinstance(value, Sym) and value.ndim:
+            emit(AssignFlat(container.array, ops.indexing.as_index(_for_array(key)), value))
+            return
         container, key = container.array, container.unravel(key)
     if isinstance(container, Sym):
         container[_for_array(key)] = _for_array(value)
@@ -67,6 +74,8 @@ def _for_array(tree: Any) -> Any:
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, External):
             raise UnsupportedError(f"{leaf.what} cannot be used with an array", "Use numbers.")
+        if isinstance(leaf, Flat):
+            return leaf.array.flatten()
         if isinstance(leaf, Steps):
             return leaf.as_argument()
         return int(leaf) if isinstance(leaf, int) and not isinstance(leaf, bool) else leaf

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import inspect
-import itertools
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,13 +29,14 @@ from graphkit.ir import (
 )
 from graphkit.ir.core import Raise
 from graphkit.ir.trees import leaves, map_tree
-from graphkit.ir.types import static_size
 from graphkit.ops import functions
+from graphkit.ops.samples import quietly, samples
+from graphkit.ops.signatures import Arguments, bind, rejection
 
 # Parameters whose value can change the rank, dtype or number of results.
 _STRUCTURAL = {"axis", "axes", "keepdims", "indices_or_sections", "ndmin", "axis1", "axis2"}
 _FLAGS = ("return", "retstep", "full", "compute_uv", "density", "sparse", "rowvar", "cov")
-_LARGEST_SAMPLE = 4_000_000
+_IGNORING_OUT = {"fft.hfft", "fft.ifft2", "fft.irfft2"}  # In some versions of NumPy.
 _LARGEST_CONSTANT = 4096
 
 
@@ -60,7 +57,7 @@ class Invocation(Op):
             raise UnsupportedError(
                 f"{name} gave {_described(result)}, but the kernel was compiled for {expected}",
                 "A result's dtype and rank must not depend on the values of the arguments. "
-                "For eigenvalues or roots that may be complex, pass a complex array.",
+                + functions.VALUE_TYPED.get(name.removeprefix("np."), ""),
             )
         return result
 
@@ -95,6 +92,34 @@ class Call(Invocation):
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = functions.function_named(self.function)
         return self.checked(f"np.{self.function}", function(*args, **kwargs))
+
+
+class CheckedCall(Call):
+    """A call whose type depends on values. It runs even if only that type was used."""
+
+    observable = True
+    idempotent = True
+
+
+class CallInto(Invocation):
+    """A NumPy function that writes to the keyword arguments in `written`, such as `out`."""
+
+    function: str
+    args: tuple[Any, ...] = mixed(aliased=True)
+    kwargs: dict[str, Any] = mixed(aliased=True)
+    written: dict[str, Any] = mixed(writes=True, aliased=True)
+    type: Type
+
+    def verify(self) -> None:
+        if self.function not in functions.PURE:
+            raise VerificationError(f"np.{self.function} is not in the table of pure functions")
+        super().verify()
+
+    def evaluate(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], written: dict[str, Any]
+    ) -> Any:
+        function: Any = functions.function_named(self.function)
+        return self.checked(f"np.{self.function}", function(*args, **kwargs, **written))
 
 
 class CallInPlace(Op):
@@ -139,11 +164,44 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             "can be compiled",
             "Call it outside the kernel, or wrap it with gk.opaque.",
         )
-    args, kwargs = as_arguments(_specialised(function, args, kwargs))
+    arguments = bind(function, args, kwargs).map(_specialised)
+    arguments = arguments.map(lambda _, value: as_arguments(value))
     if name in functions.IN_PLACE:
-        emit(CallInPlace(name, args[0], args[1:], kwargs))
-        return None
-    return invoke(f"np.{name}", function, args, kwargs, functools.partial(Call, name, args, kwargs))
+        return _call_in_place(name, arguments)
+    written = _written(name, arguments.named())
+    for key in ("out", *written):
+        arguments = arguments.without(key)
+    _, args, kwargs = arguments
+    if not written:
+        op = CheckedCall if name in functions.VALUE_TYPED else Call
+        return invoke(
+            f"np.{name}", function, args, kwargs, functools.partial(op, name, args, kwargs)
+        )
+    make = functools.partial(CallInto, name, args, kwargs, written)
+    out = written.get("out")
+    if isinstance(out, Sym) and out.ndim and name not in _IGNORING_OUT:
+        emit(make(unit))  # The result is `out`, which samples of other sizes might not fit.
+        return out
+    return invoke(f"np.{name}", function, args, kwargs, make, written)
+
+
+def _call_in_place(name: str, arguments: Arguments) -> None:
+    first = arguments.names[0]
+    array = arguments.named().get(first)
+    if not isinstance(array, Sym) or not isinstance(array.type, Array):
+        raise rejection(f"the first argument of np.{name} must be an array")
+    options = {key: value for key, value in arguments.kwargs.items() if key != first}
+    emit(CallInPlace(name, array, arguments.args[1:], options))
+
+
+def _written(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that this call of a function from the pure table writes to."""
+    writes = {
+        "out": given.get("out") is not None,
+        "a": bool(given.get("overwrite_input")),
+        "x": name == "nan_to_num" and given.get("copy", True) is not True,
+    }
+    return {key: value for key, value in given.items() if writes.get(key)}
 
 
 def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -153,35 +211,55 @@ def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     if name is None or size <= _LARGEST_CONSTANT + len(leaves(args)):
         return map_tree(lambda leaf: as_sym(leaf) if isinstance(leaf, np.ndarray) else leaf, result)
     args, kwargs = as_arguments((args, kwargs))
-    return _like(result, emit(Call(name, args, kwargs, type_of(_as_tuples(result)))))
+    return _like(result, emit(Call(name, args, kwargs, type_of(_as_tuples(result)))), {})
 
 
-def invoke(name: str, function: Any, args: Any, kwargs: Any, make: Callable[[Type], Op]) -> Any:
+def invoke(
+    name: str,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    make: Callable[[Type], Op],
+    written: dict[str, Any] | None = None,
+) -> Any:
     """Emit `make(type)`, for the type that `function` gives on samples of its arguments."""
-    failure = None
-    for sample_args, sample_kwargs in _samples((args, kwargs)):
+    arguments = args, kwargs, written or {}
+    failures = []
+    for sample_args, sample_kwargs, targets in samples(arguments):
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                result = function(*sample_args, **sample_kwargs)
-            result_type = unit if result is None else _dynamic(type_of(_as_tuples(result)))
+            with quietly():
+                result = function(*sample_args, **sample_kwargs, **targets)
         except Exception as error:
-            failure = failure or error
+            failures.append(error)
             continue
-        return _like(result, emit(make(result_type)))
-    problem = f"the type of {name} cannot be worked out: on sample arguments, {failure}"
-    if "read-only" in str(failure):
-        raise UnsupportedError(f"{name} would write to an argument", "Assign its result instead.")
-    if any(isinstance(x, Sym) and None in x.numeric.shape for x in leaves((args, kwargs))):
+        # A function returns the very array that it was given to write to.
+        own = {id(x): sym for x, sym in zip(leaves(targets), leaves(written)) if _is_array(sym)}
+        return _like(result, emit(make(_result_type(name, result))), own)
+    problem = f"the type of {name} cannot be worked out: on sample arguments, {failures[0]}"
+    dynamic = any(_is_array(x) and None in x.numeric.shape for x in leaves(arguments))
+    if dynamic and not all(isinstance(failure, TypeError) for failure in failures):
         raise UnsupportedError(problem, "Check the arguments, or wrap the call with gk.opaque.")
     # If the real arguments are wrong too, let NumPy say so in its own way.
     emit(Raise(UnsupportedError, (problem, emit(make(unit)))))
     raise VerificationError(problem, UnsupportedError(problem))
 
 
-def _like(result: Any, sym: Sym) -> Any:
+def _is_array(value: Any) -> bool:
+    return isinstance(value, Sym) and isinstance(value.type, Array)
+
+
+def _result_type(name: str, result: Any) -> Type:
+    try:
+        return unit if result is None else _dynamic(type_of(_as_tuples(result)))
+    except TypeError as error:
+        problem = f"the result of {name} cannot be compiled: {error}"
+        raise UnsupportedError(problem, "Call it outside the kernel.") from None
+
+
+def _like(result: Any, sym: Sym, own: dict[int, Sym]) -> Any:
     if not isinstance(result, list | tuple):
-        return None if result is None else sym
-    items = list(map(_like, result, unpack(sym)))
+        return None if result is None else own.get(id(result), sym)
+    items = [_like(item, part, own) for item, part in zip(result, unpack(sym))]
     return getattr(type(result), "_make", type(result))(items)
 
 
@@ -191,61 +269,18 @@ def _dynamic(type: Type) -> Type:
     return Array(type.dtype, (None,) * len(type.shape)) if isinstance(type, Array) else type
 
 
-def _specialised(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """The arguments, with the value of each symbol that decides the kind of result."""
+def _specialised(name: str, argument: Any) -> Any:
+    """An argument, with the value of each symbol that decides the kind of result."""
 
-    def value(name: str, argument: Any) -> Any:
-        def settle(leaf: Any) -> Any:
-            if not isinstance(leaf, Sym) or not isinstance(leaf.type, Scalar):
-                return leaf
-            if leaf.dtype == bool and (name in _STRUCTURAL or name.startswith(_FLAGS)):
-                return bool(leaf)
-            return leaf.__index__() if name in _STRUCTURAL else leaf
+    def settle(leaf: Any) -> Any:
+        if not isinstance(leaf, Sym) or not isinstance(leaf.type, Scalar):
+            return leaf
+        if leaf.dtype == bool and (name in _STRUCTURAL or name.startswith(_FLAGS)):
+            return bool(leaf)
+        return leaf.__index__() if name in _STRUCTURAL and leaf.numeric.kind in "iu" else leaf
 
-        if name == "indices_or_sections" and isinstance(argument, list | tuple):
-            return argument  # Only their number matters.
-        if name == "indices_or_sections" and isinstance(argument, Sym) and argument.ndim:
-            return [argument[at] for at in range(argument.shape[0])]
-        return map_tree(settle, argument)
-
-    names: list[str] = []
-    with contextlib.suppress(ValueError, TypeError):
-        names += inspect.signature(function).parameters
-    names += [""] * len(args)
-    return tuple(map(value, names, args)), {name: value(name, x) for name, x in kwargs.items()}
-
-
-def _samples(arguments: Any) -> Iterator[Any]:
-    """Well-conditioned stand-ins for the symbols, from the cheapest to the most faithful."""
-    arrays = [x.type for x in leaves(arguments) if isinstance(x, Sym) and isinstance(x.type, Array)]
-    sizes = sorted({size for type in arrays for size in type.shape if size and size > 8})
-    shrunk = {size: 9 + position for position, size in enumerate(sizes)}
-    static = sorted({size for type in arrays for size in type.shape if size is not None})
-    small = all((static_size(type.shape) or 0) <= _LARGEST_SAMPLE for type in arrays)
-    for table in [shrunk, {}] if shrunk and small else [shrunk]:
-        dynamic = [4, *(table.get(size, size) for size in static), 3, 2, 1, 12]
-        for unknown in dynamic if any(None in type.shape for type in arrays) else dynamic[:1]:
-            for integer in 2, 1, 0, unknown:
-                # In order, as bounds are, and below 1 before they are above it.
-                floats = (1 + (integer == 0) - 1 / count for count in itertools.count(2))
-                sample = functools.partial(_sample, table, unknown, integer, floats)
-                yield map_tree(sample, arguments)
-
-
-def _sample(
-    table: dict[int, int], unknown: int, integer: int, floats: Iterator[float], leaf: Any
-) -> Any:
-    if not isinstance(leaf, Sym):
-        return leaf
-    type = leaf.numeric
-    if isinstance(type, Scalar):
-        return type.python(next(floats) if type.kind in "fc" else integer)
-    shape = [unknown if size is None else table.get(size, size) for size in type.shape]
-    values: Any = np.full(shape, min(integer, 1))
-    if len(shape) >= 2 and shape[-1] == shape[-2]:
-        values = values + np.eye(shape[-1]) * shape[-1] * min(integer, 1)  # Positive definite.
-    elif type.kind in "fc" and values.size:
-        values = np.arange(1, values.size + 1).reshape(shape) ** 0.5 / values.size
-    array = np.array(values, type.dtype)
-    array.flags.writeable = False
-    return array
+    if name == "indices_or_sections" and isinstance(argument, list | tuple):
+        return argument  # Only their number matters.
+    if name == "indices_or_sections" and isinstance(argument, Sym) and argument.ndim:
+        return [argument[at] for at in range(argument.shape[0])]
+    return map_tree(settle, argument)

@@ -103,7 +103,7 @@ class Full(Creation):
 
 
 class Arange(Op):
-    """`np.arange(*bounds)`, for a start, a stop and a step."""
+    """`np.arange(*bounds)`, for a start, a stop and a step. Its length is found in floats."""
 
     bounds: tuple[Any, Any, Any] = mixed(Scalar)
     dtype: DType
@@ -114,11 +114,7 @@ class Arange(Op):
         start, stop, step = self.bounds
         if not step:
             raise VerificationError.of(ZeroDivisionError("division by zero"))
-        if all(type(bound) is int for bound in self.bounds):
-            return Array(self.dtype, (len(range(start, stop, step)),))
-        length = (stop - start) / step
-        finite = isinstance(length, float) and abs(length) < 2**62
-        return Array(self.dtype, (max(math.ceil(length), 0) if finite else None,))
+        return Array(self.dtype, (_arange_length(start, stop, step),))
 
     def may_fail(self) -> bool:
         return isinstance(self.bounds[2], Sym) or self.dtype != np.int64
@@ -127,7 +123,28 @@ class Arange(Op):
         return np.arange(*bounds, dtype=self.dtype)
 
     def simplify(self) -> Sym | None:
-        return fold_constants(self, "bounds")
+        weak = all(
+            x.type is index for x in self.inputs
+        )  # NumPy's integers divide in their own way.
+        return fold_constants(self, "bounds") if weak else None
+
+
+def _arange_length(start: Any, stop: Any, step: Any) -> int | None:
+    with np.errstate(all="ignore"):
+        span = stop - start
+        length = span / step
+    if not isinstance(length, float) or not abs(length) < 2**62:
+        return None
+    if span and not length:  # The quotient is too small for a float, but has a sign.
+        return int(math.copysign(1, length) > 0)
+    return max(math.ceil(length), 0)
+
+
+def range_array(start: Any, stop: Any, step: Any) -> Sym:
+    """`np.array(range(start, stop, step))`, whose length is exact."""
+    if isinstance(step, Sym) or abs(step) != 1:
+        stop = start - (start - stop) // step * step  # A whole number of steps divides exactly.
+    return arange(start, stop, step)
 
 
 class FromItems(Op):
@@ -146,9 +163,16 @@ class FromItems(Op):
         return np.array(items, self.dtype)
 
 
+def _is_fortran(order: Any) -> bool:
+    try:
+        return bool(np.empty((2, 2), order=order).flags.f_contiguous)
+    except (TypeError, ValueError) as error:
+        raise VerificationError.of(error) from None
+
+
 def _create(op: type[Creation], shape: Any, dtype: Any, order: str, *rest: Any) -> Sym:
     dtype = dtype.dtype if isinstance(dtype, Scalar) else np.dtype(dtype)
-    if order == "F":
+    if _is_fortran(order):
         return transpose(emit(op(as_sizes(shape)[::-1], dtype, *rest)))
     return emit(op(as_sizes(shape), dtype, *rest))
 
@@ -170,8 +194,9 @@ def ones(shape: Any, dtype: Any = float, order: str = "C") -> Sym:
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Sym:
-    value = array(fill_value) if isinstance(fill_value, list | tuple) else as_sym(fill_value)
-    if order == "F" and value.ndim:
+    is_list = isinstance(fill_value, list | tuple | range)
+    value = array(fill_value) if is_list else as_sym(fill_value)
+    if value.ndim and _is_fortran(order):
         return emit(Copy(full(shape, value, dtype), "F"))
     return _create(Full, shape, value.dtype if dtype is None else dtype, order, value)
 
@@ -200,7 +225,7 @@ def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
 
 @implements(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Sym:
-    value = array(fill_value) if isinstance(fill_value, list | tuple) else fill_value
+    value = array(fill_value) if isinstance(fill_value, list | tuple | range) else fill_value
     return _like(Full, a, dtype, shape, value)
 
 
@@ -210,10 +235,11 @@ def _samples(tree: Any) -> Any:
 
 @implements(np.arange)
 def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Sym:
+    step = 1 if step is None else step
     bounds = (0, start, step) if stop is None else (start, stop, step)
     bounds = tuple(x[()] if isinstance(x, Sym) and isinstance(x.type, Array) else x for x in bounds)  # type: ignore[assignment]
     if dtype is None:
-        dtype = np.arange(*(type(bound)(1) for bound in _samples(bounds))).dtype
+        dtype = np.result_type(np.intp, *(np.asarray(bound).dtype for bound in _samples(bounds)))
     return emit(Arange(bounds, np.dtype(dtype)))
 
 
@@ -221,7 +247,13 @@ def _tuples(items: Any) -> Any:
     return tuple(map(_tuples, items)) if isinstance(items, list | tuple | range) else items
 
 
-@implements(np.array)
+def _of_numbers(items: Any, dtype: Any) -> NDArray:
+    try:
+        return np.array(items, dtype)
+    except (OverflowError, ValueError) as error:
+        raise VerificationError.of(error) from None
+
+
 def array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> Sym:
     """`np.array` of a symbol, or of nested lists of numbers and symbols."""
     if isinstance(object, Sym):
@@ -233,11 +265,20 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> Sym:
     items = _tuples(object)
     symbols = [leaf for leaf in leaves(items) if isinstance(leaf, Sym)]
     if not symbols:
-        return as_sym(np.array(object, dtype))
+        return as_sym(_of_numbers(object, dtype))
     if any(isinstance(sym.type, Array) for sym in symbols):
         rows = [array(item, dtype, copy=None) for item in items]
         return emit(Copy(np.stack(rows), "C"))
-    return emit(FromItems(items, np.array(_samples(items), dtype).dtype))
+    return emit(FromItems(items, _of_numbers(_samples(items), dtype).dtype))
+
+
+@implements(np.array)
+def _array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> Any:
+    if copy is False:  # NumPy raises unless it can do without one.
+        is_array = isinstance(object, Sym) and isinstance(object.type, Array)
+        if not is_array or (dtype is not None and np.dtype(dtype) != object.dtype):
+            return NotImplemented
+    return array(object, dtype, copy=copy)
 
 
 @implements(np.asarray, np.asanyarray)

@@ -14,7 +14,6 @@ from graphkit.ir import (
     Array,
     Scalar,
     Sym,
-    UnsupportedError,
     VerificationError,
     as_sym,
     convert,
@@ -22,9 +21,10 @@ from graphkit.ir import (
     emit,
     implements,
 )
+from graphkit.ir.core import Check
 from graphkit.ir.inference import infer
 from graphkit.ir.symbol import IMPLEMENTATIONS
-from graphkit.ops import creation, reductions
+from graphkit.ops import creation, functions, reductions
 from graphkit.ops.calls import call
 from graphkit.ops.casts import cast
 from graphkit.ops.elementwise import (
@@ -32,12 +32,14 @@ from graphkit.ops.elementwise import (
     AddN,
     ApplyUfunc,
     MulN,
+    Where,
     broadcast,
     is_weak,
     sample,
-    where,
 )
-from graphkit.ops.indexing import ScatterAt, as_index, assign
+from graphkit.ops.indexing import ScatterAt, Subscript, as_index, assign, is_whole
+from graphkit.ops.signatures import Arguments, bind, has_usual_forms, is_numeric, rehearse
+from graphkit.ops.static import as_axes
 from graphkit.ops.ufuncs import Compare
 from graphkit.ops.views import moveaxis
 
@@ -45,7 +47,9 @@ _signature = functools.cache(inspect.signature)
 # Their ops take symbols, where NumPy also takes lists.
 _BROADCASTING = {np.where, np.clip}
 _OF_ONE_ARRAY = {np.transpose, np.swapaxes, np.moveaxis, np.broadcast_to, np.reshape, np.ravel}
-_OF_ONE_ARRAY |= {np.expand_dims, np.squeeze, np.flip, np.real, np.imag, np.size, np.iscomplexobj}
+_OF_ONE_ARRAY |= {np.expand_dims, np.squeeze, np.flip, np.real, np.imag, np.size}
+_OF_ONE_ARRAY |= {np.iscomplexobj, np.isrealobj}
+_UFUNC_OPTIONS = {"out", "dtype", "casting", "where"}
 
 
 @implements(operator.call)
@@ -55,35 +59,82 @@ def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return apply_ufunc(function, "__call__", *args, **kwargs)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return apply_ufunc(owner, function.__name__, *args, **kwargs)
-    if function in _BROADCASTING:
-        args = tuple(_operand(x) if isinstance(x, list | tuple | range) else x for x in args)
-    elif function in _OF_ONE_ARRAY and args and not isinstance(args[0], Sym):
-        args = (creation.array(args[0]), *args[1:])
     return apply_with(IMPLEMENTATIONS.get(function), function, args, kwargs)
 
 
 def apply_with(own: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    out = kwargs.pop("out", None)
-    (out,) = out if isinstance(out, tuple) else (out,)
+    """Stage a call with `own`, if that models all of it. Otherwise NumPy gets all of it."""
     result = NotImplemented
-    if own is not None and _binds(own, args, kwargs):
-        result = own(*args, **kwargs)
-    if result is NotImplemented:
-        result = call(function, *args, **kwargs)
-    if out is not None and result.dtype != out.dtype and function is not np.clip:
-        raise UnsupportedError(
-            f"out= is {out.dtype}, but the result of {function.__name__} is {result.dtype}",
-            "Assign the result instead.",
-        )
-    return result if out is None else write_result(out, result)
+    if own is not None and functions.name_of(function) and is_numeric((args, kwargs)):
+        arguments = bind(function, args, kwargs)
+        rehearse(function, arguments)
+        if has_usual_forms(arguments):
+            result = _modelled(own, function, arguments)
+    elif own is not None:  # A user's function or type, of which NumPy has nothing to say.
+        result = _modelled(own, function, Arguments((), args, kwargs))
+    return call(function, *args, **kwargs) if result is NotImplemented else result
 
 
-def _binds(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+def _modelled(own: Any, function: Callable[..., Any], arguments: Arguments) -> Any:
+    out = _only(arguments.named().get("out"))
+    _, args, kwargs = _with_arrays(function, arguments.without("out"))
     try:
-        _signature(function).bind(*args, **kwargs)
+        _signature(own).bind(*args, **kwargs)
     except TypeError:
+        return NotImplemented
+    result = own(*args, **kwargs)
+    if out is None or result is NotImplemented:
+        return result
+    if not _is_plain_store(function, result, out):
+        return NotImplemented
+    for axis, size in enumerate(() if _fills(function) else result.numeric.shape):
+        if size is None:  # Storing it would repeat a size of 1.
+            same = dim(result, axis) == dim(out, axis)
+            emit(Check(same, "out= does not have the shape of the result", ValueError))
+    return write_result(out, result)
+
+
+def _only(out: Any) -> Any:
+    return out[0] if isinstance(out, tuple) and len(out) == 1 else out
+
+
+def _with_arrays(function: Callable[..., Any], arguments: Arguments) -> Arguments:
+    def as_array(name: str, value: Any) -> Any:
+        if function in _BROADCASTING and isinstance(value, list | tuple | range):
+            return creation.array(value)
+        if function in _OF_ONE_ARRAY and name in arguments.names[:1]:
+            return value if isinstance(value, Sym) else creation.array(value)
+        return value
+
+    return arguments.map(as_array)
+
+
+def _fills(function: Callable[..., Any]) -> bool:
+    """Whether it ends in a ufunc, which repeats its result to fill `out`."""
+    return function.__name__ in ("clip", "outer")
+
+
+def _is_plain_store(function: Callable[..., Any], result: Sym, out: Any) -> bool:
+    """Whether `out=` does no more than store the result. Its dtype can change the arithmetic."""
+    if not isinstance(out, Sym) or not isinstance(out.type, Array):
         return False
-    return True
+    if function is np.dot and not (out.ndim and _is_new_c_array(out)):  # It rejects other orders.
+        return False
+    if result.dtype != out.dtype and function is not np.clip:
+        return False
+    pairs = zip(result.numeric.shape, out.numeric.shape)
+    fits = all(size in (None, room) or (room is None and size != 1) for size, room in pairs)
+    return (fits and result.ndim == out.ndim) or _fills(function)
+
+
+def _is_new_c_array(array: Sym) -> bool:
+    """Whether it is one that `np.zeros` or its like has made in C order, or a row of one."""
+    match array.op:
+        case Subscript(whole, entries) if not any(isinstance(x, slice) for x in entries[:1]):
+            return all(map(is_whole, entries[1:])) and _is_new_c_array(whole)
+        case creation.Creation() as made:
+            return getattr(made, "like", None) is None
+    return False
 
 
 def write_result(out: Sym, result: Sym, casting: Any = "same_kind") -> Sym:
@@ -107,28 +158,45 @@ def _operand(value: Any) -> Sym:
 
 @implements(np.ufunc)
 def apply_ufunc(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    if method not in ("__call__", "at"):
+        own = _METHODS[method](ufunc) if method in _METHODS else None
+        return apply_with(own, function, args, kwargs)
+    if method == "__call__" and ufunc.signature is not None:
+        return apply_with(IMPLEMENTATIONS.get(ufunc), ufunc, args, kwargs)
+    arguments = bind(function, args, kwargs)
+    _, args, kwargs = arguments
+    if kwargs or len(args) != ufunc.nin or method == "at":
+        rehearse(function, arguments)
     if method == "at":
         emit(ScatterAt(ufunc, args[0], as_index(args[1]), *map(_operand, args[2:])))
         return None
-    if method != "__call__":
-        return apply_with(
-            _METHODS[method](ufunc) if method in _METHODS else None,
-            getattr(ufunc, method),
-            args,
-            kwargs,
-        )
-    if len(args) > ufunc.nin:
-        args, kwargs = args[: ufunc.nin], kwargs | {"out": args[ufunc.nin :]}
-    if len(args) < ufunc.nin:
-        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments")
-    if ufunc.signature is not None:
-        return apply_with(IMPLEMENTATIONS.get(ufunc), ufunc, args, kwargs)
     values = [_operand(arg) for arg in args]
-    if ufunc.nout > 1:
+    if ufunc.nout > 1 and not kwargs:
         shape = broadcast(value.numeric.shape for value in values)
-        results = call(ufunc, *values, **kwargs)
-        return tuple(convert(x, Array(x.dtype, shape)) if x.ndim else x for x in results)
+        return tuple(
+            convert(x, Array(x.dtype, shape)) if x.ndim else x for x in call(ufunc, *values)
+        )
+    if ufunc.nout > 1 or not _models_options(ufunc, values, arguments):
+        return call(ufunc, *values, **kwargs)
     return _call_ufunc(ufunc, values, **kwargs)
+
+
+def _models_options(ufunc: np.ufunc, values: list[Sym], arguments: Arguments) -> bool:
+    options = arguments.kwargs
+    if not options:
+        return True
+    if not options.keys() <= _UFUNC_OPTIONS or not has_usual_forms(arguments):
+        return False
+    out, mask = _only(options.get("out")), options.get("where", True)
+    if isinstance(out, tuple):
+        return False
+    if mask is True:
+        return True
+    # The op computes the elements that are masked out too, and these could make it raise.
+    may_raise = ufunc is np.power and all(value.numeric.kind in "biu" for value in values)
+    fits = isinstance(out, Sym) and all(value.ndim <= out.ndim for value in values)
+    return fits and isinstance(mask, Sym | np.ndarray | bool) and not may_raise
 
 
 def _call_ufunc(
@@ -137,11 +205,8 @@ def _call_ufunc(
     out: Any = None,
     dtype: Any = None,
     casting: Any = "same_kind",
-    **options: Any,
+    where: Any = True,
 ) -> Sym:
-    mask = options.pop("where", True)
-    for option in options:
-        raise UnsupportedError(f"a ufunc cannot be compiled with {option}=", "Leave it out.")
     op = UFUNC_OPS.get(ufunc)
     if op and issubclass(op, Compare) and all(map(is_weak, values)):
         op = None  # Python's operator gives a plain bool, and does not order complex numbers.
@@ -158,14 +223,14 @@ def _call_ufunc(
             loop = ufunc.resolve_dtypes((*given, None), signature=signature, casting="unsafe")
             values = [cast(value, needed) for value, needed in zip(values, loop)]
     result = emit(ApplyUfunc(ufunc, values) if op is None else op(*values))
-    (out,) = out if isinstance(out, tuple) else (out,)
-    if out is None:
+    if (out := _only(out)) is None:
         return result
-    if mask is not True:
-        if np.can_cast(result.dtype, out.dtype, casting):
-            result = cast(result, out.dtype)
-        result = where(mask, result, out)
-    return write_result(out, result, casting)
+    if where is True:
+        return write_result(out, result, casting)
+    if isinstance(out.op, creation.Creation):  # No other thread can see all of it being written.
+        return write_result(out, emit(Where(where, cast(result, out.dtype), out)))
+    call(np.copyto, out, result, casting, where)
+    return out  # type: ignore[no-any-return]
 
 
 def _is_weak_number(sym: Sym) -> bool:
@@ -189,12 +254,19 @@ def _outer_method(ufunc: np.ufunc) -> Any:
     return outer
 
 
+def _accumulate_method(ufunc: np.ufunc) -> Any:
+    def accumulate(a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+        if isinstance(axis, tuple) or (axis is None and np.ndim(a) != 1):
+            return NotImplemented
+        return reductions.scan(ufunc, a, axis, dtype)
+
+    return accumulate
+
+
 _METHODS: dict[str, Callable[[np.ufunc], Any]] = {
     "reduce": functools.cache(_reduce_method),
     "outer": functools.cache(_outer_method),
-    "accumulate": functools.cache(
-        lambda ufunc: lambda a, axis=0, dtype=None: reductions.scan(ufunc, a, axis, dtype)
-    ),
+    "accumulate": functools.cache(_accumulate_method),
 }
 
 
@@ -222,9 +294,8 @@ def mul_n(*values: Any, out: Any = None) -> Sym:
 
 @implements(np.size)
 def size(a: Sym, axis: Any = None) -> Any:
-    if axis is not None:
-        return dim(a, operator.index(axis))
-    return functools.reduce(operator.mul, a.shape) if a.ndim else 1
+    sizes = [dim(a, at) for at in as_axes(axis, a.ndim)]
+    return functools.reduce(operator.mul, sizes) if sizes else 1
 
 
 @implements(np.round, np.around)

@@ -260,6 +260,13 @@ def where(condition: Any, a: Any, b: Any) -> Sym:
     return emit(Where(condition, a, b))
 
 
-@implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Sym:
     return emit(Clip(a, min if a_min is None else a_min, max if a_max is None else a_max))
+
+
+@implements(np.clip)
+def _clip(a: Any, *bounds: Any, **named: Any) -> Any:
+    by_position = len(bounds) + len(named.keys() & {"a_min", "a_max"})
+    if named.keys() - ({"a_min", "a_max"} if by_position else {"min", "max"}):
+        return NotImplemented
+    return clip(a, *bounds, **named)

@@ -8,29 +8,30 @@ from typing import Any
 
 import numpy as np
 
-# They write to no argument (`out=` aside), call nothing that they are given, and touch no file.
+# They write to no argument unless they are asked to, as by `out=`. They call nothing that they are
+# given, and touch no file.
 _PURE = {
     "": """
         all allclose amax amin angle any append arange argmax argmin argpartition argsort argwhere
-        around array array_equal array_equiv array_split asarray ascontiguousarray asfortranarray
-        atleast_1d atleast_2d atleast_3d average bartlett bincount blackman block broadcast_arrays
-        choose clip column_stack compress concat concatenate convolve corrcoef correlate
-        count_nonzero cov cross cumprod cumsum cumulative_prod cumulative_sum delete diag
-        diag_indices diag_indices_from diagflat diagonal diff digitize divmod dot dsplit dstack
-        ediff1d einsum empty_like extract eye fix flatnonzero flip fliplr flipud frexp full_like
-        geomspace gradient hamming hanning histogram histogram2d histogram_bin_edges histogramdd
-        hsplit hstack i0 identity indices inner insert interp intersect1d isclose iscomplex
-        iscomplexobj isin isneginf isposinf isreal isrealobj ix_ kaiser kron lexsort linspace
-        logspace matmul matrix_transpose matvec max mean median meshgrid min modf nan_to_num
-        nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
-        nanprod nanquantile nanstd nansum nanvar nonzero ones_like outer packbits pad partition
-        percentile poly polyadd polyder polydiv polyfit polyint polymul polysub polyval prod ptp
-        quantile ravel ravel_multi_index real_if_close repeat reshape resize roll rollaxis roots
-        rot90 round searchsorted select setdiff1d setxor1d sinc sort sort_complex split squeeze
-        stack std sum take take_along_axis tensordot tile trace trapezoid tri tril tril_indices
-        tril_indices_from trim_zeros triu triu_indices triu_indices_from union1d unique unique_all
-        unique_counts unique_inverse unique_values unpackbits unravel_index unstack unwrap vander
-        var vdot vecdot vecmat vsplit vstack where zeros_like
+        around array array_equal array_equiv array_split asanyarray asarray ascontiguousarray
+        asfortranarray astype atleast_1d atleast_2d atleast_3d average bartlett bincount blackman
+        block broadcast_arrays broadcast_to choose clip column_stack compress concat concatenate
+        convolve copy corrcoef correlate count_nonzero cov cross cumprod cumsum cumulative_prod
+        cumulative_sum delete diag diag_indices diag_indices_from diagflat diagonal diff digitize
+        dot dsplit dstack ediff1d einsum empty empty_like expand_dims extract eye fix flatnonzero
+        flip fliplr flipud full full_like geomspace gradient hamming hanning histogram histogram2d
+        histogram_bin_edges histogramdd hsplit hstack i0 identity imag indices inner insert interp
+        intersect1d isclose iscomplex iscomplexobj isin isneginf isposinf isreal isrealobj ix_
+        kaiser kron lexsort linspace logspace matrix_transpose max mean median meshgrid min moveaxis
+        nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin
+        nanpercentile nanprod nanquantile nanstd nansum nanvar ndim nonzero ones ones_like outer
+        packbits pad partition percentile poly polyadd polyder polydiv polyfit polyint polymul
+        polysub polyval prod ptp quantile ravel ravel_multi_index real real_if_close repeat reshape
+        resize roll rollaxis roots rot90 round searchsorted select setdiff1d setxor1d sinc size sort
+        sort_complex split squeeze stack std sum swapaxes take take_along_axis tensordot tile trace
+        transpose trapezoid tri tril tril_indices tril_indices_from trim_zeros triu triu_indices
+        triu_indices_from union1d unique unique_all unique_counts unique_inverse unique_values
+        unpackbits unravel_index unstack unwrap vander var vdot vsplit vstack where zeros zeros_like
     """,
     "linalg": """
         cholesky cond cross det diagonal eig eigh eigvals eigvalsh inv lstsq matmul matrix_norm
@@ -46,12 +47,23 @@ _PURE = {
     "polynomial.legendre": "legfit leggauss legval legvander",
     "polynomial.hermite": "hermgauss hermval",
     "lib.stride_tricks": "sliding_window_view",
-    "ndarray": "astype flatten view",
+    "ndarray": "all any astype copy flatten view",
+    "generic": "all any astype copy flatten view",
 }
 # They write to their first argument, and return nothing.
 _IN_PLACE = {
     "": "copyto fill_diagonal place put put_along_axis putmask",
-    "ndarray": "partition sort",
+    "ndarray": "fill partition sort",
+}
+# The type of their result depends on the values of their arguments. Each has advice for a user.
+VALUE_TYPED = {
+    **dict.fromkeys(("linalg.eig", "linalg.eigvals", "roots"), "Pass a complex array."),
+    **dict.fromkeys(("nanpercentile", "nanquantile"), "Pass a float64 array."),
+    **dict.fromkeys(("cov", "corrcoef"), "Treat a single row apart."),
+    "bincount": "With weights, treat an empty array apart.",
+    "linalg.matrix_power": "Pass a float array.",
+    "poly": "Multiply the factors out with np.convolve.",
+    "real_if_close": "Take .real, or keep the complex array.",
 }
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 
@@ -62,12 +74,12 @@ def _names(table: dict[str, str]) -> frozenset[str]:
     )
 
 
-PURE = _names(_PURE) | {
-    f"{name}.{method}"
-    for name, ufunc in vars(np).items()
-    if isinstance(ufunc, np.ufunc) and ufunc.nin == 2
-    for method in UFUNC_METHODS
-}
+_UFUNCS = {name: ufunc for name, ufunc in vars(np).items() if isinstance(ufunc, np.ufunc)}
+PURE = (
+    _names(_PURE)
+    | {*_UFUNCS, "matvec", "vecmat"}  # A saved program may name those of a later NumPy.
+    | {f"{name}.{method}" for name in _UFUNCS for method in UFUNC_METHODS}
+)
 IN_PLACE = _names(_IN_PLACE)
 
 

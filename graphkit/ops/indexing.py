@@ -230,6 +230,19 @@ class ScatterAt(Op):
         self.ufunc.at(array, where, *(() if value is None else (value,)))
 
 
+class AssignFlat(Op):
+    """`array.flat[index] = values`, which repeats or cuts the values to fit."""
+
+    array: Operand = operand(ArrayOf(), reads=False, writes=True)
+    index: tuple[Any, ...] = mixed(NUMERIC)
+    values: Operand = operand(NUMERIC)
+    result = unit
+
+    def evaluate(self, array: NDArray, index: tuple[Any, ...], values: Any) -> None:
+        where: Any = index[0] if len(index) == 1 else index
+        array.flat[where] = values
+
+
 def _is_advanced(entry: Any) -> bool:
     return isinstance(entry, Sym) and (isinstance(entry.type, Array) or entry.dtype == bool)
 

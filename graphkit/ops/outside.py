@@ -28,6 +28,7 @@ from graphkit.ir.symbol import active_builder
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.calls import Invocation, as_arguments, invoke
+from graphkit.ops.signatures import Arguments, checked
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 _DRAWS = """
@@ -37,6 +38,17 @@ _DRAWS = """
     permutation permuted poisson power random rayleigh shuffle standard_cauchy standard_exponential
     standard_gamma standard_normal standard_t triangular uniform vonmises wald weibull zipf
 """
+# The positional parameters of the draws that write to an array, or that need special samples.
+_PARAMETERS = {
+    "choice": "a size replace p axis shuffle",
+    "integers": "low high size dtype endpoint",
+    "multinomial": "n pvals size",
+    "random": "size dtype out",
+    "shuffle": "x axis",
+    "standard_exponential": "size dtype method out",
+    "standard_gamma": "shape size dtype out",
+    "standard_normal": "size dtype out",
+}
 
 
 def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,7 +112,7 @@ def is_draw(method: str) -> bool:
 
 
 class Draw(Invocation):
-    """A method of a `np.random.Generator`. `shuffled` is the array that `shuffle` changes."""
+    """A method of a `np.random.Generator`. `shuffled` is the array of `shuffle`, or `out`."""
 
     generator: Operand = operand(GeneratorType(), writes=True)
     method: str
@@ -115,33 +127,40 @@ class Draw(Invocation):
             raise VerificationError(f"a Generator's {self.method} cannot be compiled")
 
     def evaluate(self, generator: Any, args: Any, kwargs: Any, shuffled: Any) -> Any:
-        first = () if shuffled is None else (shuffled,)
-        return self.checked(self.method, getattr(generator, self.method)(*first, *args, **kwargs))
+        if shuffled is not None and self.method == "shuffle":
+            args = (shuffled, *args)
+        elif shuffled is not None:
+            kwargs = kwargs | {"out": shuffled}
+        return self.checked(self.method, getattr(generator, self.method)(*args, **kwargs))
 
 
 def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
     """Emit a call of a method of a `np.random.Generator`."""
-    args, kwargs = as_arguments((args, kwargs))
+    names = tuple(_PARAMETERS.get(method, "").split())
+    arguments = checked(method, Arguments(names, *as_arguments((args, kwargs))))
     if method == "shuffle":
-        if not args or not isinstance(args[0], Sym):
+        if not isinstance(array := arguments.named().get("x"), Sym):
             raise UnsupportedError("only an array can be shuffled", "Use np.array of the items.")
-        emit(Draw(generator, method, args[1:], kwargs, unit, args[0]))
+        options = {name: x for name, x in arguments.kwargs.items() if name != "x"}
+        emit(Draw(generator, method, arguments.args[1:], options, unit, array))
         return None
-    if "out" in kwargs:
-        raise UnsupportedError(f"{method} cannot be compiled with out=", "Assign its result.")
+    out = arguments.named().get("out")
+    _, args, kwargs = arguments.without("out")
+    if out is not None:
+        emit(Draw(generator, method, args, kwargs, unit, out))
+        return out
 
     def on_samples(*values: Any, **options: Any) -> Any:
-        if np.ndim(weights := options.get("p", 0)):
-            options["p"] = np.full(np.shape(weights), 1 / np.size(weights))
-        if method == "multinomial" and len(values) > 1:
-            values = (values[0], np.zeros(np.shape(values[1])), *values[2:])
+        values, options = values[len(names) :], dict(zip(names, values)) | options
+        for name in "p", "pvals":
+            if np.ndim(weights := options.get(name, 0)):
+                options[name] = np.full(np.shape(weights), 1 / np.size(weights))
         if method == "choice":  # A sample may have too few items.
-            values, options = values[:2], options | {"replace": True}
+            options["replace"] = True
         if method == "integers":  # Samples need not be in order.
-            options = dict(zip(("low", "high", "size", "dtype", "endpoint"), values)) | options
             bounds = [options[name] for name in ("low", "high") if options.get(name) is not None]
             high = np.ones(np.broadcast_shapes(*map(np.shape, bounds)), int)
-            values, options = (), options | {"low": 0, "high": high}
+            options |= {"low": 0, "high": high}
         return getattr(np.random.default_rng(0), method)(*values, **options)
 
     make = functools.partial(Draw, generator, method, args, kwargs)

@@ -20,7 +20,8 @@ def as_integer(value: Any) -> int | Sym:
 
 def as_sizes(shape: Any) -> tuple[int | Sym, ...]:
     """A shape argument, which is one size or a sequence of them, as a tuple."""
-    many = isinstance(shape, tuple | list) or (isinstance(shape, Sym | np.ndarray) and shape.ndim)
+    is_array = isinstance(shape, Sym | np.ndarray) and shape.ndim
+    many = is_array or isinstance(shape, tuple | list | range)
     return tuple(map(as_integer, shape if many else [shape]))
 
 

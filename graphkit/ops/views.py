@@ -168,9 +168,10 @@ class Part(Sized):
 
 @implements(np.transpose)
 def transpose(a: Sym, axes: Any = None) -> Sym:
+    order = as_axes(axes, a.ndim)[:: -1 if axes is None else 1]
     if not isinstance(a.type, Array):
         return _array(a) if a.numeric.element.weak else a
-    return emit(Transpose(a, as_axes(axes, a.ndim)[:: -1 if axes is None else 1]))
+    return emit(Transpose(a, order))
 
 
 @implements(np.swapaxes)
@@ -183,7 +184,10 @@ def swapaxes(a: Sym, axis1: Any, axis2: Any) -> Sym:
 
 @implements(np.moveaxis)
 def moveaxis(a: Sym, source: Any, destination: Any) -> Sym:
-    moved = dict(zip(as_axes(destination, a.ndim), as_axes(source, a.ndim), strict=True))
+    sources, destinations = as_axes(source, a.ndim), as_axes(destination, a.ndim)
+    if len(sources) != len(destinations):
+        raise VerificationError.of(ValueError("source and destination differ in length"))
+    moved = dict(zip(destinations, sources))
     rest = (axis for axis in range(a.ndim) if axis not in moved.values())
     return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(a.ndim)])
 
@@ -200,7 +204,7 @@ def broadcast_to(array: Any, shape: Any) -> Sym:
 
 @implements(np.reshape)
 def reshape(a: Any, shape: Any) -> Sym:
-    return emit(Reshape(_array(a), as_sizes(shape)))
+    return emit(Reshape(_array(a), as_sizes(a.shape if shape is None else shape)))
 
 
 @implements(np.ravel)
@@ -217,9 +221,11 @@ def expand_dims(a: Any, axis: Any) -> Sym:
 
 @implements(np.squeeze)
 def squeeze(a: Sym, axis: Any = None) -> Sym:
+    if not a.ndim and axis in (0, -1):
+        axis = None
+    ones = as_axes(axis, a.ndim)
     if not isinstance(a.type, Array):
         return transpose(a)
-    ones = as_axes(axis, a.ndim)
     if axis is None:  # The rank of the result depends on the sizes.
         ones = tuple(at for at in ones if int(dim(a, at)) == 1)
     problem = "cannot select an axis to squeeze out which has size not equal to one"
@@ -234,7 +240,7 @@ def squeeze(a: Sym, axis: Any = None) -> Sym:
 @implements(np.flip)
 def flip(m: Sym, axis: Any = None) -> Sym:
     axes = as_axes(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if at in axes else None) for at in range(m.ndim))]
+    return _array(m)[tuple(slice(None, None, -1 if at in axes else None) for at in range(m.ndim))]
 
 
 @implements(np.real)

@@ -234,7 +234,6 @@ set cannot be changed: q = {1} ;; q.add(2) ;; a
 strides: x.strides
 take an iterator: np.sum(v for v in x)
 not supported: np.zeros(n, object)
-would write: np.nan_to_num(x, copy=False)
 this use of a range: print(range(n))
 """
 

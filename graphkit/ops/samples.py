@@ -1,0 +1,65 @@
+"""Stand-ins for symbols, on which a NumPy function shows the type of its result."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import Array, Scalar, Sym
+from graphkit.ir.trees import leaves, map_tree
+from graphkit.ir.types import static_size
+
+_LARGEST_SAMPLE = 4_000_000
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Warnings about samples would mean nothing to the user."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
+
+
+def samples(arguments: Any) -> Iterator[Any]:
+    """Well-conditioned stand-ins for the symbols, from the cheapest to the most faithful."""
+    arrays = [x.type for x in leaves(arguments) if isinstance(x, Sym) and isinstance(x.type, Array)]
+    sizes = sorted({size for type in arrays for size in type.shape if size and size > 8})
+    shrunk = {size: 9 + position for position, size in enumerate(sizes)}
+    static = sorted({size for type in arrays for size in type.shape if size is not None})
+    small = all((static_size(type.shape) or 0) <= _LARGEST_SAMPLE for type in arrays)
+    tables = [shrunk, {}] if shrunk and small else [shrunk]
+    for order, table in itertools.product("CF", tables):  # The order matters to `copy=False`.
+        dynamic = [4, *(table.get(size, size) for size in static), 3, 2, 1, 12]
+        for unknown in dynamic if any(None in type.shape for type in arrays) else dynamic[:1]:
+            for integer in 2, 1, 0, unknown:
+                # In order, as bounds are, and below 1 before they are above it.
+                floats = (1 + (integer == 0) - 1 / count for count in itertools.count(2))
+                sample = functools.partial(_sample, order, table, unknown, integer, floats)
+                yield map_tree(sample, arguments)
+
+
+def _sample(
+    order: Any,
+    table: dict[int, int],
+    unknown: int,
+    integer: int,
+    floats: Iterator[float],
+    leaf: Any,
+) -> Any:
+    if not isinstance(leaf, Sym):
+        return leaf
+    type = leaf.numeric
+    if isinstance(type, Scalar):
+        return type.python(next(floats) if type.kind in "fc" else integer)
+    shape = [unknown if size is None else table.get(size, size) for size in type.shape]
+    values: Any = np.full(shape, min(integer, 1))
+    if len(shape) >= 2 and shape[-1] == shape[-2]:
+        values = values + np.eye(shape[-1]) * shape[-1] * min(integer, 1)  # Positive definite.
+    elif type.kind in "fc" and values.size:
+        values = np.arange(1, values.size + 1).reshape(shape) ** 0.5 / values.size
+    return np.array(values, type.dtype, order=order)
