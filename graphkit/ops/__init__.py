@@ -3,6 +3,7 @@
 # ruff: noqa: I001
 # fmt: off
 from graphkit.ops import composites as composites
+from graphkit.ops import held as held
 from graphkit.ops import loop_level as loop_level  # So that a text can name its ops.
 from graphkit.ops import methods as methods
 from graphkit.ops import strips as strips
