@@ -146,15 +146,15 @@ class Ufunc(Elementwise):
         symbol: str = "",
         commutative: bool = False,
     ) -> None:
-        super().__init_subclass__()
+        if ufunc is not None and "evaluate" not in vars(cls):
+            cls.evaluate = staticmethod(_with_out(operator, ufunc) if operator else ufunc)
+        super().__init_subclass__()  # It asks whether `evaluate` overrides another op's.
         if ufunc is None:
             return
         cls.ufunc, cls.operator, cls.symbol, cls.commutative = ufunc, operator, symbol, commutative
         cls.__doc__ = cls.__doc__ or f"`np.{ufunc.__name__}`" + (
             f", or `{symbol}`." if symbol else "."
         )
-        if "evaluate" not in vars(cls):
-            cls.evaluate = staticmethod(_with_out(operator, ufunc) if operator else ufunc)
         UFUNC_OPS.setdefault(ufunc, cls)
         if operator is not None:
             implements(operator)(lambda *values: emit(cls(*values)))

@@ -282,3 +282,19 @@ def test_it_travels_by_value():
 
     program = gk.trace(lambda x: x + gk.emit(Halved((5,), X.dtype, 3.0)), X)
     assert np.array_equal(gk.compile(pickle.loads(cloudpickle.dumps(program)))(X), X + 1.5)
+
+
+def test_another_ufunc_overrides_evaluate():
+    class Minus(ops.Add, ufunc=np.subtract):
+        pass
+
+    assert_gives(-X, gk.trace(lambda x: gk.emit(Minus(0.0, x * 1.0)), X), X)
+    assert not issubclass(Minus, ops.Add)
+
+
+def test_staging_does_not_take_a_value_from_the_overridden_evaluate():
+    def pick(n):
+        return ("a", "bb", "ccc", "dddd")[gk.emit(Difference(n, 1))]
+
+    with pytest.raises(gk.UnsupportedError, match="must be known when compiling"):
+        gk.stage(pick, 2)
