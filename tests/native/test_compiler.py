@@ -1,13 +1,17 @@
 """Finding the compiler, and the cache of libraries."""
 
+import errno
 import os
 import shlex
 import stat
+import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import platformdirs
 import pytest
+from native.helpers import assert_same
 
 import graphkit as gk
 from graphkit.backends.c import compiler
@@ -73,8 +77,64 @@ def test_concurrent_builds_of_one_entry(cache):
 
 
 def test_a_missing_or_broken_compiler_says_what_to_do(cache, monkeypatch):
-    working = shlex.split(os.environ.get("CC", "cc"))[0]
+    working = os.environ.get("CC", "cc")
     for command in "no-such-compiler", f"{working} --no-such-flag":
         monkeypatch.setenv("CC", command)
         with pytest.raises(gk.GraphkitError, match=r"Install gcc or clang.*default back end"):
             gk.jit(lambda x: x * x + x, backend="c")(np.ones(100_000))
+
+
+def wrapper(tmp_path, monkeypatch, code):
+    """Make `CC` a Python script with arguments of its own, which runs `code` and then compiles."""
+    real = shlex.split(os.environ.get("CC", "cc"))
+    script = tmp_path / "my compiler.py"
+    script.write_text(
+        "import subprocess, sys\n"
+        "assert sys.argv[1:3] == ['--mode', 'cc']\n"
+        "flags, source = sys.argv[3:], sys.stdin.read()\n"
+        f"{code}\n"
+        f"sys.exit(subprocess.run({real!r} + flags, input=source, text=True).returncode)\n"
+    )
+    monkeypatch.setenv("CC", shlex.join([sys.executable, "-S", str(script), "--mode", "cc"]))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if '-lmvec' in flags: sys.exit('ld: cannot find -lmvec')",
+        "source = source.replace('#pragma omp declare', '//')",
+    ],
+    ids=["no library", "no vector forms"],
+)
+def test_the_compiler_is_any_command_and_is_asked_what_it_can_do(
+    cache, tmp_path, monkeypatch, code
+):
+    def decay(x):
+        for i in range(1, len(x)):
+            x[i] += np.tanh(x[i - 1])
+
+    wrapper(tmp_path, monkeypatch, code)
+    assert not compiler.has_vector_math()
+    assert_same(decay, gk.jit(decay, backend="c"), np.ones(50))
+
+
+def test_flags_in_cc_win(cache, monkeypatch):
+    monkeypatch.setenv("CC", os.environ.get("CC", "cc") + " -O0 -D UNUSED")
+    source = "int answer(void) {\n#ifdef __OPTIMIZE__\nreturn 1;\n#endif\nreturn 0; }"
+    assert compiler.load_libraries([source])[0].answer() == 0
+
+
+def test_a_full_disk_is_reported_as_that(cache, tmp_path, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", full)
+        assert answer(8) == 8 and not list(cache.iterdir())  # The cache is not needed.
+        patch.setattr(tempfile, "mkdtemp", full)
+        with pytest.raises(gk.GraphkitError, match="disk is full"):
+            answer(9)
+    wrapper(tmp_path, monkeypatch, f"sys.exit('ld: {os.strerror(errno.ENOSPC)}')")
+    for ask in lambda: answer(9), compiler.has_vector_math:
+        with pytest.raises(gk.GraphkitError, match="disk is full"):
+            ask()

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import functools
 import hashlib
 import os
+import re
 import shlex
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,41 +29,76 @@ _ADVICE = (
     "Install gcc or clang (`apt install gcc`, `xcode-select --install`), name one in the CC "
     'environment variable, or leave out backend="c": the default back end needs no compiler.'
 )
+HAS_VECTOR_FORMS = "#pragma omp declare simd notinbranch"
+# It loads if the linker and this system have the vector tanh, which came with the last of them, in
+# glibc 2.35. It has a vector form of `twice` if the compiler heeds the pragma, as clang does not.
+_VECTOR_PROBE = f"""
+void _ZGVbN2v_tanh(void), (*vector_tanh)(void) = _ZGVbN2v_tanh;
+{HAS_VECTOR_FORMS}
+double twice(double x) {{ return x + x; }}
+"""
+_NO_ROOM = (
+    os.strerror(errno.ENOSPC),
+    os.strerror(errno.EDQUOT),
+    "NoSpaceLeft",
+)  # The last is zig's.
+_LEAST_ROOM = 2**18
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _loaded: dict[str, ctypes.PyDLL] = {}
 
 
+class _DiskFull(GraphkitError):
+    def __init__(self, details: object) -> None:
+        super().__init__(
+            "a kernel cannot be compiled, because the disk is full or cannot be written. "
+            f"Free some space, or name another folder in TMPDIR.\n{details}"
+        )
+
+
 def compiler_command() -> list[str]:
-    """The compiler and its flags. Flags in `CC` come last, so they win."""
+    """The command in `CC` as it is, and then each of our flags that it does not set itself."""
     if os.name != "posix":
         raise GraphkitError('backend="c" needs Linux or macOS; use the default back end')
-    name, *extra = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    try:
+        name, *words = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise GraphkitError(f"the CC environment variable is not a command: {error}") from None
     path = shutil.which(name)
     if path is None:
         raise GraphkitError(
             f'backend="c" needs a C compiler, and {name!r} was not found. {_ADVICE}'
         )
     host = "-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"
-    launched = extra[:1] if extra and not extra[0].startswith("-") else []  # As in `ccache gcc`.
-    return [path, *launched, *_FLAGS.split(), host, *extra[len(launched) :]]
+    given = set(map(_option, words))
+    return [path, *words, *(x for x in (*_FLAGS.split(), host) if _option(x) not in given)]
+
+
+def _option(flag: str) -> str:
+    """What a flag sets: the same for `-O1` and `-O3`, and for `-fwrapv` and `-fno-wrapv`."""
+    return re.sub(r"^-O.+", "-O3", flag).replace("-fno-", "-f").partition("=")[0]
+
+
+def has_vector_math() -> bool:
+    """Whether the compiler can call vector forms of all the C library's transcendentals."""
+    return _has_vector_math(os.environ.get("CC"))
 
 
 @functools.cache
-def has_vector_math() -> bool:
-    """Whether the C library has vector forms of all its transcendentals, as glibc 2.35 does."""
-    if sys.platform != "linux" or os.uname().machine != "x86_64":
-        return False
+def _has_vector_math(compiler: str | None) -> bool:
     try:
-        return hasattr(ctypes.CDLL("libmvec.so.1"), "_ZGVbN2v_tanh")
-    except OSError:
+        (library,) = load_libraries([_VECTOR_PROBE])
+    except _DiskFull:
+        raise
+    except GraphkitError:
         return False
+    return hasattr(library, "_ZGVbN2v_twice")
 
 
 def load_libraries(sources: Sequence[str], flags: Sequence[str] = ()) -> list[ctypes.PyDLL]:
     """A library for each source: from this process, from the cache, or newly compiled."""
     command = [*compiler_command(), *flags]
     binary = os.stat(command[0])
-    setting = repr((command, binary.st_size, binary.st_mtime_ns, _processor(), has_vector_math()))
+    setting = repr((command, binary.st_size, binary.st_mtime_ns, _processor()))
     keys = [hashlib.sha256((setting + source).encode()).hexdigest()[:40] for source in sources]
     wanted = {key: source for key, source in zip(keys, sources) if key not in _loaded}
     folder = _cache_folder() if wanted else None
@@ -125,31 +161,45 @@ def _sealed(key: str, library: bytes) -> bytes:
 
 
 def _build(command: list[str], source: str, key: str, folder: Path | None) -> None:
-    import subprocess
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="graphkit-") as scratch:
-        library = Path(scratch, f"{key}.so")
-        linked = ["-lmvec", "-lm"] if has_vector_math() else ["-lm"]
-        arguments = [*command, "-x", "c", "-", "-o", str(library), *linked]
-        try:
-            done = subprocess.run(arguments, input=source.encode(), capture_output=True)
-        except OSError as error:
-            raise GraphkitError(f"{command[0]} cannot be run: {error}. {_ADVICE}") from None
-        if done.returncode or not library.exists():
-            output = done.stderr.decode(errors="replace")[:2000]
-            raise GraphkitError(f"{command[0]} could not compile a kernel. {_ADVICE}\n{output}")
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="graphkit-")
+    except OSError as error:
+        raise _DiskFull(error) from None
+    with scratch:
+        library = Path(scratch.name, f"{key}.so")
+        _compile(command, source, library)
         if folder is not None:
-            with contextlib.suppress(OSError):
-                handle, partial = tempfile.mkstemp(".partial", dir=folder)
-                with open(handle, "wb") as file:
-                    file.write(_sealed(key, library.read_bytes()))
-                os.replace(partial, folder / library.name)
+            with (
+                contextlib.suppress(OSError),  # Closing deletes it, unless it has been renamed.
+                tempfile.NamedTemporaryFile(suffix=".partial", dir=folder) as partial,
+            ):
+                partial.write(_sealed(key, library.read_bytes()))
+                partial.flush()
+                os.replace(partial.name, folder / library.name)
         if folder is None or not _load_entry(folder, key):
             try:
                 _loaded[key] = ctypes.PyDLL(str(library))
             except OSError as error:
                 raise GraphkitError(f"a compiled kernel cannot be loaded: {error}") from None
+
+
+def _compile(command: list[str], source: str, library: Path) -> None:
+    import subprocess
+
+    linked = ["-lmvec", "-lm"] if HAS_VECTOR_FORMS in source else ["-lm"]
+    arguments = [*command, "-x", "c", "-", "-o", str(library), *linked]
+    try:
+        done = subprocess.run(arguments, input=source.encode(), capture_output=True)
+    except OSError as error:
+        raise GraphkitError(f"{command[0]} cannot be run: {error}. {_ADVICE}") from None
+    if done.returncode or not library.exists():
+        output = done.stderr.decode(errors="replace")
+        is_full = shutil.disk_usage(library.parent).free < _LEAST_ROOM
+        if is_full or any(message in output for message in _NO_ROOM):
+            raise _DiskFull(output[:2000])
+        raise GraphkitError(f"{command[0]} could not compile a kernel. {_ADVICE}\n{output[:2000]}")
 
 
 def _trim(folder: Path) -> None:

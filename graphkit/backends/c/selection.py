@@ -57,7 +57,7 @@ def obstacle(sym: Sym, exact: bool) -> str | None:
         return "a large matrix product" if work(sym, 0) > _SMALL_PRODUCT else None
     name = getattr(getattr(op, "ufunc", None), "__name__", None)
     if on_arrays and name in TRANSCENDENTALS and sym.numeric.kind == "f":
-        is_slow = (exact or not has_vector_math()) and work(sym, 0) > 64
+        is_slow = work(sym, 0) > 64 and (exact or not has_vector_math())
         return f"{name} of an array" if is_slow else None
     return None
 
