@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit.ir import Block, Flow, Op, Program, Sym, TupleType, emit
-from graphkit.ops import Project
+from graphkit.ops import Dim, Project
 from graphkit.passes import DELETE, Transformer
 
 
@@ -87,6 +87,17 @@ class _Marker:
             if not flows:
                 for root in self.aliases.roots(sym):
                     self.pending += self.writers.pop(root, ())
+
+
+class ContentsNeeded(_Marker):
+    """What would be live if the size of an array could be had without the array."""
+
+    def __contains__(self, sym: Sym | None) -> bool:
+        return sym in self.live
+
+    def _mark(self, sym: Sym) -> None:
+        if not isinstance(sym.op, Dim):
+            super()._mark(sym)
 
 
 def _prunable(op: Op) -> Sequence[Flow]:

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit.ir import Array, Block, Op, Program, Sym, emit, index
-from graphkit.ops import Const, Copy, Creation, Elementwise
+from graphkit.ops import Const, Copy, Creation, Dim, Elementwise
 from graphkit.passes import Pass
 from graphkit.transformers.algebra import fold_affine, identities
 from graphkit.transformers.carried_values import CarriedValues
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.constant_folding import folded
 from graphkit.transformers.copy_elision import layout_shows
-from graphkit.transformers.dead_code import DeadCode
+from graphkit.transformers.dead_code import ContentsNeeded, DeadCode
 
 _MAX_SWEEPS = 32
 
@@ -91,6 +91,8 @@ class _Sweep(CarriedValues, CommonSubexpressions):
         return kept[::-1]
 
     def _simpler(self, sym: Sym, op: Op) -> Any:
+        if isinstance(op, Dim) and self._only_checks_its_shape(op.array):
+            return op.array.numeric.shape[op.axis]
         if (value := folded(op, sym.type)) is not None:
             self.hits["folded"] += 1
             return value
@@ -102,6 +104,14 @@ class _Sweep(CarriedValues, CommonSubexpressions):
         if sym.type is index and (value := fold_affine(op)) is not None:
             self.hits["affine"] += 1
         return value
+
+    def _only_checks_its_shape(self, array: Sym) -> bool:
+        """Whether going around it would lose an error, as in `len(np.zeros(-3))`."""
+        if not isinstance(array.op, Creation):
+            return False
+        if all(isinstance(size.op, Dim) for size in array.op.shape if isinstance(size, Sym)):
+            return False
+        return self.origin(array) not in self.analysis(ContentsNeeded)
 
     def _dense(self, sym: Sym, array: Sym) -> Sym:
         """An identity's operand may be strided, unlike the new array that it stands in for."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from graphkit.ir import (
     NDArray,
     Op,
     Operand,
+    Operands,
     Scalar,
     Sym,
     Type,
@@ -23,6 +25,7 @@ from graphkit.ir import (
     emit,
     index,
     operand,
+    operands,
     scalar_type,
     trace_block,
     unit,
@@ -58,6 +61,8 @@ class Position(Op):
     result = index
 
     def evaluate(self, entry: int, size: int) -> int:
+        if 2**63 <= int(entry) < 2**64:  # As NumPy has it.
+            raise OverflowError(f"index {entry} does not fit a signed 64-bit integer")
         if not -size <= int(entry) < size:
             raise IndexError(f"index {entry} is out of bounds for size {size}")
         return int(entry) % size
@@ -92,6 +97,33 @@ class CommonSize(Op):
 
     def simplify(self) -> Sym | None:
         return self.a if self.a is self.b else None
+
+
+class Extent(Op):
+    """One size of a new array. It raises what making the array would, with no need to keep it."""
+
+    shape: Operands = operands(index)
+    dtype: DType
+    axis: int
+    result = index
+
+    def verify(self) -> None:
+        if not 0 <= self.axis < len(self.shape):
+            raise VerificationError(f"the shape has no axis {self.axis}")
+
+    def evaluate(self, shape: tuple[int, ...]) -> int:
+        return np.empty(shape, self.dtype).shape[self.axis]
+
+
+class ArangeLength(Total):
+    """How many steps `np.arange` takes over a `span` of integers. NumPy divides in floats."""
+
+    span: Operand = operand(index)
+    step: int
+    result = index
+
+    def evaluate(self, span: int) -> int:
+        return max(math.ceil(span / self.step), 0)
 
 
 class Stretch(Total):

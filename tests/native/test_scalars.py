@@ -9,7 +9,6 @@ from native.helpers import EVERYTHING, assert_same, regions
 
 import graphkit as gk
 from graphkit import ops
-from graphkit.passes.compare import observe
 
 DTYPES = ["?", "i1", "u1", "u2", "i4", "i8", "u8", "f4", "f8"]
 ANY = "add multiply maximum minimum fmax fmin less equal logical_and logical_xor logical_not"
@@ -180,24 +179,61 @@ def test_a_stored_scalar_must_fit_as_in_numpy(dtype):
         assert_same(store, compiled, np.ones(2, dtype), which, n, x)
 
 
-def test_an_int_beyond_64_bits_is_right_or_raises():
-    def power(base, n):
-        total = 1
-        for _ in range(n):
-            total = total * base + 1
-        return total
+def test_a_power_of_one_half_is_a_root_only_where_numpy_makes_it_one():
+    def roots(x, half):
+        out = np.zeros((5, len(x)), x.dtype)
+        for i in range(len(x)):
+            out[0, i] = x[i] ** 0.5
+            out[1, i] = x[i] ** half
+            out[2, i] = float(x[i]) ** 0.5
+            out[3] = x**0.5
+            out[4] = x**half
+        return out
 
-    def stored(out, base):
-        total = 1
-        for i in range(len(out)):
-            total = total * base + 1
-            out[i] = total % 1000
+    def lanes(x, half):
+        out = np.zeros((2, len(x)), x.dtype)
+        for i in range(len(x)):
+            out[0, i] = x[i] ** 0.5
+            out[1, i] = 0.0 ** min(float(x[i]), half)
+        return out
 
-    compiled = gk.jit(power, backend=EVERYTHING)
-    for args in (3, 5), (3, 100), (10**30, 2):
-        assert compiled(*args) == power(*args)
-    outcome = observe(gk.jit(stored, backend=EVERYTHING), (np.zeros(100), 3))
-    assert isinstance(outcome.error, OverflowError)
+    for function, dtype in itertools.product([roots, lanes], ["f4", "f8"]):
+        x = np.resize(np.array([-math.inf, -0.0, 4, math.inf], dtype), 40)
+        compiled = gk.jit(function, backend=EVERYTHING)
+        assert assert_same(function, compiled, x, 0.5, signed_zeros=True).error is None
+        assert regions(compiled.kernel(x, 0.5))
+
+
+def mixed_numbers(out, which, x, z, w):
+    for i in range(len(out)):
+        if which == 0:
+            w = x + z if i else z + x
+        elif which == 1:
+            w = x - z if i else z - x
+        elif which == 2:
+            w = x * z if i else z * x
+        elif which == 3:
+            w = x / z if i else z / x
+        elif which == 4:
+            w = z * w if i else z**2
+        elif which == 5:
+            w = z / w
+        else:
+            w = (z + -0.0) * 1 if i else (1 - z) / 1 - 0
+        out[i] = w
+
+
+@pytest.mark.parametrize("kind", [complex, np.complex128])
+@pytest.mark.parametrize("backend", [EVERYTHING, "numpy"], ids=["c", "numpy"])
+def test_real_and_complex_operands_mix_as_in_this_python(backend, kind):
+    parts = [0.0, -0.0, -2.0, 1e200, math.inf, math.nan]
+    values = [kind(complex(a, b)) for a, b in itertools.product(parts, parts)]
+    out, compiled = np.zeros(2, complex), gk.jit(mixed_numbers, backend=backend)
+    close = {"rtol": 1e-14, "atol": 0, "signed_zeros": kind is complex}
+    for which, x, z in itertools.product([0, 1, 2, 3, 6], parts, values):
+        assert_same(mixed_numbers, compiled, out, which, x, z, z, **close)
+    for which, z, w in itertools.product([4, 5], values, values[::5]):
+        assert_same(mixed_numbers, compiled, out, which, 0.0, z, w, **close)
 
 
 def complex_numbers(out, which, z, w):

@@ -12,7 +12,7 @@ from graphkit.ir.trees import exact_key
 from graphkit.ops.loop_level import Get, Local, ParallelFor, Set
 from graphkit.transformers.common_subexpressions import CommonSubexpressions
 from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
-from graphkit.transformers.loops.windows import stored
+from graphkit.transformers.loops.windows import is_checked, stored
 
 
 class ForwardStores(CommonSubexpressions):
@@ -31,7 +31,9 @@ class ForwardStores(CommonSubexpressions):
             self._stores[new, exact_key(())] = sym, op.value
             return new
         if isinstance(op, ops.Store) and op.value.type is op.array.numeric.element:
-            self._stores[op.array, exact_key(op.indices)] = sym, op.value
+            # If nothing loads from a temporary, the store goes, and the check of its index too.
+            if not (isinstance(op.array.op, ops.Creation) and any(map(is_checked, op.indices))):
+                self._stores[op.array, exact_key(op.indices)] = sym, op.value
         elif isinstance(op, ops.Load) and isinstance(sym.op, ops.Load):
             store, value = self._stores.get((op.array, exact_key(op.indices)), (None, None))
             roots = self.program.aliases.roots(sym.op.array)

@@ -23,6 +23,8 @@ from graphkit.transformers.loops.nests import (
     is_pinned,
     is_plain,
     located,
+    may_fail,
+    may_not_end,
 )
 
 _MAX_LOOPS = 64  # In one group, whose accesses are compared in pairs.
@@ -74,6 +76,7 @@ class FuseLoops(PlannedTransformer):
                 group is not None
                 and group.waiting.isdisjoint(op.uses)
                 and not footprint.conflicts(group.delayed)
+                and not (may_not_end(sym) and any(map(may_fail, group.waiting)))
             )
             if isinstance(op, ops.For):
                 if group is None or not is_free or not self._joins(group, sym):

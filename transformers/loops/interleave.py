@@ -13,11 +13,12 @@ from graphkit.analyzers.access_patterns import AccessPatternAnalyzer
 from graphkit.ir import Op, Program, Sym, constant, emit, index, trace_block, unpack
 from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.ops.loop_level import ParallelFor
-from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
+from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned, may_exceed
 
 _ROWS = 4
 _MAX_STATEMENTS = 24  # Beyond this, one row has enough work to overlap, and registers run out.
 _MIN_TRIPS = 32
+_LARGEST_TEMPORARY = 2**18  # In bytes. Each of the rows gets its own.
 
 
 class InterleaveRows(PlannedTransformer):
@@ -51,6 +52,7 @@ class InterleaveRows(PlannedTransformer):
             and sum(not isinstance(x.op, ops.Const) for x in work) <= _MAX_STATEMENTS
             and all(isinstance(op, ops.Project) for _, op in outer.body if sym in op.uses)
             and not any(op.blocks for _, op in inner.body)
+            and not any(x.type.mutable and may_exceed(x, _LARGEST_TEMPORARY) for x in work)
             and any(
                 isinstance(op, ops.Add | ops.Sub) and x.numeric.kind == "f" for x, op in inner.body
             )

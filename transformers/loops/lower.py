@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from graphkit.ir.core import ArrayConst, Check, Copy, Dim, ShapeCast
 from graphkit.ir.trees import leaves
 from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import (
+    ArangeLength,
     CommonSize,
     IndexValue,
     Select,
@@ -36,14 +37,18 @@ from graphkit.ops.loop_level import (
     ZeroOut,
     loop_over_dims,
 )
+from graphkit.ops.ufuncs import half_power_is_root
 from graphkit.passes import Transformer
 from graphkit.transformers.loops.lowerable import can_lower
+from graphkit.transformers.loops.nests import Scratch
 from graphkit.transformers.loops.windows import (
     Size,
     Window,
     advanced,
     as_size,
+    checked_shape,
     filled,
+    is_safe_shape,
     is_static,
     position,
     stored,
@@ -71,8 +76,8 @@ class LowerToLoops(Transformer):
             del self._windows
 
     def transform(self, sym: Sym, op: Op) -> Any:
-        if isinstance(op, Dim) and op.array in self._windows:
-            return self._windows[op.array].sizes[op.axis]
+        if isinstance(op, Dim) and (op.array in self._windows or type(op.array.op) is ops.Empty):
+            return self._window(op.array).sizes[op.axis]
         if not can_lower(sym, self.exact):
             return None
         self.hits[type(op).__name__] += 1
@@ -173,6 +178,7 @@ class LowerToLoops(Transformer):
         elif isinstance(old := sym.op, ops.Assign) and self.program.aliases.may_alias(*old.inputs):
             source = self._window(value)
             value = self._tabulate(value, source.sizes, source.get)
+            value.set(Scratch())
         sizes, read = self._broadcast([value], target)
         _nest(sizes, lambda *at: target.set(at, ops.cast(read(at)[0], element)))
         return ()
@@ -181,10 +187,11 @@ class LowerToLoops(Transformer):
         element = sym.numeric.element
         if isinstance(op, ops.Arange):
             start, stop, step = op.bounds
-            count = -((start - stop) // step)
-            size = ops.scalar_max(count, 0) if isinstance(count, Sym) else max(count, 0)
+            sizes = [*sym.numeric.shape]
+            if sizes == [None]:
+                sizes = checked_shape([emit(ArangeLength(as_sym(stop - start), step))], op.dtype)
             return self._tabulate(
-                sym, [size], lambda at: emit(IndexValue(advanced(start, step, at[0]), op.dtype))
+                sym, sizes, lambda at: emit(IndexValue(advanced(start, step, at[0]), op.dtype))
             )
         if isinstance(op, ArrayConst | ops.FromItems):
             out = self._new_array(sym.dtype, sym.shape)
@@ -194,6 +201,8 @@ class LowerToLoops(Transformer):
             return out.array
         assert isinstance(op, ops.Empty | ops.Zeros | ops.Full)
         sizes = [*map(as_size, op.shape)]
+        if not is_safe_shape(cast(ops.Creation, sym.op).shape):
+            sizes = checked_shape(sizes, op.dtype)
         if isinstance(op, ops.Empty):
             return self._new_array(op.dtype, sizes, op.like).array
         value = filled(op.value if isinstance(op, ops.Full) else element.python(0), element)
@@ -204,7 +213,10 @@ class LowerToLoops(Transformer):
         rank = len(chosen.sizes)
 
         def element(at: Sequence[Size]) -> Sym:
-            return source.get([position(chosen.get(at[:rank]), source.sizes[0]), *at[rank:]])
+            entry = chosen.get(at[:rank])
+            if rank and entry.dtype == np.uint64:  # NumPy wraps those in an array, and no others.
+                entry = ops.cast(entry, np.int64)
+            return source.get([position(entry, source.sizes[0]), *at[rank:]])
 
         return self._tabulate(sym, chosen.sizes + source.sizes[1:], element)
 
@@ -260,6 +272,7 @@ class LowerToLoops(Transformer):
         ):
             return self._tabulate(sym, shape, one_result)
         totals = self._new_array(type.dtype, shape)  # Whole rows at a time, in memory order.
+        totals.array.set(Scratch())
 
         def accumulate(*at: Sym) -> None:
             cell = [0 if axis is None else at[axis] for axis in kept]
@@ -367,6 +380,17 @@ def _apply(op: ops.Elementwise, values: Sequence[Sym]) -> Sym:
         type = op.infer().element  # type: ignore[union-attr]
         test, a, b = map(ops.cast, values, (bool_, type, type))
         return emit(Select(test, a, b))
-    if isinstance(op, ops.Pow) and constant(op.b) == 0.5 and op.a.numeric.kind == "f":
-        return emit(ops.Sqrt(ops.cast(values[0], op.infer().element)))  # type: ignore[union-attr]
+    if op.__class__ is ops.Pow or (isinstance(op, ops.ApplyUfunc) and op.ufunc is np.power):
+        return _power(op, *values)
     return ops.as_scalar(emit(op.with_inputs(values)))
+
+
+def _power(op: ops.Elementwise, base: Sym, exponent: Sym) -> Sym:
+    """One element of a power of arrays. With scalars, NumPy would take other shortcuts."""
+    type = op.infer().element  # type: ignore[union-attr]
+    if not half_power_is_root(op):
+        return emit(ops.Pow(base, exponent))
+    root = emit(ops.Sqrt(ops.cast(base, type)))
+    if constant(exponent) == 0.5:
+        return root
+    return emit(Select(exponent == 0.5, root, emit(ops.Pow(base, exponent))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from graphkit.ops.loop_level import (
 )
 
 _MAX_LISTED = 64
+LARGEST_ARRAY = 2**40  # In bytes. Whether there is room for more is for NumPy to find out.
 
 
 def can_lower(sym: Sym, exact: bool = False) -> bool:
@@ -32,6 +34,8 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
     if not type(op).__module__.startswith("graphkit.") and not isinstance(op, ops.Elementwise):
         return False  # A user's subclass may mean something else.
     match op:
+        case ops.Creation() | ops.Arange() if _static_bytes(sym) > LARGEST_ARRAY:
+            return False
         case ops.Subscript():
             steps = [entry.step for entry in op.index if isinstance(entry, slice)]
             return all(step is None or 0 < abs(constant(step) or 0) < 2**31 for step in steps)
@@ -48,7 +52,7 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
         case ops.Arange():
             whole = all(type(x) is int or getattr(x, "type", None) is index for x in op.bounds)
             return whole and op.dtype == np.int64 and isinstance(op.bounds[2], int)
-        case ArrayConst(value) if value.flags.fnc:
+        case ArrayConst(value) if not value.flags.c_contiguous:
             return False
         case ArrayConst() | ops.FromItems():
             return (static_size(sym.numeric.shape) or 0) <= _MAX_LISTED
@@ -65,6 +69,10 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
         case Copy():
             return op.order in "KC"
     return isinstance(op, ops.Load | ops.Store | ops.Transpose | ops.Empty | ops.Zeros | ZeroOut)
+
+
+def _static_bytes(sym: Sym) -> int:
+    return math.prod(size or 1 for size in sym.numeric.shape) * sym.dtype.itemsize
 
 
 def _is_whole(entry: Any) -> bool:

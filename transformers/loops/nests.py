@@ -13,6 +13,7 @@ from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import Dependence, Dependences
 from graphkit.ir import Block, Metadata, Program, Sym
 from graphkit.ir.builder import current_builder
+from graphkit.ir.types import static_size
 from graphkit.ops.loop_level import Comment, Get, Set
 from graphkit.ops.outside import primitive
 from graphkit.passes import Transformer
@@ -22,6 +23,12 @@ T = TypeVar("T")
 
 class Pinned(Metadata):
     """Keeps an array in memory, or a loop in its place."""
+
+    survives = True
+
+
+class Scratch(Metadata):
+    """Marks an array that the loops of an op need, and NumPy's form of the op does not."""
 
     survives = True
 
@@ -98,6 +105,23 @@ def is_counted(loop: Sym) -> bool:
     if not isinstance(op, ops.For) or op.keep_going is not None:
         return False
     return not any(x.observable and not isinstance(x, Comment) for _, x in op.body.walk())
+
+
+def may_exceed(array: Sym, limit: int) -> bool:
+    """Whether an array may take more than `limit` bytes."""
+    size = static_size(array.numeric.shape)
+    return size is None or size * array.dtype.itemsize > limit
+
+
+def may_not_end(sym: Sym) -> bool:
+    """Whether a statement has a `while` in it. An error must not be put off until after one."""
+    return any(isinstance(x.op, ops.While) for x in contents(sym))
+
+
+def may_fail(sym: Sym) -> bool:
+    """Whether a statement, or any statement in its blocks, may raise."""
+    inner = (op for block in sym.op.blocks for _, op in block.walk())
+    return any(op.may_fail() for op in (sym.op, *inner))
 
 
 def is_trusted(access: Access, axis: int) -> bool:

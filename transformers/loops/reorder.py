@@ -18,6 +18,8 @@ from graphkit.transformers.loops.nests import (
     is_counted,
     is_pinned,
     located,
+    may_fail,
+    may_not_end,
 )
 
 
@@ -62,6 +64,8 @@ class _Reordering(PlannedTransformer):
             problem = "one of them is pinned"
         elif not is_counted(pair.outer) or pair.inner.op.may_fail():
             problem = "they have effects that can be seen"
+        elif may_not_end(pair.outer) and may_fail(pair.outer):
+            problem = "an error could come to wait for an iteration that never ends"
         else:
             found = dependences_in(self.analysis(DependenceAnalyzer), pair.outer)
             problem = next((x for x in found if x.directions[:2] in ("<>", "<*")), None)

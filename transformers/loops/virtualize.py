@@ -18,7 +18,7 @@ from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer
 from graphkit.analyzers.affine import implies
 from graphkit.analyzers.array_usage import ArrayUsageAnalyzer, Usage
 from graphkit.ir import Op, Program, Roots, Scalar, Sym, as_sym, constant, emit
-from graphkit.ir.core import Dim
+from graphkit.ir.core import Check, Dim
 from graphkit.ops.loop_level import Comment, Get, Local, Set, ZeroOut
 from graphkit.transformers.loops.nests import (
     PlannedTransformer,
@@ -29,9 +29,18 @@ from graphkit.transformers.loops.nests import (
     is_pinned,
     is_trusted,
     located,
+    may_fail,
     start_time,
 )
-from graphkit.transformers.loops.windows import as_size, filled, position, stored
+from graphkit.transformers.loops.windows import (
+    as_size,
+    checked_shape,
+    filled,
+    is_checked,
+    is_safe_shape,
+    position,
+    stored,
+)
 
 _MAX_INLINED = 24  # Arrays that one read may expand into. It bounds code size and recursion.
 
@@ -151,6 +160,9 @@ class Virtualize(PlannedTransformer):
         if writers and read_times:
             if min(read_times) < writers[-1].time:
                 raise _Refusal("it is written again after it has been read")
+            later = (op for sym, op in self.program.walk() if sym.time > writers[-1].time)
+            if any(map(may_fail, writers)) and any(isinstance(op, ops.While) for op in later):
+                raise _Refusal("its errors would wait for a loop that may never end")
             span = start_time(writers[0]), max(read_times)
             for source in sorted(virtual.sources, key=lambda sym: sym.time):
                 if self.program.history.written(frozenset([source]), *span):
@@ -214,11 +226,20 @@ class Virtualize(PlannedTransformer):
             at = [self[x] if isinstance(x, Sym) else x for x in op.indices]
             if not isinstance(op, Get):
                 at = [position(x, self._size(array, axis)) for axis, x in enumerate(at)]
+            start = len(self.emitted)
             self.substitute(sym, self._compute(array, at))
+            used = {x for made in self.emitted[start:] for x in made.op.uses}
+            for x in filter(is_checked, at):
+                if x not in used:  # The value is the same everywhere, but the index may be wrong.
+                    emit(Check(x >= 0, "an index is out of bounds", IndexError))
 
     def _size(self, array: Sym, axis: int) -> Any:
-        size = array.op.shape[axis]  # type: ignore[attr-defined]
-        return as_size(self[size] if isinstance(size, Sym) else size)
+        shape = array.op.shape  # type: ignore[attr-defined]
+        sizes = [self[size] if isinstance(size, Sym) else size for size in shape]
+        # Lowering makes only `Empty` arrays, and has seen to their sizes.
+        if isinstance(array.op, ops.Empty) or is_safe_shape(shape):
+            return as_size(sizes[axis])
+        return checked_shape([*map(as_size, sizes)], array.dtype)[axis]
 
     def _compute(self, array: Sym, at: list[Any]) -> Sym:
         virtual, element = self.planned.arrays[array], array.numeric.element

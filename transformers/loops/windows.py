@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from graphkit import ops
-from graphkit.ir import Scalar, Sym, constant, emit, f64, index, pyfloat
-from graphkit.ops.loop_level import Get, Position, Set, SliceBound
+from graphkit.ir import DType, Scalar, Sym, as_sym, constant, emit, f64, index, pyfloat
+from graphkit.ops.loop_level import Extent, Get, Position, Set, SliceBound
 
 Size: TypeAlias = Any  # An int, or a symbol of type `index`.
+_FEW = 64
 
 
 class Axis(NamedTuple):
@@ -79,6 +81,31 @@ class Window(NamedTuple):
 def as_size(value: Any) -> Size:
     known = constant(value)
     return ops.cast(value, index) if known is None else int(known)
+
+
+def is_checked(at: Size) -> bool:
+    """Whether an index comes from a check, which would be dropped if nothing used the index."""
+    return isinstance(at, Sym) and isinstance(at.op, Position)
+
+
+def is_safe_shape(shape: Sequence[Size]) -> bool:
+    """Whether a shape cannot be an error: it is static, or close to that of an existing array."""
+    dynamic = [size.op for size in shape if isinstance(size, Sym)]
+    if all(isinstance(op, Extent) for op in dynamic):
+        return True
+    if not all(isinstance(op, ops.Dim) for op in dynamic) or len(set(dynamic)) < len(dynamic):
+        return False
+    static = math.prod(size for size in shape if not isinstance(size, Sym))
+    return len({op.inputs[0] for op in dynamic}) == 1 and static <= _FEW
+
+
+def checked_shape(shape: Sequence[Size], dtype: DType) -> list[Size]:
+    """Sizes that carry the errors of making an array, since the array itself may be removed."""
+    operands = [*map(as_sym, shape)]
+    return [
+        emit(Extent(operands, dtype, axis)) if isinstance(size, Sym) else size
+        for axis, size in enumerate(shape)
+    ]
 
 
 def is_static(size: Size, value: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,7 +23,8 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.core import Check, Copy, Dim
-from graphkit.ops.loop_level import CommonSize
+from graphkit.ops.loop_level import CommonSize, Extent
+from graphkit.transformers.loops.lowerable import LARGEST_ARRAY
 from graphkit.transformers.loops.nests import PlannedTransformer
 
 
@@ -37,17 +39,17 @@ def known_on_entry(program: Program) -> dict[Sym, None]:
     known = dict.fromkeys(program.inputs)
     for sym, op in program.walk():
         is_whole = sym.type in (index, pybool, bool_)
-        is_safe = isinstance(op, CommonSize) or not (op.may_fail() or any(op.effects()))
+        is_safe = isinstance(op, CommonSize | Extent) or not (op.may_fail() or any(op.effects()))
         if is_whole and is_safe and all(x in known for x in op.inputs):
             known[sym] = None
     return known
 
 
 class AssumeSizes(PlannedTransformer):
-    """Assume that sizes which meet are equal, and move all assumptions to the start."""
+    """Assume that sizes are valid and equal where they meet. Move all assumptions to the start."""
 
     def plan(self, program: Program) -> dict[Sym, None]:
-        if not any(isinstance(op, CommonSize | Check) for _, op in program.walk()):
+        if not any(isinstance(op, CommonSize | Extent | Check) for _, op in program.walk()):
             return {}
         moved = known_on_entry(program)
         sizes: set[Sym] = set()  # What depends on the shapes of arrays, and on no other argument.
@@ -85,6 +87,10 @@ class AssumeSizes(PlannedTransformer):
                     emit(Assume(emit(ops.Equal(a, b))))
                     equal[b] = a
                 self.substitute(sym, a)
+            elif isinstance(op, Extent):
+                size = math.prod(ops.scalar_max(x, 1) for x in op.shape) * op.dtype.itemsize
+                emit(Assume((op.shape[op.axis] >= 0) & (size <= LARGEST_ARRAY)))
+                self.substitute(sym, op.shape[op.axis])
             elif isinstance(op, Check):
                 emit(Assume(op.condition))
             elif op.key() in made:

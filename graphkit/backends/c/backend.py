@@ -14,6 +14,7 @@ from graphkit.backends.c.compiler import compiler_command
 from graphkit.backends.c.functions import Strides
 from graphkit.backends.c.outline import Outline
 from graphkit.backends.c.regions import Native, Outlined, isolate
+from graphkit.backends.c.reruns import blank_value
 from graphkit.backends.c.swaps import NumberSwappedArrays
 from graphkit.backends.numpy import NumPyBackend
 from graphkit.backends.numpy.expressions import Context, expression
@@ -108,21 +109,24 @@ class _Link(Transformer):
         if not isinstance(op, Outlined):
             return None
         region, given = isolate(op.body.symbols, op.body.results, self.program)
-        label, function = "fallback", _lazily_compiled(region, self.numpy, self.options)
+        numpy, options = self.numpy, self.options
+        label = "fallback"
+        function = _lazily(lambda: numpy.build(numpy.pipeline(options).run(region), options))
         if isinstance(op, Native):
             label = f"native{len(self.regions) + 1}"
             strides = tuple(_expected_strides(x) for x in given if x.type.mutable)
-            function = self.regions[label] = CompiledRegion(region, strides, self.build, function)
+            values = (blank_value(x, op.body, self.program) for x in given)
+            blank = {at: value for at, value in enumerate(values) if value is not None}
+            serial = _lazily(lambda: numpy.build(region, options))
+            function = CompiledRegion(region, strides, self.build, function, serial, blank)
+            self.regions[label] = function
         written = tuple(map(region.inputs.index, written_inputs(region)))
         return emit(RegionCall(label, function, [self[x] for x in given], written, sym.type))
 
 
-def _lazily_compiled(region: Program, backend: Backend, options: Options) -> Callable[..., Any]:
-    @functools.cache
-    def compiled() -> Callable[..., Any]:
-        return backend.build(backend.pipeline(options).run(region), options).function
-
-    return lambda *arguments: compiled()(*arguments)
+def _lazily(build: Callable[[], Executable]) -> Callable[..., Any]:
+    built = functools.cache(build)
+    return lambda *arguments: built().function(*arguments)
 
 
 def _expected_strides(array: Sym) -> Strides:

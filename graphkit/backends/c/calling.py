@@ -5,16 +5,18 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphkit.backends.c.compiler import has_vector_math, load_libraries
+from graphkit.backends.c.compiler import HAS_VECTOR_FORMS, has_vector_math, load_libraries
 from graphkit.backends.c.expressions import TRANSCENDENTALS
 from graphkit.backends.c.functions import FunctionPrinter, Strides
+from graphkit.backends.c.reruns import Undo
 from graphkit.backends.c.statements import Failure
 from graphkit.ir import Array, NDArray, Program, Sym
 from graphkit.ir.calling import written_inputs
+from graphkit.ir.core import filled
 
 _CODES = {"b": "?15x", "i": "q8x", "u": "Q8x", "f": "d8x", "c": "dd"}
 _PYTHON_API = (ctypes.c_void_p * 3)(
@@ -39,16 +41,19 @@ def _header(name: str) -> str:
     return Path(__file__).with_name(name).read_text()
 
 
-def _declarations(source: str, vectorized: bool) -> str:
+def _declarations(source: str, exact: bool) -> str:
     """Declare the functions of the C library that the source calls, with their vector forms."""
     lines = []
     for name in TRANSCENDENTALS.values():
         for type, function in ("f64", name), ("f32", f"{name}f"):
+            if f"{function}(" not in source:
+                continue
+            vectorized = not exact and has_vector_math()
             if function == "tanhf" and vectorized:
-                lines += ["#define tanhf gk_tanhf"] * ("tanhf(" in source)
-            elif f"{function}(" in source:
+                lines.append("#define tanhf gk_tanhf")
+            else:
                 parameters = ", ".join([type] * (1 + (name in ("pow", "atan2", "hypot"))))
-                lines += ["#pragma omp declare simd notinbranch"] * vectorized
+                lines += [HAS_VECTOR_FORMS] * vectorized
                 lines.append(f"__attribute__((const)) {type} {function}({parameters});")
     return "".join(f"{line}\n" for line in lines)
 
@@ -56,7 +61,9 @@ def _declarations(source: str, vectorized: bool) -> str:
 class CompiledRegion:
     """A region as a function. It is compiled again for each kind of strides that it meets.
 
-    `fallback` runs the region when C cannot: on unaligned or read-only arrays, or on huge ints.
+    `fallback` runs the region when C cannot: on unaligned or read-only arrays. `serial` runs it on
+    Python's own ints, when 64 bits are too few. `blank` has the positions of the inputs that hold
+    one known value throughout, with that value.
     """
 
     def __init__(
@@ -65,16 +72,20 @@ class CompiledRegion:
         expected: tuple[Strides, ...],
         build: Build,
         fallback: Callable[..., Any],
+        serial: Callable[..., Any],
+        blank: Mapping[int, Any],
     ) -> None:
-        self.program, self.expected, self.build, self.fallback = program, expected, build, fallback
+        self.program, self.expected, self.build = program, expected, build
+        self.fallback, self.serial = fallback, serial
         written = set(written_inputs(program))
-        self._writes = bool(written)
         self._kinds = [(x in written) if x.type.mutable else None for x in program.inputs]
         self._in, self._out = _slots(program.inputs), _slots(program.results)
         self._buffer = ctypes.c_int64 * (2 * max(len(program.results), 2))
         self._results = [x.numeric.element for x in program.results]
         self._variants: dict[tuple[Strides, ...], tuple[Callable[..., int], list[Failure]]] = {}
         self.source, self._failures = self._print(expected)
+        may_overflow = any(failure.error is OverflowError for failure in self._failures)
+        self._undo = Undo(program, blank) if may_overflow else None
 
     def _print(self, strides: tuple[Strides, ...]) -> tuple[str, list[Failure]]:
         arrays = (sym for sym in self.program.inputs if isinstance(sym.type, Array))
@@ -82,8 +93,7 @@ class CompiledRegion:
             self.program, dict(zip(arrays, strides)), self.build.always_parallel
         )
         source = printer.source()
-        vectorized = has_vector_math() and not self.build.exact
-        return _declarations(source, vectorized) + source, printer.failures
+        return _declarations(source, self.build.exact) + source, printer.failures
 
     @staticmethod
     def load_expected(regions: Sequence[CompiledRegion], build: Build) -> None:
@@ -112,11 +122,16 @@ class CompiledRegion:
         try:
             packed = self._in.pack(*values)
         except struct.error:
-            return self.fallback(*arguments)  # type: ignore[no-any-return]
+            return self.serial(*arguments)  # type: ignore[no-any-return]
         function, failures = self._variants.get(kinds) or self._variant(kinds)
-        out = self._buffer()
+        out, saved = self._buffer(), self._undo and self._undo.save(arguments)
         if failed := function(packed, out):
-            return self._failed(failures[failed - 1], out, arguments)  # type: ignore[no-any-return]
+            failure = failures[failed - 1]
+            if failure.error is not OverflowError or saved is None:
+                raise _error(failure, out)
+            for at, value in saved.items():
+                filled(arguments[at], value)
+            return self.serial(*arguments)  # type: ignore[no-any-return]
         parts = iter(self._out.unpack_from(out))
         return tuple(
             [
@@ -134,14 +149,13 @@ class CompiledRegion:
             self._variants[kinds] = _load([source], self.build)[0], failures
         return self._variants[kinds]
 
-    def _failed(self, failure: Failure, out: Any, arguments: tuple[Any, ...]) -> Any:
-        if failure.error is OverflowError and not self._writes:
-            return self.fallback(*arguments)  # Python's own ints give the right value.
-        given = [failure.arguments[0].format(*out[::2])] if failure.numbers else failure.arguments
-        error = failure.error(*given)
-        if failure.location is not None:
-            error.add_note(f"  {failure.location}    {failure.location.text}")
-        raise error
+
+def _error(failure: Failure, out: Any) -> BaseException:
+    given = [failure.arguments[0].format(*out[::2])] if failure.numbers else failure.arguments
+    error = failure.error(*given)
+    if failure.location is not None:
+        error.add_note(f"  {failure.location}    {failure.location.text}")
+    return error
 
 
 def _slots(symbols: Sequence[Sym]) -> struct.Struct:

@@ -1,15 +1,18 @@
 """C for the arithmetic of double-precision complex numbers.
 
-C's own `*` and `/` rescue infinities in a way that neither Python nor NumPy does, so both are
-written out in kernel.h.
+Python 3.14 follows Annex G of the C standard: a real operand stays real, and a product or a
+quotient that comes out as NaN in both parts is looked at again for infinities. NumPy and earlier
+Pythons make a real operand complex, and do not look again. kernel.h has both forms written out,
+since compilers differ in what they make of C's own `*` and `/`.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 
 from graphkit import ops
-from graphkit.ir import Op, Scalar, constant
+from graphkit.ir import Op, Scalar, constant, index
 
 _TEMPLATES: dict[type[Op], str] = {
     ops.Add: "{0} + {1}",
@@ -22,6 +25,19 @@ _TEMPLATES: dict[type[Op], str] = {
     ops.Equal: "{0} == {1}",
     ops.NotEqual: "{0} != {1}",
 }
+# By whether each operand is complex. The operands are z = a + bi and w = c + di.
+_ANNEX_G: dict[tuple[type[Op], bool, bool], str] = {
+    (ops.Add, True, False): "gk_complex({a} + {c}, {b})",
+    (ops.Add, False, True): "gk_complex({a} + {c}, {d})",
+    (ops.Sub, True, False): "gk_complex({a} - {c}, {b})",
+    (ops.Sub, False, True): "gk_complex({a} - {c}, -{d})",
+    (ops.Mul, True, False): "gk_complex(gk_rounded({a} * {c}), gk_rounded({b} * {c}))",
+    (ops.Mul, False, True): "gk_complex(gk_rounded({a} * {c}), gk_rounded({a} * {d}))",
+    (ops.Mul, True, True): "gk_rescued_product({z}, {w})",
+    (ops.Div, True, False): "gk_complex({a} / {c}, {b} / {c})",
+    (ops.Div, False, True): "gk_real_quotient({a}, {w})",
+    (ops.Div, True, True): "gk_rescued_quotient({z}, {w})",
+}
 
 
 def complex_expression(
@@ -29,6 +45,14 @@ def complex_expression(
 ) -> str | None:
     """C for an op that has a complex operand or result, or None if it has none."""
     z, w = (f"((c128){text})" for text in (*operands, *operands)[:2])
+    follows_annex_g = result.weak and sys.version_info >= (3, 14)
+    if isinstance(op, ops.Div) and result.weak:
+        require(f"{w} != 0", ZeroDivisionError, "complex division by zero")
+    if follows_annex_g and isinstance(op, ops.Binary):
+        key = type(op), op.a.numeric.kind == "c", op.b.numeric.kind == "c"
+        if key in _ANNEX_G:
+            a, b, c, d = (f"__{part}__ {x}" for x in (z, w) for part in ("real", "imag"))
+            return _ANNEX_G[key].format(z=z, w=w, a=a, b=b, c=c, d=d)
     match op:
         case ops.MakeComplex() if all(sym.numeric.kind != "c" for sym in op.inputs):
             return "gk_complex({}, {})".format(*operands)
@@ -43,14 +67,17 @@ def complex_expression(
                 fits = f"({fits} || gk_is_infinite({z}) || {size} != __builtin_inf())"
                 require(fits, OverflowError, "absolute value too large")
             return size
+        case ops.Equal() | ops.NotEqual() if result.weak and index in (op.a.type, op.b.type):
+            whole, other = operands if op.a.type is index else operands[::-1]
+            same = f"(gk_difference({whole}, __real__ {other}) == 0) & (__imag__ {other} == 0)"
+            return same if isinstance(op, ops.Equal) else f"!({same})"
         case ops.Div():
-            if result.weak:
-                require(f"{w} != 0", ZeroDivisionError, "complex division by zero")
             return f"gk_complex_quotient({z}, {w}, {int(result.weak)})"
         case ops.Pow(_, exponent) if constant(exponent) == 2:
-            square = f"gk_complex_product({z}, {z})"
+            product = "gk_rescued_product" if follows_annex_g else "gk_complex_product"
+            square = f"{product}({z}, {z})"
             if result.weak:  # Python starts its product from 1.
-                square = f"gk_complex_product(1, {square})"
+                square = f"{product}(1, {square})"
                 require(f"!gk_is_infinite({square})", OverflowError, "complex exponentiation")
             return square
     template = _TEMPLATES.get(type(op))

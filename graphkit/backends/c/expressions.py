@@ -35,7 +35,7 @@ from graphkit.ir.core import Undefined
 from graphkit.ops import loop_level
 from graphkit.ops.elementwise import Ufunc, may_overflow
 from graphkit.ops.scalars import MATH_UFUNCS, Extremum
-from graphkit.ops.ufuncs import Compare
+from graphkit.ops.ufuncs import Compare, half_power_is_root
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot"
 # The functions of the C library that round as they please, by the name of their ufunc.
@@ -104,7 +104,8 @@ _FITS = {
     "power": "gk_power_fits({0}, {1})",
     "left_shift": "!{0} || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
 }
-_OVERFLOW = "a Python int outgrew 64 bits in compiled code"
+OVERFLOW = "a Python int outgrew 64 bits in compiled code"
+NO_MEMORY = "unable to allocate a temporary array"
 _FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 
@@ -201,6 +202,11 @@ class _Expression:
                 return self.whole("rint")
             case loop_level.SliceBound(_, _, backward):
                 return f"gk_slice_bound({given[0]}, {given[1]}, {int(backward)})"
+            case loop_level.ArangeLength(_, step):
+                steps = f"__builtin_ceil(gk_ratio({given[0]}, {literal(step, index)}))"
+                return f"gk_to_i64(__builtin_fmax({steps}, 0))"
+            case loop_level.Extent():
+                return self.extent(op)
             case loop_level.Stretch():
                 return "{} * ({} == {})".format(*given)
             case loop_level.CommonSize(_, _, stretch):
@@ -218,6 +224,15 @@ class _Expression:
             name = type(self.op).__name__
             raise TypeError(f"{name}.c_expression must return a string, not {text!r}")
         return text
+
+    def extent(self, op: loop_level.Extent) -> str:
+        sizes, item = self.operands, f"{op.dtype.itemsize}.0"
+        valid = " & ".join(f"({size} >= 0)" for size in sizes)
+        self.require(valid, ValueError, "negative dimensions are not allowed")
+        span = " * ".join([item, *(f"({size} ? {size} : 1)" for size in sizes)])
+        self.require(f"{span} < 0x1p63", ValueError, "array is too big")
+        self.require(f"gk_can_allocate({' * '.join([item, *sizes])})", MemoryError, NO_MEMORY)
+        return sizes[op.axis]
 
     def operand(self, position: int, to: Scalar, checked: bool = True) -> str:
         return self.convert(self.operands[position], self.types[position], to, checked)
@@ -247,7 +262,7 @@ class _Expression:
             fits = f"(i64){text} >= 0"
         else:
             fits = f"({text} >= {low}) & ({text} <= {high})"
-        problem = _OVERFLOW if to.weak else f"Python integer out of bounds for {to.dtype}"
+        problem = OVERFLOW if to.weak else f"Python integer out of bounds for {to.dtype}"
         self.require(fits, OverflowError, problem)
 
     def apply(self, name: str, type: Scalar, values: Sequence[str]) -> str:
@@ -260,6 +275,8 @@ class _Expression:
             if divisor > 0 and int(divisor) == 1 << shift:
                 template = "{0} & ({1} - 1)" if name == "remainder" else f"{{0}} >> {shift % 64}"
                 template = template if shift < type.dtype.itemsize * 8 else "0"
+        if name == "power" and type.kind == "f" and constant(self.op.inputs[1]) in (None, 0.5):
+            template = "pow{f}(gk_base_{T}({0}, {1}), {1})"
         text = template.format(
             *values,
             all=", ".join(values),
@@ -283,7 +300,10 @@ class _Expression:
         if ufunc is np.power and loop[0].kind == "i":
             problem = "Integers to negative integer powers are not allowed."
             self.require(f"{values[1]} >= 0", ValueError, problem)
-        return self.apply(ufunc.__name__, loop[0], values)
+        value = self.apply(ufunc.__name__, loop[0], values)
+        if half_power_is_root(self.op):
+            return f"{values[1]} == 0.5 ? {self.apply('sqrt', loop[0], values[:1])} : {value}"
+        return value
 
     def compare_integers(self, symbol: str) -> str:
         common = np.result_type(*(type.dtype for type in self.types))
@@ -320,7 +340,7 @@ class _Expression:
         if name.endswith("shift"):
             self.require(f"{values[1]} >= 0", ValueError, "negative shift count")
         if name in _FITS:
-            self.require(_FITS[name].format(*values), OverflowError, _OVERFLOW)
+            self.require(_FITS[name].format(*values), OverflowError, OVERFLOW)
         return self.apply(name, index, values)
 
     def compare_python(self, op: Compare, floats: list[bool]) -> str:

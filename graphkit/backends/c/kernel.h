@@ -33,9 +33,10 @@ struct gk_context {
     int (*poll)(gk_context *);
     /* Record which check failed, with two numbers for its message. */
     int (*fail)(gk_context *, i64 check, i64 a, i64 b);
-    /* Run a loop in chunks, each of which leaves `width` slots in `out`. Gives their count or -1. */
+    /* Run a loop in chunks, each of which leaves `width` slots in `out`. Gives their count or -1.
+     * An iteration takes about `cost` operations, and allocates `memory` bytes. */
     i64 (*spread)(gk_context *, gk_task *, const gk_slot *in, i64 first, i64 last, f64 cost,
-                  gk_slot *out, i64 width);
+                  gk_slot *out, i64 width, f64 memory);
 };
 
 #define GK_REQUIRE(ok, check, a, b) \
@@ -70,7 +71,19 @@ GK_INLINE void *gk_allocate(f64 estimate, u64 bytes) {
     return estimate < 0x1p46 ? __builtin_malloc(bytes + 1) : 0;
 }
 
-static inline __attribute__((unused)) void gk_release(void **block) { __builtin_free(*block); }
+/* For an array that is never stored, but whose allocation would have been an error. */
+GK_INLINE int gk_can_allocate(f64 bytes) {
+    if (bytes < 0x1p26) return 1;
+    void *volatile block = gk_allocate(bytes, bytes < 0x1p46 ? (u64)bytes : 0);
+    int found = block != 0;
+    __builtin_free(block);
+    return found;
+}
+
+static inline __attribute__((unused)) void gk_release(void **block) {
+    __builtin_free(*block);
+    *block = 0;
+}
 #define GK_OWNED __attribute__((cleanup(gk_release)))
 
 /* ---- Integers ---- */
@@ -91,6 +104,19 @@ GK_INLINE u64 gk_floordiv_u(u64 a, u64 b) { return b ? a / b : 0; }
 GK_INLINE u64 gk_mod_u(u64 a, u64 b) { return b ? a % b : 0; }
 GK_INLINE u64 gk_fmod_u(u64 a, u64 b) { return gk_mod_u(a, b); }
 GK_INLINE u64 gk_magnitude(i64 a) { return a < 0 ? -(u64)a : (u64)a; }
+
+GK_INLINE int gk_fits(i128 a) { return a == (i64)a; }
+
+GK_INLINE i64 gk_wide_mod(i128 a, i64 b) {
+    if (__builtin_expect(gk_fits(a), 1)) return gk_mod_i((i64)a, b);
+    return b == 0 || b == -1 ? 0 : gk_mod_i((i64)(a % b), b);
+}
+
+GK_INLINE i128 gk_wide_floordiv(i128 a, i64 b) {
+    if (b == 0 || b == -1) return a * b;
+    if (__builtin_expect(gk_fits(a), 1)) return gk_floordiv_i((i64)a, b);
+    return a / b - ((a % b != 0) & ((a ^ b) < 0));
+}
 
 GK_INLINE u64 gk_power(u64 base, u64 exponent) {
     u64 result = 1;
@@ -152,6 +178,14 @@ GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u6
 GK_FLOAT_DIVISION(f32, f)
 GK_FLOAT_DIVISION(f64, )
 
+/* gcc vectorizes pow(x, 0.5) as sqrt(x), which differs at -0.0 and -inf. These get their size. */
+#define GK_BASE(T, f) \
+    GK_INLINE T gk_base_##T(T x, T exponent) { \
+        return (exponent == 0.5) & ((x == 0) | (x == -__builtin_inf())) ? __builtin_fabs##f(x) : x; \
+    }
+GK_BASE(f32, f)
+GK_BASE(f64, )
+
 #ifdef __FP_FAST_FMAF
 #define GK_MULADD(a, b, c) __builtin_fmaf(a, b, c)
 #else
@@ -208,4 +242,56 @@ GK_INLINE c128 gk_complex_quotient(c128 z, c128 w, int divides) {
     f64 real = wide ? a + y : x + b, imag = wide ? b - x : y - a;
     if (divides) return gk_complex(real / scale, imag / scale);
     return gk_complex(real * (1 / scale), imag * (1 / scale));
+}
+
+/* ---- Complex numbers as Annex G of the C standard has them ---- */
+
+GK_INLINE int gk_is_lost(c128 z) { return (__real__ z != __real__ z) & (__imag__ z != __imag__ z); }
+
+GK_INLINE int gk_is_finite(c128 z) {
+    return __builtin_isfinite(__real__ z) && __builtin_isfinite(__imag__ z);
+}
+
+/* Where an infinity points: each part is 1 or 0, with its own sign. */
+GK_INLINE c128 gk_direction(c128 z) {
+    return gk_complex(__builtin_copysign(__builtin_isinf(__real__ z) != 0, __real__ z),
+                      __builtin_copysign(__builtin_isinf(__imag__ z) != 0, __imag__ z));
+}
+
+GK_INLINE f64 gk_nan_to_zero(f64 x) { return x == x ? x : __builtin_copysign(0, x); }
+
+GK_INLINE c128 gk_as_factor(c128 z) {
+    if (gk_is_infinite(z)) return gk_direction(z);
+    return gk_complex(gk_nan_to_zero(__real__ z), gk_nan_to_zero(__imag__ z));
+}
+
+GK_INLINE c128 gk_scaled(c128 z, f64 x) { return gk_complex(x * __real__ z, x * __imag__ z); }
+
+GK_INLINE c128 gk_rescued_product(c128 z, c128 w) {
+    c128 product = gk_complex_product(z, w);
+    if (__builtin_expect(!gk_is_lost(product), 1)) return product;
+    int overflowed = gk_is_infinite(gk_scaled(w, __real__ z)) |
+                     gk_is_infinite(gk_scaled(w, __imag__ z));
+    if (!(gk_is_infinite(z) | gk_is_infinite(w) | overflowed)) return product;
+    return gk_scaled(gk_complex_product(gk_as_factor(z), gk_as_factor(w)), __builtin_inf());
+}
+
+GK_INLINE c128 gk_rescued_quotient(c128 z, c128 w) {
+    c128 quotient = gk_complex_quotient(z, w, 1);
+    if (__builtin_expect(!gk_is_lost(quotient), 1)) return quotient;
+    if (gk_is_infinite(z) && gk_is_finite(w))
+        return gk_scaled(gk_complex_product(gk_direction(z), ~w), __builtin_inf());
+    if (gk_is_finite(z) && gk_is_infinite(w))
+        return gk_scaled(gk_complex_product(z, ~gk_direction(w)), 0);
+    return quotient;
+}
+
+GK_INLINE c128 gk_real_quotient(f64 x, c128 w) {
+    f64 c = __real__ w, d = __imag__ w;
+    int wide = __builtin_fabs(c) >= __builtin_fabs(d);
+    f64 ratio = wide ? d / c : c / d, scale = wide ? c + d * ratio : d + c * ratio;
+    c128 quotient = gk_complex((wide ? x : x * ratio) / scale, -(wide ? x * ratio : x) / scale);
+    if (gk_is_lost(quotient) && __builtin_isfinite(x) && gk_is_infinite(w))
+        return gk_scaled(gk_scaled(~gk_direction(w), x), 0);
+    return quotient;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphkit.backends.c.assumptions import AssumeSizes, BufferCarriedArrays
+from graphkit.backends.c.temporaries import LimitScratch
 from graphkit.ir import Array, Program
 from graphkit.passes import Pass, Remark
 from graphkit.transformers import DeadCode, Simplify, loops
@@ -32,5 +33,6 @@ def optimize(program: Program, exact: bool) -> tuple[Program, list[Remark]]:
     run(loops.Virtualize(reorder_loops=False), loops.FuseLoops(keep_parallel=True), then=forward)
     run(loops.ContractArrays(), loops.InterchangeLoops())
     run(loops.PromoteCells(), then=forward)
+    run(LimitScratch(), then=[AssumeSizes()])
     run(parallel := loops.MarkParallel(exact=exact), loops.InterleaveRows())
     return program, parallel.remarks

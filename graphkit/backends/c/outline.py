@@ -25,13 +25,15 @@ from graphkit.backends.c.assumptions import Assume, known_on_entry
 from graphkit.backends.c.expressions import Inexpressible
 from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.optimize import optimize
+from graphkit.backends.c.orders import copies_an_order, permuted_arrays
 from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, isolate
 from graphkit.backends.c.selection import is_matrix_product, obstacle, work
+from graphkit.backends.c.temporaries import short_lived
 from graphkit.ir import Array, Block, Footprint, Op, Program, Sym, emit, trace_block, unpack
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.passes import Transformer
-from graphkit.transformers.loops.nests import direct_users, located
+from graphkit.transformers.loops.nests import direct_users, located, may_fail, may_not_end
 
 _LONGEST_RUN = 200
 _SCALAR_SAVING = 400  # A scalar statement in Python takes as long as this many elements in NumPy.
@@ -70,6 +72,7 @@ class Outline(Transformer):
         for sym, op in block:
             footprint = self.program.aliases.footprint(sym)
             depends = any(x in run for x in op.uses) or footprint.conflicts(touched)
+            depends = depends or (may_not_end(sym) and any(map(may_fail, run)))
             fits = (run or _computes(sym)) and not op.blocks and not op.observable
             fits = fits and not isinstance(op, ops.Transpose | ops.MatMul | ops.Scan | ops.Gather)
             if fits and (depends or _computes(sym)) and obstacle(sym, self.exact) is None:
@@ -121,6 +124,9 @@ class Outline(Transformer):
     ) -> None:
         results, after = (run, []) if is_loop else _live_out(run, users, block)
         region, given = isolate(run, results, self.program)
+        used = _used_items(run[0], region, users, block) if is_loop else region.results
+        if not permuted_arrays(region).isdisjoint(used):
+            raise Inexpressible("a result that takes its memory order from a transpose")
         loops, remarks = optimize(region, self.exact)
         FunctionPrinter(loops).source()  # The last word on what C can express.
         values = self._place(region, loops, [self[sym] for sym in given], is_loop)
@@ -134,6 +140,8 @@ class Outline(Transformer):
     ) -> tuple[Sym, ...]:
         known, copies = known_on_entry(loops), dict(zip(loops.inputs, given))
         arrays = [x for x, op in loops.body if isinstance(op, ops.Empty) and _is_sized(op, known)]
+        freed = short_lived(loops)  # C allocates these itself.
+        arrays = [x for x in arrays if x not in freed]
         returned = [x for x in loops.results if x.type.mutable]
         if not {*arrays, *loops.inputs}.issuperset(returned):
             raise Inexpressible("a result whose size is not known in advance")
@@ -143,7 +151,8 @@ class Outline(Transformer):
         tests = [copies[test] for test in tests]
         if not is_loop or any(x.ndim > 1 for x in returned):
             written = [copies[x] for x in written_inputs(loops)]
-            tests.append(emit(IsRowMajor([x for x in given if x.type.mutable], written)))
+            strict = any(x.ndim > 1 for x in returned) and (is_loop or copies_an_order(region))
+            tests.append(emit(IsRowMajor([x for x in given if x.type.mutable], written, strict)))
 
         def native() -> list[Sym]:
             inner = dict(copies)
@@ -180,6 +189,13 @@ def _needed(symbols: list[Sym], program: Program) -> list[Sym]:
         if sym in found:
             found.update(op.inputs)
     return [sym for sym in program.body.symbols if sym in found]
+
+
+def _used_items(loop: Sym, region: Program, users: dict[Sym, list[Sym]], block: Block) -> list[Sym]:
+    """The results of a loop's region that are used after it."""
+    taken = [user.op.position for user in users[loop] if isinstance(user.op, ops.Project)]
+    is_used_whole = loop in block.results or len(taken) < len(users[loop])
+    return [x for at, x in enumerate(region.results) if is_used_whole or at in taken]
 
 
 def _live_out(

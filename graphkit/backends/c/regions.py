@@ -56,16 +56,20 @@ class Fallback(Outlined):
 
 
 class IsRowMajor(Total):
-    """Whether arrays are aligned and run along their last axis, and `written` ones are writable."""
+    """Whether arrays are aligned and run along their last axis, and `written` ones are writable.
+
+    If `strict`, an array must not repeat elements, as broadcasts and sliding windows do.
+    """
 
     arrays: Operands = operands(ArrayOf(), reads=False)
     written: Operands = operands(ArrayOf(), reads=False)
+    strict: bool = False
     result = pybool
 
     def evaluate(self, arrays: tuple[NDArray, ...], written: tuple[NDArray, ...]) -> bool:
         for array in arrays:
-            flags = array.flags
-            if not flags.aligned or not (flags.c_contiguous or _descends(array)):
+            flags, is_ordered = array.flags, _nests if self.strict else _descends
+            if not flags.aligned or not (flags.c_contiguous or is_ordered(array)):
                 return False
         return all([array.flags.writeable for array in written])
 
@@ -73,6 +77,13 @@ class IsRowMajor(Total):
 def _descends(array: NDArray) -> bool:
     strides = [abs(step) for step, size in zip(array.strides, array.shape) if step and size > 1]
     return strides == sorted(strides, reverse=True)
+
+
+def _nests(array: NDArray) -> bool:
+    """Whether each step along an axis is longer than all the steps along the next one."""
+    axes = [(abs(step), size) for step, size in zip(array.strides, array.shape) if size > 1]
+    pairs = itertools.pairwise(axes)
+    return all(outer > inner * (size - 1) > 0 for (outer, _), (inner, size) in pairs)
 
 
 def isolate(

@@ -14,6 +14,7 @@
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
 #define SPIN_SECONDS 500e-6
 #define LINGER_SECONDS 2e-3
+#define HELPERS_MEMORY 0x1p24 /* What the temporaries of all but one thread may add up to. */
 #define SEATS 64
 #define POLL_SECONDS 0.05
 #define INTERRUPTED (-1)
@@ -134,10 +135,10 @@ static void recruit(loop *self) {
 }
 
 /* Run the remaining chunks, which would take one thread about `seconds`. */
-static void share(loop *alone, f64 seconds) {
+static void share(loop *alone, f64 seconds, f64 memory) {
     i64 threads = 1;
     while (threads < alone->call->threads && threads < alone->chunks &&
-           seconds > threads * (threads + 1) * THREAD_SECONDS)
+           seconds > threads * (threads + 1) * THREAD_SECONDS && threads * memory < HELPERS_MEMORY)
         ++threads;
     loop *self = threads > 1 ? malloc(sizeof *self) : 0;
     if (!self) {
@@ -159,7 +160,7 @@ static void share(loop *alone, f64 seconds) {
 
 /* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
 static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
-                  f64 cost, gk_slot *out, i64 width) {
+                  f64 cost, gk_slot *out, i64 width, f64 memory) {
     if (first >= last) return 0;
     loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS};
     self.count = (u64)last - first;
@@ -175,7 +176,7 @@ static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 fir
         step(&self);
         seconds = (now() - start) * (self.chunks - 1);
     }
-    share(&self, seconds);
+    share(&self, seconds, memory);
     return has_failed(self.call) ? -1 : self.chunks;
 }
 

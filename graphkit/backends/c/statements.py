@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from graphkit import ops
-from graphkit.backends.c.expressions import Inexpressible, c_type, expression, literal
+from graphkit.backends.c.expressions import NO_MEMORY, Inexpressible, c_type, expression, literal
 from graphkit.backends.c.swaps import Pick
+from graphkit.backends.c.temporaries import last_users
+from graphkit.backends.c.wide import cut_expression, wide_expression, wide_values
 from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant, index
 from graphkit.ir.core import Check, Dim, Project, Raise
 from graphkit.ops.elementwise import is_weak
@@ -61,13 +63,18 @@ class StatementPrinter:
         self.values: dict[Sym, str] = {}
         self.items: dict[Sym, list[str]] = {}
         self.arrays: dict[Sym, Layout] = {}
+        self.owners: dict[Sym, str] = {}
+        """The variables that hold the memory of arrays which have not been freed."""
         self.types: dict[str, str] = {}
         """The C type of each variable."""
         self.deferred: str | None = None
         """The variable that takes the first failed check, where a loop must have no exit."""
+        self.is_past_a_check = False
+        """Whether `deferred` may have been set in this iteration."""
         self.location: Location | None = None
         self.numbers = itertools.count(1)
         self.addresses = _address_arithmetic(program)
+        self.wide = wide_values(program) - self.addresses
 
     # ---- Text ----
 
@@ -113,14 +120,21 @@ class StatementPrinter:
             self.line(f"GK_REQUIRE({condition}, {number}, {numbers or '0, 0'});")
         else:
             self.line(f"{first} = ({first} != 0) | ({condition}) ? {first} : {number};")
+            self.is_past_a_check = True
 
     # ---- Statements ----
 
     def block(self, block: Block) -> list[str]:
+        self.statements(block)
+        return [*map(self.value, block.results)]
+
+    def statements(self, block: Block) -> None:
+        ends = last_users(block, self.program)
         for sym, op in block:
             self.location = sym.location
             self.statement(sym, op)
-        return [*map(self.value, block.results)]
+            for array in [x for x in self.owners if ends.get(x) is sym]:
+                self.line(f"gk_release(&{self.owners.pop(array)});")
 
     def statement(self, sym: Sym, op: Op) -> None:
         match op:
@@ -152,6 +166,11 @@ class StatementPrinter:
                     self.line(f"// {re.sub(r'[^ ->@-[^-~]', ' ', part)}")
             case _ if sym in self.addresses:
                 self.define(sym, _ARITHMETIC[type(op)].format(*map(self.value, op.inputs)))
+            case _ if sym in self.wide:
+                value = wide_expression(op, [*map(self.value, op.inputs)], self)
+                self.values[sym] = self.declare(sym.name, "i128", value)
+            case _ if not self.wide.isdisjoint(op.inputs):
+                self.define(sym, cut_expression(op, [*map(self.value, op.inputs)], self))
             case _ if isinstance(sym.type, Scalar) and all(x in self.values for x in op.inputs):
                 self.define(sym, expression(op, sym.type, [*map(self.value, op.inputs)], self))
             case _:
@@ -173,6 +192,8 @@ class StatementPrinter:
         self.define(sym, entry)
         at, problem = self.values[sym], "index {} is out of bounds for an axis with size {}"
         with self.braces(f"if (__builtin_expect((u64){at} >= (u64){size}, 0))"):
+            if op.entry.dtype == "uint64":
+                self.require(f"{at} >= 0", OverflowError, "an index does not fit 64 signed bits")
             wraps = f"{entry} < 0 && {at} >= -{size}"
             self.require(wraps, IndexError, problem, numbers=f"{at}, {size}")
             self.line(f"{at} += {size};")
@@ -205,7 +226,8 @@ class StatementPrinter:
             self.require(valid, ValueError, "negative dimensions are not allowed")
             owner, count = self.name("memory", "void *"), " * ".join([f"sizeof({type})", *sizes])
             self.line(f"GK_OWNED void *{owner} = gk_allocate((f64){count}, {count});")
-            self.require(owner, MemoryError, "unable to allocate a temporary array")
+            self.require(owner, MemoryError, NO_MEMORY)
+            self.owners[sym] = owner
             self.line(f"{type} *{pointer} = {owner};")
         self.arrays[sym] = self.dense(pointer, sizes)
 
@@ -244,11 +266,14 @@ class StatementPrinter:
             return
         results = [self.declare(x.name, c_type(x.type), "0") for x in op.then.results]
         self.items[sym] = results
-        with self.braces(f"if ({self.value(op.condition)})"):
-            self.assign(results, self.block(op.then))
-        if results or len(op.otherwise):
-            with self.braces("else"):
-                self.assign(results, self.block(op.otherwise))
+        # After a failed check the condition may be wrong, and a rerun would not undo the stores.
+        is_guarded = self.is_past_a_check and self.program.aliases.footprint(sym).writes
+        with self.braces(f"if (!{self.deferred})") if is_guarded else contextlib.nullcontext():
+            with self.braces(f"if ({self.value(op.condition)})"):
+                self.assign(results, self.block(op.then))
+            if results or len(op.otherwise):
+                with self.braces("else"):
+                    self.assign(results, self.block(op.otherwise))
 
 
 def _is_cheap(block: Block) -> bool:
