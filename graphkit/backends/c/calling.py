@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphkit.backends.c.compiler import HAS_VECTOR_FORMS, has_vector_math, load_libraries
-from graphkit.backends.c.expressions import TRANSCENDENTALS
 from graphkit.backends.c.functions import FunctionPrinter, Strides
 from graphkit.backends.c.reruns import Undo
 from graphkit.backends.c.statements import Failure
+from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.ir import Array, NDArray, Program, Sym
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.core import filled
@@ -124,7 +124,7 @@ class CompiledRegion:
         except struct.error:
             return self.serial(*arguments)  # type: ignore[no-any-return]
         function, failures = self._variants.get(kinds) or self._variant(kinds)
-        out, saved = self._buffer(), self._undo and self._undo.save(arguments)
+        out, saved = self._buffer(), self._undo.save(arguments) if self._undo else None
         if failed := function(packed, out):
             failure = failures[failed - 1]
             if failure.error is not OverflowError or saved is None:

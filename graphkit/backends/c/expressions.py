@@ -1,7 +1,7 @@
 """C expressions for scalar ops, with NumPy's rules for its scalars and Python's for weak ones.
 
-This table is the closed set that C runs: anything that raises `Inexpressible` stays in NumPy. It
-looks only at element types, so it also answers for an elementwise op on arrays.
+These are the closed set that C runs: anything that raises `Inexpressible` stays in NumPy. They
+look only at element types, so they also answer for an elementwise op on arrays.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.backends.c.complexes import complex_expression
+from graphkit.backends.c.templates import FITS, TEMPLATES, TRANSCENDENTALS
 from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import (
     Array,
@@ -37,73 +38,6 @@ from graphkit.ops.elementwise import Ufunc, may_overflow
 from graphkit.ops.scalars import MATH_UFUNCS, Extremum
 from graphkit.ops.ufuncs import Compare, half_power_is_root
 
-_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot"
-# The functions of the C library that round as they please, by the name of their ufunc.
-TRANSCENDENTALS = (
-    {name: name for name in _SAME_NAME.split()}
-    | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
-    | {"power": "pow", "erf": "erf", "erfc": "erfc"}
-)
-_ANY_KIND = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "negative": "-{0}",
-    "positive": "{0}",
-    "conjugate": "{0}",
-    "square": "{0} * {0}",
-    "logical_and": "({0} != 0) & ({1} != 0)",
-    "logical_or": "({0} != 0) | ({1} != 0)",
-    "logical_xor": "({0} != 0) ^ ({1} != 0)",
-    "logical_not": "{0} == 0",
-    "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
-    "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
-    "fmax": "({0} > {1}) | ({1} != {1}) ? {0} : {1}",
-    "fmin": "({0} < {1}) | ({1} != {1}) ? {0} : {1}",
-    "sign": "{0} != {0} ? {0} : ({0} > 0) - ({0} < 0)",
-    "isnan": "{0} != {0}",
-    "isinf": "__builtin_fabs({0}) == __builtin_inf()",
-    "isfinite": "__builtin_fabs({0}) < __builtin_inf()",
-}
-_INTEGER = _ANY_KIND | {
-    "bitwise_and": "{0} & {1}",
-    "bitwise_or": "{0} | {1}",
-    "bitwise_xor": "{0} ^ {1}",
-    "invert": "~{0}",
-    "absolute": "{0} < 0 ? -{0} : {0}",
-    "floor_divide": "gk_floordiv_{kind}({0}, {1})",
-    "remainder": "gk_mod_{kind}({0}, {1})",
-    "fmod": "gk_fmod_{kind}({0}, {1})",
-    "power": "gk_power({0}, {1})",
-    "left_shift": "(u64){1} < {bits} ? (u64){0} << ({1} & 63) : 0",
-    "right_shift": "(u64){1} < {bits} ? {0} >> ({1} & ({bits} - 1)) : ({T})-({0} < 0)",
-    **dict.fromkeys(("floor", "ceil", "trunc"), "{0}"),
-}
-_FLOAT = _ANY_KIND | {
-    "divide": "{0} / {1}",
-    "reciprocal": "1 / {0}",
-    "floor_divide": "gk_floordiv_{T}({0}, {1})",
-    "remainder": "gk_mod_{T}({0}, {1})",
-    "absolute": "__builtin_fabs{f}({0})",
-    "signbit": "__builtin_copysign{f}(1, {0}) < 0",
-    **{x: f"__builtin_{x}{{f}}({{0}})" for x in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")},
-    **{x: f"__builtin_{x}{{f}}({{0}}, {{1}})" for x in ("fmod", "copysign")},
-    **{name: f"{function}{{f}}({{all}})" for name, function in TRANSCENDENTALS.items()},
-}
-_BOOLEAN = _INTEGER | {"add": "{0} | {1}", "invert": "!{0}"}
-_TEMPLATES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
-
-# When arithmetic on Python ints stays within 64 bits. Sums use bit tests, which vectorize.
-_FITS = {
-    "add": "(({0} ^ ({0} + {1})) & ({1} ^ ({0} + {1}))) >= 0",
-    "subtract": "(({0} ^ {1}) & ({0} ^ ({0} - {1}))) >= 0",
-    "multiply": "gk_product_fits({0}, {1})",
-    "negative": "{0} != GK_MIN_I64",
-    "absolute": "{0} != GK_MIN_I64",
-    "floor_divide": "{0} != GK_MIN_I64 || {1} != -1",
-    "power": "gk_power_fits({0}, {1})",
-    "left_shift": "!{0} || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
-}
 OVERFLOW = "a Python int outgrew 64 bits in compiled code"
 NO_MEMORY = "unable to allocate a temporary array"
 _FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
@@ -266,7 +200,7 @@ class _Expression:
         self.require(fits, OverflowError, problem)
 
     def apply(self, name: str, type: Scalar, values: Sequence[str]) -> str:
-        template = _TEMPLATES[type.kind].get(name)
+        template = TEMPLATES[type.kind].get(name)
         if template is None:
             raise Inexpressible(f"{name} of {type}")
         divisor = constant(self.op.inputs[-1]) if type.kind in "iu" else None
@@ -339,8 +273,8 @@ class _Expression:
             self.require(f"{values[1]} >= 0", UnsupportedError, problem, "Use a float base.")
         if name.endswith("shift"):
             self.require(f"{values[1]} >= 0", ValueError, "negative shift count")
-        if name in _FITS:
-            self.require(_FITS[name].format(*values), OverflowError, OVERFLOW)
+        if name in FITS:
+            self.require(FITS[name].format(*values), OverflowError, OVERFLOW)
         return self.apply(name, index, values)
 
     def compare_python(self, op: Compare, floats: list[bool]) -> str:

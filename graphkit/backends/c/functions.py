@@ -14,13 +14,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphkit import ops
-from graphkit.backends.c.expressions import (
-    TRANSCENDENTALS,
-    c_type,
-    expression,
-    literal,
-)
+from graphkit.backends.c.expressions import c_type, expression, literal
 from graphkit.backends.c.statements import Layout, StatementPrinter, is_on_stack
+from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.ir import Array, Block, Op, Program, Sym, constant
 from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import Comment, ParallelFor, Position
@@ -307,19 +303,6 @@ class FunctionPrinter(StatementPrinter):
                     terms.append(f"{trips} * (f64)({cost})")
         return " + ".join([str(min(fixed + 1, 2**40)), *terms])
 
-    def _memory(self, loop: ParallelFor, arrays: Sequence[Sym]) -> str:
-        """C for the bytes that an iteration allocates. A size that varies counts as the longest."""
-        longest = "1"
-        for size in dict.fromkeys(size for x in arrays for size in self.arrays[x].sizes):
-            longest = f"__builtin_fmax({longest}, {size})"
-        inside, terms = set(loop.body.defined()), []
-        for sym, op in loop.body.walk():
-            if isinstance(op, ops.Empty) and not is_on_stack(sym):
-                varies = (isinstance(x, Sym) and x in inside for x in op.shape)
-                sizes = (longest if y else self.value(x) for x, y in zip(op.shape, varies))
-                terms.append(" * ".join([f"{op.dtype.itemsize}.0", *sizes]))
-        return " + ".join(terms) or "0"
-
     def _threaded(self, loop: ParallelFor, span: _Range, carried: Sequence[str]) -> None:
         used = [*loop.body.captured, loop.start, loop.step]
         arrays = [sym for sym in used if sym in self.arrays]
@@ -346,7 +329,6 @@ class FunctionPrinter(StatementPrinter):
             self.line(f"gk_slot shared[] = {{{slots}}}, parts[GK_MAX_CHUNKS * {width} + 1];")
             cost = "1e18" if self.always_parallel else cost
             call = f"{name}_task, shared, {span.first}, {span.last}, {cost}, parts, {width}"
-            call += f", {self._memory(loop, arrays)}"
             chunks = self.declare("chunks", "i64", f"context->spread(context, {call})")
             self.line(f"if ({chunks} < 0) return 1;")
             self.line(f"GK_SPEND({chunks} << 10);")

@@ -33,10 +33,11 @@ struct gk_context {
     int (*poll)(gk_context *);
     /* Record which check failed, with two numbers for its message. */
     int (*fail)(gk_context *, i64 check, i64 a, i64 b);
-    /* Run a loop in chunks, each of which leaves `width` slots in `out`. Gives their count or -1.
-     * An iteration takes about `cost` operations, and allocates `memory` bytes. */
+    /* Run a loop in chunks, each of which leaves `width` slots in `out`. Gives their count or -1. */
     i64 (*spread)(gk_context *, gk_task *, const gk_slot *in, i64 first, i64 last, f64 cost,
-                  gk_slot *out, i64 width, f64 memory);
+                  gk_slot *out, i64 width);
+    /* Wait until this thread may hold so many bytes of temporaries. Not zero if it should stop. */
+    int (*make_room)(gk_context *, f64 bytes);
 };
 
 #define GK_REQUIRE(ok, check, a, b) \
@@ -67,14 +68,16 @@ GK_INLINE i64 gk_slice_bound(i64 bound, i64 size, int backward) {
     return bound < 0 ? -backward : bound >= size ? size - backward : bound;
 }
 
-GK_INLINE void *gk_allocate(f64 estimate, u64 bytes) {
+/* With the new one, the caller will be holding `held` arrays. */
+GK_INLINE void *gk_allocate(gk_context *context, int held, f64 estimate, u64 bytes) {
+    if (held * estimate > 0x1p16 && context->make_room(context, held * estimate)) return 0;
     return estimate < 0x1p46 ? __builtin_malloc(bytes + 1) : 0;
 }
 
 /* For an array that is never stored, but whose allocation would have been an error. */
 GK_INLINE int gk_can_allocate(f64 bytes) {
     if (bytes < 0x1p26) return 1;
-    void *volatile block = gk_allocate(bytes, bytes < 0x1p46 ? (u64)bytes : 0);
+    void *volatile block = bytes < 0x1p46 ? __builtin_malloc((u64)bytes) : 0;
     int found = block != 0;
     __builtin_free(block);
     return found;

@@ -14,7 +14,7 @@
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
 #define SPIN_SECONDS 500e-6
 #define LINGER_SECONDS 2e-3
-#define HELPERS_MEMORY 0x1p24 /* What the temporaries of all but one thread may add up to. */
+#define SHARED_BYTES 0x1p24  /* What the temporaries of all but one thread may add up to. */
 #define SEATS 64
 #define POLL_SECONDS 0.05
 #define INTERRUPTED (-1)
@@ -42,7 +42,11 @@ typedef struct {
     i64 first, width, chunks, next;
     i64 busy, owners; /* Helpers that may be in a chunk, and threads that may still look here. */
     u64 count;
+    u8 done[GK_MAX_CHUNKS];
 } loop;
+
+/* The chunk that this thread is running, if any. */
+static __thread struct place { loop *loop; i64 chunk; } here;
 
 static f64 now(void) {
     struct timespec time;
@@ -89,7 +93,25 @@ static int step(loop *self) {
     if (chunk >= self->chunks || (chunk % 8 == 7 ? poll_signals(context) : has_failed(self->call)))
         return 0;
     gk_slot *out = self->out + chunk * self->width;
-    return !self->task(context, self->in, boundary(self, chunk), boundary(self, chunk + 1), out);
+    struct place outer = here; /* A signal handler may call a kernel. */
+    here = (struct place){self, chunk};
+    int stop = self->task(context, self->in, boundary(self, chunk), boundary(self, chunk + 1), out);
+    here = outer;
+    __atomic_store_n(&self->done[chunk], 1, __ATOMIC_SEQ_CST);
+    return !stop;
+}
+
+/* A chunk waits only for earlier ones, so one that never ends cannot hold up an earlier error. */
+static int make_room(gk_context *context, f64 bytes) {
+    while (here.loop && &here.loop->call->context == context) {
+        i64 ahead = 0;
+        for (i64 chunk = 0; chunk < here.chunk; ++chunk)
+            ahead += !__atomic_load_n(&here.loop->done[chunk], __ATOMIC_SEQ_CST);
+        if (ahead * bytes <= SHARED_BYTES) break;
+        if (poll_signals(context)) return 1;
+        nanosleep(&(struct timespec){0, 100000}, 0);
+    }
+    return 0;
 }
 
 static void let_go(loop *self) {
@@ -135,10 +157,10 @@ static void recruit(loop *self) {
 }
 
 /* Run the remaining chunks, which would take one thread about `seconds`. */
-static void share(loop *alone, f64 seconds, f64 memory) {
+static void share(loop *alone, f64 seconds) {
     i64 threads = 1;
     while (threads < alone->call->threads && threads < alone->chunks &&
-           seconds > threads * (threads + 1) * THREAD_SECONDS && threads * memory < HELPERS_MEMORY)
+           seconds > threads * (threads + 1) * THREAD_SECONDS)
         ++threads;
     loop *self = threads > 1 ? malloc(sizeof *self) : 0;
     if (!self) {
@@ -160,7 +182,7 @@ static void share(loop *alone, f64 seconds, f64 memory) {
 
 /* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
 static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
-                  f64 cost, gk_slot *out, i64 width, f64 memory) {
+                  f64 cost, gk_slot *out, i64 width) {
     if (first >= last) return 0;
     loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS};
     self.count = (u64)last - first;
@@ -176,14 +198,14 @@ static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 fir
         step(&self);
         seconds = (now() - start) * (self.chunks - 1);
     }
-    share(&self, seconds, memory);
+    share(&self, seconds);
     return has_failed(self.call) ? -1 : self.chunks;
 }
 
 /* Called with the GIL held. Gives 0, or the check that failed, with its numbers in `out`. */
 int gk_run(const python_api *python, gk_task *region, i64 threads, const gk_slot *in,
            gk_slot *out) {
-    call self = {{poll_signals, fail, spread}, python, 0, pthread_self(), threads};
+    call self = {{poll_signals, fail, spread, make_room}, python, 0, pthread_self(), threads};
     self.thread_state = python->release_gil();
     region(&self.context, in, 0, 0, out);
     python->acquire_gil(self.thread_state);

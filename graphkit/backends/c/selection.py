@@ -10,9 +10,10 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.backends.c.compiler import has_vector_math
-from graphkit.backends.c.expressions import TRANSCENDENTALS, Inexpressible, c_type, expression
+from graphkit.backends.c.expressions import Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
 from graphkit.backends.c.swaps import Pick
+from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise

@@ -225,9 +225,10 @@ class StatementPrinter:
             valid = " && ".join(f"{size} >= 0" for size in sizes)
             self.require(valid, ValueError, "negative dimensions are not allowed")
             owner, count = self.name("memory", "void *"), " * ".join([f"sizeof({type})", *sizes])
-            self.line(f"GK_OWNED void *{owner} = gk_allocate((f64){count}, {count});")
-            self.require(owner, MemoryError, NO_MEMORY)
             self.owners[sym] = owner
+            call = f"gk_allocate(context, {len(self.owners)}, (f64){count}, {count})"
+            self.line(f"GK_OWNED void *{owner} = {call};")
+            self.require(owner, MemoryError, NO_MEMORY)
             self.line(f"{type} *{pointer} = {owner};")
         self.arrays[sym] = self.dense(pointer, sizes)
 
