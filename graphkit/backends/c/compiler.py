@@ -37,11 +37,7 @@ void _ZGVbN2v_tanh(void), (*vector_tanh)(void) = _ZGVbN2v_tanh;
 {HAS_VECTOR_FORMS}
 double twice(double x) {{ return x + x; }}
 """
-_NO_ROOM = (
-    os.strerror(errno.ENOSPC),
-    os.strerror(errno.EDQUOT),
-    "NoSpaceLeft",
-)  # The last is zig's.
+_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "NoSpaceLeft")  # Last, zig's.
 _LEAST_ROOM = 2**18
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _loaded: dict[str, ctypes.PyDLL] = {}

@@ -26,8 +26,11 @@ class Undo:
         self._blank = {at: blank[at] for at in updated if at in blank}
         self._copied = [at for at in updated if at not in blank]
         # A large copy is made only where an overflow is likely, and the loops cost as much.
-        is_swept = all(_is_swept(region.inputs[at], region) for at in self._copied)
-        is_likely = any(_makes_large_ints(sym, op) for sym, op in region.walk())
+        iterators = {op.iterator for _, op in region.walk() if isinstance(op, ops.For)}
+        stores = (op for _, op in region.walk() if isinstance(op, ops.Store))
+        swept = {op.array for op in stores if not iterators.isdisjoint(op.inputs[:-1])}
+        is_swept = all(region.inputs[at] in swept for at in self._copied)
+        is_likely = any(_makes_large_ints(sym, op, iterators) for sym, op in region.walk())
         self._limit = _LARGEST_COPY if is_swept and is_likely else _CHEAP_COPY
 
     def save(self, arguments: Sequence[Any]) -> Mapping[int, Any] | None:
@@ -59,16 +62,10 @@ def _updated_inputs(region: Program) -> list[int]:
     return [at for at, x in inputs if x in written and overlap(aliases.roots(x), read)]
 
 
-def _is_swept(array: Sym, region: Program) -> bool:
-    """Whether a loop stores into one element of an array after another."""
-    iterators = {op.iterator for _, op in region.walk() if isinstance(op, ops.For)}
-    stores = (op for _, op in region.walk() if isinstance(op, ops.Store) and op.array is array)
-    return any(not iterators.isdisjoint(store.inputs[:-1]) for store in stores)
-
-
-def _makes_large_ints(sym: Sym, op: Op) -> bool:
+def _makes_large_ints(sym: Sym, op: Op, iterators: set[Sym]) -> bool:
     if sym.type is not index:
         return False
     if isinstance(op, ops.Cast):
         return op.x.dtype.itemsize == 8
-    return isinstance(op, ops.Mul | ops.Pow | ops.LeftShift)
+    is_product = isinstance(op, ops.Mul) and iterators.isdisjoint(op.inputs)  # Not as in a[2 * i].
+    return is_product or isinstance(op, ops.Pow | ops.LeftShift)
