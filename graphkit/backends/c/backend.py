@@ -21,7 +21,7 @@ from graphkit.backends.numpy.expressions import Context, expression
 from graphkit.ir import Block, Effects, Op, Operands, Program, Sym, Type, emit, operands
 from graphkit.ir.calling import written_inputs
 from graphkit.ops.indexing import is_whole
-from graphkit.passes import Pipeline, Transformer
+from graphkit.passes import Pass, Pipeline, Transformer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +62,10 @@ class _Remainder(Pipeline):
 
     def _steps(self, program: Program, *arguments: Any) -> Any:
         return super()._steps(program, *arguments) if _has_work(program.body) else iter(())
+
+    def _spliced(self, position: int, *items: Pass) -> Pipeline:
+        """An inserted pass must run, and may make work for the others."""
+        return Pipeline(super()._spliced(position, *items), name=self.name)
 
 
 def _has_work(block: Block) -> bool:
