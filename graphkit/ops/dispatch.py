@@ -40,7 +40,7 @@ from graphkit.ops.elementwise import (
 from graphkit.ops.indexing import ScatterAt, Subscript, as_index, assign, is_whole
 from graphkit.ops.signatures import Arguments, bind, has_usual_forms, is_numeric, rehearse
 from graphkit.ops.static import as_axes
-from graphkit.ops.ufuncs import Compare
+from graphkit.ops.ufuncs import Compare, Pow, half_power_is_root
 from graphkit.ops.views import moveaxis
 
 _signature = functools.cache(inspect.signature)
@@ -210,6 +210,10 @@ def _call_ufunc(
     op = UFUNC_OPS.get(ufunc)
     if op and issubclass(op, Compare) and all(map(is_weak, values)):
         op = None  # Python's operator gives a plain bool, and does not order complex numbers.
+    if op is Pow:
+        as_call, as_operator = ApplyUfunc(ufunc, values), Pow(*values)
+        if half_power_is_root(as_call) != half_power_is_root(as_operator):
+            op = None  # The two differ on -0.0 and -inf.
     if dtype is not None or (op is not None and op.operator is not None):
         try:
             wanted = ufunc(*(sample(x.type) for x in values), dtype=dtype, casting=casting).dtype
