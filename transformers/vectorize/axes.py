@@ -71,8 +71,8 @@ def _outermost(frame: Frame, plan: Plan, count: Any, inits: list[Sym], vector: P
         )
 
     is_serial = any(not (x.mode.is_vector or x.mode is Mode.UNROLLED) for x in plan.walk())
-    fewest = _FEWEST_IN_LOCKSTEP if is_serial else 1
-    return in_strips(frame, count, _typed(frame, plan, inits), strip, fewest)
+    fewest, most = _FEWEST_IN_LOCKSTEP if is_serial else 1, frame.guards.trips(plan.loop)
+    return in_strips(frame, count, _typed(frame, plan, inits), strip, fewest, most)
 
 
 def _typed(frame: Frame, plan: Plan, values: list[Sym]) -> list[Sym]:

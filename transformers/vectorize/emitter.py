@@ -11,17 +11,17 @@ from graphkit.analyzers.affine import implies
 from graphkit.ir import Sym, as_sym, constant, emit, inline, trace_block, unpack
 from graphkit.ir.builder import current_builder
 from graphkit.ir.copying import copy_block
-from graphkit.transformers.vectorize import axes, lockstep, memory, selection
+from graphkit.transformers.vectorize import axes, integers, lockstep, memory, selection
 from graphkit.transformers.vectorize.accumulation import Accumulator
 from graphkit.transformers.vectorize.distribution import emit_serial
 from graphkit.transformers.vectorize.divergence import emit_divergent
 from graphkit.transformers.vectorize.frame import Frame, both
-from graphkit.transformers.vectorize.integers import require_fitting
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.ragged import emit_ragged
 from graphkit.transformers.vectorize.search import emit_search
+from graphkit.transformers.vectorize.space import live
 from graphkit.transformers.vectorize.statements import emit_statement
 from graphkit.transformers.vectorize.steps import Step
 
@@ -40,9 +40,11 @@ def emit_nest(
 
     def guarded() -> Any:
         frame = Frame(planner.conflicts, planner.plan, outer, strip_size)
-        require_fitting(planner.guards)
+        integers.require_fitting_inputs(planner.guards)
         conditions = _hoist(frame)
         fast = trace_block(lambda: _loop(frame, planner.plan))
+        if any(isinstance(sym.op, ops.Arange) for sym in live(fast)):
+            integers.require_fitting_iterators(planner.guards)
         conditions += planner.guards.emit(frame.atom, frame.__getitem__)
         guard = functools.reduce(both, map(as_sym, conditions), as_sym(True))
         if constant(guard):

@@ -22,22 +22,33 @@ ROUGHLY_LARGEST = 2.0**63 * (1 - 1e-6)
 _FITS = Interval(-LARGEST_INT - 1, LARGEST_INT)
 
 
-def require_fitting(guards: Guards) -> None:
-    """Have the guard see that the iterators fit, and the ints that enter from outside the nest."""
+def require_fitting_inputs(guards: Guards) -> None:
+    """Have the guard see that the ints from outside the nest fit, where lanes will hold them."""
     nest = guards.nest
-    for sym in (x for x in (nest.loop, *nest.statements) if x not in nest.hoisted):
-        op = sym.op
-        if isinstance(op, ops.For):  # An `arange` ends one step past the last value.
-            at, step = nest.ranges[op.iterator], nest.ranges[op.step]
-            if not Interval(at.low + step.low, at.high + step.high).within(_FITS):
-                sizes = guards.magnitude(op.iterator), guards.magnitude(op.step)
-                guards.require_small(sizes[0] and sizes[1] and sizes[0] + sizes[1])
-        is_numpy = isinstance(op, ops.Elementwise) and not is_weak(sym)  # It converts them itself.
-        results = [x for block in op.blocks for x in block.results]
-        for value in () if is_numpy else (*op.inputs, *results):
-            if value.type is index and nest.is_invariant(value):
-                if not nest.ranges[value].within(_FITS):
-                    guards.require_small(guards.magnitude(value))
+    loop = nest.loop.op
+    used = [*loop.inputs[3:], *loop.blocks[0].results]
+    for sym in nest.statements:
+        is_numpy = isinstance(sym.op, ops.Elementwise) and not is_weak(sym)  # It converts them.
+        is_access = nest.is_address(sym) or isinstance(sym.op, ops.Load | ops.Store)
+        if not (is_numpy or is_access or sym in nest.hoisted):
+            used += [*sym.op.inputs, *(x for block in sym.op.blocks for x in block.results)]
+    for value in used:
+        if (
+            value.type is index
+            and nest.is_invariant(value)
+            and not nest.ranges[value].within(_FITS)
+        ):
+            guards.require_small(guards.magnitude(value))
+
+
+def require_fitting_iterators(guards: Guards) -> None:
+    """Have the guard see that an `arange` can hold each iterator, which ends one step further."""
+    nest = guards.nest
+    for op in (x.op for x in (nest.loop, *nest.statements) if isinstance(x.op, ops.For)):
+        at, step = nest.ranges[op.iterator], nest.ranges[op.step]
+        if not Interval(at.low + step.low, at.high + step.high).within(_FITS):
+            sizes = guards.magnitude(op.iterator), guards.magnitude(op.step)
+            guards.require_small(sizes[0] and sizes[1] and sizes[0] + sizes[1])
 
 
 def before_operator(frame: Frame, sym: Sym, args: list[Sym]) -> None:

@@ -62,7 +62,7 @@ class Space:
         """The bytes that a block allocates, apart from the strips in it, which have their own."""
         each, fixed = Affine(), Affine()
         reduced: dict[Sym, Size] = {}
-        for sym in _live(block):
+        for sym in live(block, in_strips=False):
             # A copy has its original's id, so what was copied from the old loop has no mark.
             position = bisect.bisect(self._marks, sym.id, key=lambda mark: mark.time)
             if not position or not (mark := self._marks[position - 1]).extents:
@@ -181,17 +181,18 @@ def _bytes_per_element(sym: Sym) -> int:
     )
 
 
-def _live(block: Block) -> list[Sym]:
-    """The statements that will run, but for those in the strips of an inner loop."""
-    needed = set(block.results)
+def live(block: Block, in_strips: bool = True) -> list[Sym]:
+    """The statements that will run, with or without those in the strips of a loop."""
+    needed: set[Sym] = set()
 
     def backward(block: Block) -> Iterator[Sym]:
         needed.update(block.results)
         for sym, op in reversed(block):
             if sym in needed or op.has_writes or op.observable or op.blocks:
-                needed.update(op.uses if isinstance(op, Strips) else op.inputs)
+                enters = in_strips or not isinstance(op, Strips)
+                needed.update(op.inputs if enters else op.uses)
                 yield sym
-                for inner in () if isinstance(op, Strips) else op.blocks:
+                for inner in op.blocks if enters else ():
                     yield from backward(inner)
 
     return [*backward(block)][::-1]

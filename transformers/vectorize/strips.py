@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
-from graphkit.ir import Block, Sym, as_sym, emit, index, inline, trace_block, unpack
+from graphkit.ir import Block, Sym, emit, index, inline, trace_block, unpack
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block
 from graphkit.ops.strips import Strips
@@ -24,32 +24,47 @@ from graphkit.transformers.vectorize.nest import Blocked
 Strip: TypeAlias = Callable[[Any, Any, list[Sym]], Sequence[Sym]]
 """Emits one strip, given its first place, its length and the carried values."""
 
+
 BUDGET = 24_000_000
 """The bytes for all of a nest. Strips that have strips in them share it with those."""
 
 
 def in_strips(
-    frame: Frame, count: Any, inits: list[Sym], strip: Strip, fewest: int = 1
+    frame: Frame,
+    count: Any,
+    inits: list[Sym],
+    strip: Strip,
+    fewest: int = 1,
+    most: Affine | None = None,
 ) -> list[Sym]:
-    """Emit `strip` for `count` lanes. The guard sees that a strip can have the `fewest`."""
-    if isinstance(count, int):
+    """Emit `strip` for `count` lanes, which are `most` at most.
+
+    The guard sees that there is room for the `fewest` in a strip.
+    """
+    if isinstance(count, int):  # Arrays of static sizes are faster.
         whole = trace_block(lambda: strip(0, count, inits))
-        size = frame.space.measure(whole)
-        total = (size.each * count + size.fixed).constant
-        fits = total is not None and total <= _budget(frame, whole)
-        if fits and count <= (frame.strip_size or count):
+        if _has_room(frame, whole, Affine(count)):
             return list(copy_block(whole, (), {}))
     types = [x.type for x in inits]
     body = trace_block(lambda low, n, *values: strip(low, n, [*values]), index, index, *types)
     frame.mark()
-    number = -(-count // longest_strip(frame, body, fewest))
+    if most is not None and _has_room(frame, body, most):
+        return list(copy_block(body, (0, count, *inits), {}))
+    longest = longest_strip(frame, body, fewest)
 
-    def turn(at: Sym, *values: Sym) -> Any:
-        low = at * count // number  # So that no strip is left with just a few.
-        return inline(body, low, (at + 1) * count // number - low, *values)
+    def turn(low: Sym, *values: Sym) -> Any:
+        return inline(body, low, ops.scalar_min(count - low, longest), *values)
 
-    loop = Strips(as_sym(0), as_sym(number), as_sym(1), inits, trace_block(turn, index, *types))
-    return list(unpack(emit(convert_joins(loop))))
+    turns = trace_block(turn, index, *types)
+    return list(unpack(emit(convert_joins(Strips(0, count, longest, inits, turns)))))
+
+
+def _has_room(frame: Frame, body: Block, count: Affine) -> bool:
+    """Whether it is certain that so many lanes fit in one strip."""
+    each, fixed = frame.space.measure(body)
+    claims = [Affine(_budget(frame, body)) - fixed - each * count]
+    claims += [] if frame.strip_size is None else [Affine(frame.strip_size) - count]
+    return all(map(frame.guards.is_certain, claims))
 
 
 def longest_strip(frame: Frame, body: Block, fewest: int = 1) -> Any:
