@@ -7,7 +7,6 @@ import codecs
 import contextlib
 import difflib
 import importlib.util
-import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +18,7 @@ from typing import Any
 from graphkit import analyzers, transformers
 from graphkit.driver import standard_pipeline
 from graphkit.ir import GraphkitError, Program
+from graphkit.ir.hints import signature_of
 from graphkit.passes import Pass, Pipeline, analyze
 from graphkit.text import load, parse
 from graphkit.transformers import loops, vectorize
@@ -129,7 +129,7 @@ def _is_pass(value: Any) -> bool:
 def _is_analysis(value: Any) -> bool:
     if not isinstance(value, type) or "__rich__" not in vars(value):
         return False
-    parameters = inspect.signature(value).parameters.values()
+    parameters = signature_of(value).parameters.values()
     return [x.name for x in parameters if x.default is x.empty] == ["program"]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import inspect
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +18,7 @@ from graphkit.driver.kernel import Settings
 from graphkit.frontend import stage
 from graphkit.ir import Program, interpret
 from graphkit.ir.calling import Signature
+from graphkit.ir.hints import signature_of
 from graphkit.passes import MiscompileError
 from graphkit.passes.compare import difference, observe
 
@@ -32,7 +32,7 @@ class Subject:
         self.source = load_program(options.program)
         self.given = read_arguments(options.args)
         if not isinstance(self.source, Program):
-            signature = inspect.signature(self.source)
+            signature = signature_of(self.source)
             try:
                 signature.bind(*self.given[0], **self.given[1])
             except TypeError as error:

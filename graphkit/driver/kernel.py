@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import os
 import threading
 import time
 from collections.abc import Iterable
@@ -16,6 +15,7 @@ from graphkit.backends.pool import default_threads
 from graphkit.driver.explain import Explanation
 from graphkit.ir import Program
 from graphkit.ir.calling import Signature
+from graphkit.ir.forks import in_forked_child
 from graphkit.passes import Pass, Pipeline
 
 
@@ -27,8 +27,7 @@ class _CompileLock:
 
 
 compiling = _CompileLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=compiling.__init__)  # type: ignore[misc]
+in_forked_child(compiling.__init__)  # type: ignore[misc]
 
 
 @dataclass(frozen=True)

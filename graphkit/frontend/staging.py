@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,6 +34,7 @@ from graphkit.ir import (
 )
 from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.calling import may_overlap
+from graphkit.ir.hints import signature_of
 from graphkit.ir.trees import map_tree
 
 
@@ -151,7 +151,7 @@ def _arguments(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     names: list[str] = []
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:  # Some built-ins have none.
         pass
     else:

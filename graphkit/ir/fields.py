@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
+from graphkit.ir.hints import annotations_of
 from graphkit.ir.symbol import Sym, Value
 from graphkit.ir.trees import leaves, map_tree
 
@@ -147,7 +148,7 @@ _BARE: dict[Any, Field] = {
 def declared_fields(cls: type) -> dict[str, Field]:
     """The fields in the body of one class statement."""
     found = {}
-    for name, annotation in inspect.get_annotations(cls).items():
+    for name, annotation in annotations_of(cls).items():
         text = annotation if isinstance(annotation, str) else _annotation_name(annotation)
         if "ClassVar" in text:
             continue

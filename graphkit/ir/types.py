@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import threading
 import weakref
 from dataclasses import dataclass, fields
@@ -13,6 +12,8 @@ import numpy as np
 
 from graphkit.ir import registry
 from graphkit.ir.errors import VerificationError
+from graphkit.ir.forks import in_forked_child
+from graphkit.ir.hints import annotations_of
 from graphkit.ir.trees import exact_key
 
 DType: TypeAlias = np.dtype[Any]
@@ -36,6 +37,11 @@ class _Interned(type):
             return cls._instances.setdefault(key, instance)
 
 
+@in_forked_child
+def _unlock() -> None:
+    _Interned._lock = threading.RLock()
+
+
 @dataclass_transform(eq_default=False, frozen_default=True)
 class Type(metaclass=_Interned):
     """The base of all types. A subclass lists its parameters as annotated fields."""
@@ -43,7 +49,7 @@ class Type(metaclass=_Interned):
     _field_names: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        if any(name in ("parameters", "mutable") for name in inspect.get_annotations(cls)):
+        if any(name in ("parameters", "mutable") for name in annotations_of(cls)):
             raise TypeError(f"{cls.__name__}: `parameters` and `mutable` cannot name a field")
         dataclass(frozen=True, eq=False, repr=False)(cls)
         cls._field_names = tuple(field.name for field in fields(cls))  # type: ignore[arg-type]

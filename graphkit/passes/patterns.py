@@ -21,6 +21,7 @@ import numpy as np
 
 from graphkit.ir import Op, PassError, Program, Sym, constant
 from graphkit.ir.builder import Builder
+from graphkit.ir.hints import signature_of
 from graphkit.ir.op import INPUT
 from graphkit.ir.trees import exact_key, leaves
 from graphkit.ops import ApplyUfunc, Const, MatMul
@@ -48,6 +49,9 @@ class _Term(Sym):
 
     def __matmul__(self, other: Any) -> Sym:
         return _Term(MatMul(self, other))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Term, (self.op, self.name)
 
     def __repr__(self) -> str:
         return self.name or repr(self.op)
@@ -200,7 +204,7 @@ def _required(function: Callable[..., Any]) -> tuple[str, ...]:
     if inspect.isfunction(function):  # Much faster than `signature`, on the way to a first call.
         code = function.__code__
         return code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return tuple(p.name for p in parameters if p.default is p.empty)
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from graphkit.ir import Op, Sym, as_sym, emit
 from graphkit.ir.fields import REQUIRED
+from graphkit.ir.hints import signature_of
 from graphkit.testing.block_steps import branch, for_loop, loop_nest, while_loop
 from graphkit.testing.generator import Generator, Step
 from graphkit.testing.operands import load
@@ -66,7 +66,7 @@ FAMILIES: dict[str, tuple[Step, ...]] = {
 def user_step(maker: Callable[..., Any]) -> Step:
     """A step that calls an op class, or a function of symbols, on values in scope."""
     is_op = isinstance(maker, type) and issubclass(maker, Op)
-    required = [p for p in inspect.signature(maker).parameters.values() if p.default is p.empty]
+    required = [p for p in signature_of(maker).parameters.values() if p.default is p.empty]
     for field in maker.fields if is_op else ():  # type: ignore[attr-defined]
         if field.default is REQUIRED and field.kind != "operand":
             raise TypeError(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 
 from graphkit.ir import Array, DType, NDArray, Scalar
+from graphkit.ir.quiet import warnings_ignored
 from graphkit.ir.types import WEAK_TYPES, dtype_name
 from graphkit.text.tokens import Tokens
 
@@ -50,7 +50,7 @@ class Numbers(Tokens):
         self.at += 1
         if not extended or token.endswith("nan"):
             return float(token)
-        with warnings.catch_warnings(action="ignore"):  # NumPy warns about subnormal numbers.
+        with warnings_ignored():  # NumPy warns about subnormal numbers.
             return np.longdouble(token)
 
     def complex_parts(self, extended: bool = False) -> tuple[Any, Any]:
