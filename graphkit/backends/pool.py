@@ -7,13 +7,15 @@ the workers are busy, or cannot run at all, as at interpreter exit.
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import queue
 import threading
 from collections.abc import Callable
 
 import numpy as np
+
+from graphkit.backends.quotas import cpu_quotas
+from graphkit.ir.forks import in_forked_child
 
 
 def default_threads() -> int:
@@ -23,9 +25,7 @@ def default_threads() -> int:
     ]
     with contextlib.suppress(ValueError):
         limits.append(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]))
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as quota:
-        allowed, period = map(int, quota.read().split())  # A container's share.
-        limits.append(math.ceil(allowed / period))
+    limits += cpu_quotas()
     return min(limit for limit in limits if limit > 0)
 
 
@@ -65,8 +65,7 @@ class _Pool:
 
 
 _pool = _Pool()
-if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
-    os.register_at_fork(after_in_child=lambda: _pool.__init__())  # type: ignore[misc]
+in_forked_child(_pool.__init__)  # type: ignore[misc]  # It has none of its parent's threads.
 
 
 def run_parallel(task: Callable[[int], object], count: int) -> None:
