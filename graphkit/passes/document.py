@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class Document:
         return _printed(self, width).export_html(code_format=_FRAGMENT, inline_styles=True)
 
     def __repr__(self) -> str:
-        return self.text()
+        """The text, in characters that standard output has, so that `print` cannot fail."""
+        return plain_text(self, 80, getattr(sys.stdout, "encoding", None) or "utf-8")
 
 
 def _printed(renderable: RenderableType, width: int, encoding: str = "utf-8") -> Console:
@@ -62,7 +64,7 @@ def _printed(renderable: RenderableType, width: int, encoding: str = "utf-8") ->
 
 def plain_text(renderable: RenderableType, width: int, encoding: str = "utf-8") -> str:
     lines = _printed(renderable, width, encoding).export_text().splitlines()
-    return "\n".join(map(str.rstrip, lines))
+    return "\n".join(map(str.rstrip, lines)).encode(encoding, "replace").decode(encoding)
 
 
 def visible(value: Any) -> str:
