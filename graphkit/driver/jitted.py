@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Iterable
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from graphkit.backends import Backend
@@ -13,8 +14,8 @@ from graphkit.driver.entry import MISS, Entry, entry_for
 from graphkit.driver.explain import Explanation
 from graphkit.driver.kernel import Kernel, Settings, compiling
 from graphkit.frontend.outside import Policy
-from graphkit.frontend.source import remember
 from graphkit.frontend.staging import stage, stage_call
+from graphkit.frontend.versions import remember
 from graphkit.ir import Sym, UnsupportedError, inline
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.trees import leaves, map_tree
@@ -161,10 +162,13 @@ class JitFunction(Generic[P, R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return shipping.reduce(self, self.__wrapped__, self._settings)
+        return shipping.reduce(self)
 
     def __repr__(self) -> str:
         return f"<jit {self.__wrapped__!r}>"
+
+
+ForkingPickler.register(JitFunction, shipping.reduce_for_child)
 
 
 def _is_writable(value: Any) -> bool:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ast
 import itertools
-import linecache
 import os
 import textwrap
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -18,8 +16,9 @@ from rich.text import Text
 
 from graphkit.driver.fates import Fates
 from graphkit.driver.kernel import Kernel
-from graphkit.frontend.source import shipped
+from graphkit.frontend.source import staged_lines
 from graphkit.ir import Location, Sym
+from graphkit.ir.quiet import warnings_ignored
 from graphkit.ops.fused import Fused
 from graphkit.passes import Remark, Report, rendering
 from graphkit.passes.document import counted, duration, visible
@@ -69,7 +68,7 @@ def _notes(report: Report, fates: Fates, fused: Iterable[Sym]) -> tuple[_Notes, 
     in_kernels = {sym.location for kernel in fused for sym, _ in kernel.op.blocks[0]}
     for step in report.steps:
         for remark in step.remarks:
-            if (line := remark.location) is not None and line.line <= len(_lines_of(line.file)):
+            if (line := remark.location) is not None and line.line <= len(staged_lines(line.file)):
                 shown.add(remark)
                 if not (isinstance(step.source, Fuse) and line in in_kernels):  # They have a table.
                     notes[line].append(remark.message)
@@ -97,16 +96,12 @@ def _listings(name: str, fates: Fates, notes: _Notes, full: bool) -> Iterator[Re
     yield indented(key, 2) if spans else plain("There is no source to show.", "dim")
 
 
-def _lines_of(file: str) -> list[str]:
-    return shipped.get(file) or linecache.getlines(file)
-
-
 def _spans(file: str, numbers: set[int], main: str) -> list[tuple[str, range]]:
     """The functions that hold these lines, and the one that may do no more than call them."""
-    lines = _lines_of(file)
+    lines = staged_lines(file)
     numbers = {number for number in numbers if 0 < number <= len(lines)}
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored():
             nodes = list(ast.walk(ast.parse("".join(lines))))
     except (SyntaxError, ValueError):  # The text of a program, which is all one function.
         return [("", range(1, len(lines) + 1))] if numbers else []
@@ -129,7 +124,7 @@ def _spans(file: str, numbers: set[int], main: str) -> list[tuple[str, range]]:
 
 
 def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) -> Table:
-    source = "".join(_lines_of(file)[span.start - 1 : span.stop - 1])
+    source = "".join(staged_lines(file)[span.start - 1 : span.stop - 1])
     code = _highlighted(textwrap.dedent(source))
     places = [Location(file, number) for number in span]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import types
@@ -19,6 +20,8 @@ from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.elementwise import is_weak, sample
 
+_OF_NAMED_TUPLES = dir(collections.namedtuple("Empty", ()))
+
 
 def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     if isinstance(owner, Sym):
@@ -31,15 +34,13 @@ def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     if isinstance(owner, type | types.ModuleType) and not is_library(owner):
         return _of_object(frame, outside.fixed(owner), name)
     cls = type(owner)
-    if cls is frozenset and not hasattr(owner, name):  # It stands for a set too.
+    if cls is set and not hasattr(frozenset, name):
         raise UnsupportedError("a set cannot be changed", "Use a boolean array.")
     if not is_library(cls) and name not in getattr(owner, "_fields", ()):  # A named tuple or enum.
-        if _is_staged(inspect.getattr_static(cls, name, None)):
+        if _is_staged(inspect.getattr_static(cls, name, None)) and not outside.shadows(owner, name):
             return bound(frame, owner, cls, name)
-        if not isinstance(owner, tuple):
-            return _of_object(frame, outside.fixed(owner), name)
-        if not name.startswith("_") and name not in dir(tuple):
-            return _of_object(frame, outside.fixed(cls), name)
+        if not isinstance(owner, tuple) or name not in _OF_NAMED_TUPLES:
+            return _of_object(frame, outside.holder_of(owner), name)
     return python(getattr, owner, name)
 
 

@@ -6,10 +6,11 @@ import ast
 import functools
 import inspect
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphkit.frontend import library, prelude
+from graphkit.frontend import library, prelude, pyufuncs
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
 from graphkit.frontend.frame import RESULT, SKIP, Frame, handles, python
@@ -18,10 +19,11 @@ from graphkit.frontend.liveness import liveness_of
 from graphkit.frontend.source import FunctionNode, syntax_of
 from graphkit.frontend.standins import Direct, External, Partial, StandIn
 from graphkit.frontend.statements import run
-from graphkit.ir import UnsupportedError
+from graphkit.ir import UnsupportedError, VerificationError
 
 MAX_CALL_DEPTH = 32
 _Parameter = inspect.Parameter
+_PLACEHOLDER = getattr(functools, "Placeholder", object())  # From Python 3.14.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,9 @@ class Closure(StandIn):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         frame = self.frame
-        return _inline(frame, self.node, frame.function, frame, self.defaults.get, args, kwargs)
+        return _inline(
+            frame, self.node, frame.function, frame, self.defaults.__getitem__, args, kwargs
+        )
 
 
 def define(frame: Frame, node: FunctionNode) -> Closure:
@@ -52,11 +56,15 @@ def _definition(frame: Frame, node: ast.FunctionDef) -> None:
 
 def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, Partial):
-        return call(frame, function.function, function.args + args, function.kwargs | kwargs)
+        return call(
+            frame, function.function, _filled(function.args, args), function.kwargs | kwargs
+        )
     if isinstance(function, Closure):
         return function(*args, **kwargs)
     if isinstance(function, Direct):
         return library.directly(frame, function.function, args, kwargs)
+    if pyufuncs.wraps_python(function):
+        return pyufuncs.call(frame, function, args, kwargs)
     if not isinstance(function, External):
         return library.call(frame, function, args, kwargs)
     value = function.value
@@ -68,28 +76,47 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
     if isinstance(value, types.MethodType):
         return call(frame, part("__func__"), (part("__self__"), *args), kwargs)
-    if isinstance(value, functools.partial):
-        return call(frame, part("func"), part("args") + args, part("keywords") | kwargs)
     if hasattr(value, "is_graphkit_jit"):
         return call(frame, part("__wrapped__"), args, kwargs)
     if (method := special_method(frame, function, "__call__")) is not None:
         return call(frame, method, args, kwargs)
+    if isinstance(value, functools.partial):
+        return call(frame, part("func"), _filled(part("args"), args), part("keywords") | kwargs)
     return library.call(frame, frame.concrete(function), args, kwargs)
+
+
+def _filled(bound: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The positional arguments of a partial's call. The first of `args` fill its placeholders."""
+    given, filled = list(args), list(bound)
+    for at, value in enumerate(bound):
+        if (value.value if isinstance(value, External) else value) is _PLACEHOLDER:
+            if not given:
+                problem = "missing positional arguments in 'partial' call"
+                raise VerificationError.of(TypeError(problem))
+            filled[at] = given.pop(0)
+    return (*filled, *given)
 
 
 def inline(caller: Frame, function: External, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Stage the body of a Python function in place."""
     value, outside = function.value, caller.context.outside
-    node = syntax_of(value.__code__)
+    node = syntax_of(value)
     positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
 
     def default(name: str) -> Any:
         if name in positional:
             at = positional.index(name) - len(positional)
-            source, found = f"__defaults__[{at}]", value.__defaults__[at]
-        else:
-            source, found = f"__kwdefaults__[{name!r}]", value.__kwdefaults__[name]
-        return outside.read(f"{function.variable}.{source}", (*function.path, name), found, name)
+            return read("__defaults__", at, name)
+        return read("__kwdefaults__", name, name)
+
+    def read(holder: str, key: int | str, name: str) -> Any:
+        defaults, source = getattr(value, holder), f"{function.variable}.{holder}"
+        try:
+            found = (defaults or {})[key]
+        except LookupError:
+            outside.require(f"{source} is {outside.constant(defaults)}")
+            raise
+        return outside.read(f"{source}[{key!r}]", (*function.path, name), found, name)
 
     return _inline(caller, node, function, None, default, args, kwargs)
 
@@ -99,7 +126,7 @@ def _inline(
     node: FunctionNode,
     function: External,
     parent: Frame | None,
-    default: Any,
+    default: Callable[[str], Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
@@ -108,7 +135,7 @@ def _inline(
     if len(context.calls) >= MAX_CALL_DEPTH or (recursive and len(context.builder.outer) > 16):
         raise _too_deep(recursive)
     signature = _signature(node)
-    given = python(lambda: signature.bind(*args, **kwargs)).arguments
+    given = python(lambda: signature.bind_partial(*args, **kwargs)).arguments
     body, liveness = liveness_of(node)
     names = liveness.locals.union(signature.parameters)
     locate = function.value.__module__ != prelude.__name__
@@ -120,7 +147,7 @@ def _inline(
         elif parameter.kind is _Parameter.VAR_KEYWORD:
             frame.bind(name, context.own(given.get(name, {})))
         else:
-            frame.bind(name, given[name] if name in given else default(name))
+            frame.bind(name, given[name] if name in given else _default_for(name, default))
     location = context.builder.location
     context.calls.append(node)
     try:
@@ -133,6 +160,14 @@ def _inline(
     context.builder.location = location
     result = frame.variables[RESULT]
     return None if result is UNUSED else result
+
+
+def _default_for(name: str, default: Callable[[str], Any]) -> Any:
+    """Defaults belong to the function and not to its code, so its text cannot be trusted."""
+    try:
+        return default(name)
+    except LookupError:
+        raise VerificationError.of(TypeError(f"missing a required argument: {name!r}")) from None
 
 
 def _too_deep(recursive: bool) -> UnsupportedError:
@@ -153,7 +188,7 @@ def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
 
 @functools.lru_cache(1024)
 def _signature(node: FunctionNode) -> inspect.Signature:
-    arguments, defaults = node.args, _defaults(node.args)
+    arguments = node.args
     groups = (
         (arguments.posonlyargs, _Parameter.POSITIONAL_ONLY),
         (arguments.args, _Parameter.POSITIONAL_OR_KEYWORD),
@@ -161,10 +196,4 @@ def _signature(node: FunctionNode) -> inspect.Signature:
         (arguments.kwonlyargs, _Parameter.KEYWORD_ONLY),
         ([arguments.kwarg] if arguments.kwarg else [], _Parameter.VAR_KEYWORD),
     )
-    return inspect.Signature(
-        [
-            _Parameter(arg.arg, kind, default=defaults.get(arg.arg, _Parameter.empty))
-            for args, kind in groups
-            for arg in args
-        ]
-    )
+    return inspect.Signature([_Parameter(arg.arg, kind) for args, kind in groups for arg in args])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.frontend import intrinsics, operators, prelude, text
+from graphkit.frontend import intrinsics, operators, prelude, sets, text
 from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
 from graphkit.frontend.calls import call, define
@@ -50,7 +50,9 @@ def _key(frame: Frame, node: ast.expr) -> Any:
         raise NeedsValueError(problem, "Use an array as the table.") from None
 
 
-handles(ast.Set)(lambda frame, node: frozenset(_key(frame, item) for item in node.elts))
+@handles(ast.Set)
+def _set(frame: Frame, node: ast.Set) -> Any:
+    return sets.displayed(frame, node, [_key(frame, item) for item in node.elts])
 
 
 @handles(ast.Dict)

@@ -24,6 +24,16 @@ class GrowthError(UnsupportedError):
     """A list or dict changes in a block. Unrolling a loop or deciding a branch may remove that."""
 
 
+def _is_exactly(sym: Any, value: Any) -> Any:
+    """Whether `sym` is the number `value`. `==` takes -0.0 for 0.0, and no NaN for itself."""
+    if isinstance(value, complex | np.complexfloating):
+        return _is_exactly(sym.real, value.real) & _is_exactly(sym.imag, value.imag)
+    same = sym == value if value == value else sym != sym
+    if isinstance(value, float | np.floating) and not abs(value) > 0:
+        return same & (np.signbit(sym) == np.signbit(value))
+    return same
+
+
 class Guards:
     def __init__(self, builder: Builder, examples: dict[Sym, Any]) -> None:
         self.builder, self.examples = builder, examples
@@ -60,10 +70,9 @@ class Guards:
     def _guard(self, sym: Sym) -> None:
         if sym not in self._guarded and constant(sym) is None:
             self._guarded.add(sym)
-            value, copy = self._values[sym], self._copies[sym]
-            same = copy == value if value == value else copy != copy
+            value = self._values[sym]
             message = f"the program was staged for {sym.name or 'a value of'} = {value}"
-            emit(Check(same, message, GuardError))
+            emit(Check(_is_exactly(self._copies[sym], value), message, GuardError))
 
     def _evaluate(self, target: Sym) -> list[Sym]:
         """Find the value of `target`, and return what it takes that has no copy yet, in order."""

@@ -255,10 +255,12 @@ def _getattr(frame: Frame, owner: Any, name: str, *default: Any) -> Any:
 
 @_stages(hasattr)
 def _hasattr(frame: Frame, owner: Any, name: str) -> bool:
-    outside, present = frame.context.outside, hasattr(example_of(owner), name)
-    if type_in(owner) is None and not isinstance(owner, tuple | list | dict):
-        variable = owner.variable if isinstance(owner, External) else outside.constant(owner)
-        outside.require(f"hasattr({variable}, {name!r}) is {present}")
+    outside, example = frame.context.outside, example_of(owner)
+    if type_in(owner) is not None or type(owner) in (tuple, list, dict):
+        return hasattr(example, name)
+    holder = outside.holder_of(owner)
+    present = hasattr(holder.value, name)
+    outside.require(f"hasattr({holder.variable}, {name!r}) is {present}")
     return present
 
 

@@ -21,7 +21,8 @@ def _walk(nodes: Iterable[ast.AST], one_scope: bool = True) -> list[ast.AST]:
     for node in found:
         if isinstance(node, _LEAVES) or (one_scope and isinstance(node, _SCOPES)):
             continue
-        for field, child in vars(node).items():
+        for field in node._fields:  # Not `vars`: IPython's tracebacks give shared nodes a parent.
+            child = getattr(node, field, None)
             if type(child) is list:
                 found += [item for item in child if isinstance(item, ast.AST)]
             elif isinstance(child, ast.AST) and child._fields:

@@ -105,7 +105,7 @@ def _on_objects(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
         a, b = (_compared(frame, x) for x in (a, b))
     if name == "mul":
         _limit_repetition(a, b)
-    if in_place and isinstance(a, list | dict):
+    if in_place and (isinstance(a, list | dict) or frame.context.outside.is_set(a)):
         frame.context.require_own(a)
         b = items_of(b) if isinstance(b, Steps) else b
         return python(getattr(operator, f"__i{name}__"), a, b)
@@ -174,6 +174,8 @@ def _lexicographic(frame: Frame, name: str, a: Any, b: Any) -> Any:
 
 def _same(frame: Frame, a: Any, b: Any) -> Any:
     """How containers compare their items."""
+    if isinstance(type_in(a), Array) and frame.context.outside.identical(a, b):
+        return True
     return a is b or truth(binary(frame, "eq", a, b))
 
 
@@ -195,15 +197,24 @@ def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
 
 
 def _identical(frame: Frame, a: Any, b: Any) -> Any:
-    if a is b or a is None or b is None:
+    if a is None or b is None or (a is b and isinstance(a, Sym)):
         return a is b
     if isinstance(a, Sym) and isinstance(b, Sym):
         raise UnsupportedError("`is` cannot be compiled for two variables", "Pass a flag instead.")
     for sym, other in (a, b), (b, a):
         if isinstance(sym, Sym) and isinstance(other, bool):
             return sym.type is pybool and (sym if other else negation(sym))
-    a, b = (frame.concrete(x) if isinstance(x, External) else x for x in (a, b))
-    return a is b
+    if type(a) is type(b) and a is not b and any(_is_chosen(frame, x) for x in (a, b)):
+        problem = f"`is` cannot be compiled for a {type(a).__name__} that is chosen at run time"
+        raise UnsupportedError(problem, "Keep a flag that says which it is.")
+    return frame.context.outside.identical(a, b)
+
+
+def _is_chosen(frame: Frame, value: Any) -> bool:
+    """Whether it is the copy that stands for one of several lists or dicts after a branch."""
+    context = frame.context
+    is_known = id(value) in context.containers or context.outside.origin(value) is not None
+    return isinstance(value, list | dict) and not is_known
 
 
 def _contains(frame: Frame, container: Any, item: Any) -> Any:

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
+from graphkit.frontend.sameness import state_of
 from graphkit.frontend.standins import External
 from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
 from graphkit.ir.builder import Builder
-from graphkit.ir.trees import exact_key
 from graphkit.ir.types import WEAK_TYPES
 
 MAX_ITEMS = 1024
@@ -28,7 +28,9 @@ _HEAP_TYPE = 1 << 9
 _MAX_LINES = 20_000
 _LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
 _LIBRARIES |= {"itertools", "functools"}
-_IMMUTABLE = (str, bytes, range, frozenset, np.dtype, slice)
+_BUILT_IN = (str, bytes, range, frozenset, np.dtype, slice)
+# One such object may come up again by chance, so its identity does not say where it was read.
+_SHARED = (int, type, Type, types.NoneType, types.ModuleType, enum.Enum)
 _OWN = (Type, Op, Constraint, Program, enum.Enum, types.ModuleType, np.finfo, np.iinfo)
 
 
@@ -72,7 +74,7 @@ class Policy:
         return merged
 
     def varies(self, path: Hashable, value: object) -> bool:
-        if self.constants.setdefault(path, exact_key(value)) != exact_key(value):
+        if self.constants.setdefault(path, state_of(value)) != state_of(value):
             self.varying.add(path)
         return path in self.varying
 
@@ -99,6 +101,9 @@ class Outside:
         self.hidden: dict[Sym, Any] = {}
         self._seen: dict[str, Any] = {}
         self._names: dict[int, str] = {}
+        self._origins: dict[int, list[External]] = {}
+        """For the id of each staged value in `_seen`, the reads that gave it."""
+        self._with_attributes: set[type] = set()
 
     def constant(self, value: Any) -> str:
         name = self._names.setdefault(id(value), f"c{len(self._names)}")
@@ -108,6 +113,50 @@ class Outside:
     def fixed(self, value: Any) -> External:
         """An object that is known to stay the same one, though its attributes may change."""
         return External(value, self.constant(value), (id(value),))
+
+    def origin(self, staged: Any) -> External | None:
+        """The read that a staged value came from, for code that depends on more than its value."""
+        if isinstance(staged, External):
+            return staged
+        reads = self._origins.get(id(staged), [])
+        for other in reads[1:]:  # Staging cannot tell which of them it has.
+            self.require(f"{other.variable} is {reads[0].variable}")
+        return reads[0] if reads else None
+
+    def holder_of(self, staged: Any) -> External:
+        """What has the attributes of a value of a user's class, such as a named tuple."""
+        kind = type(staged)
+        if (found := self.origin(staged)) is not None:
+            return found
+        if kind in self._with_attributes:
+            raise UnsupportedError(
+                f"a {kind.__name__} with attributes of its own cannot be chosen at run time",
+                "Read the attribute first, or make it a field.",
+            )
+        return self.fixed(kind if isinstance(staged, tuple) else staged)
+
+    def shadows(self, staged: Any, name: str) -> bool:
+        """Whether a value of a user's class has an attribute of its own, to hide a method."""
+        found = self.origin(staged)
+        if found is None or not hasattr(found.value, "__dict__"):
+            return False
+        present = name in vars(found.value)
+        self.require(f"{name!r} {'not ' * (not present)}in {found.variable}.__dict__")
+        return present
+
+    def is_set(self, staged: Any) -> bool:
+        """Whether it is a set from outside, and not one that the function has made of it."""
+        return type(staged) is set and id(staged) in self._origins
+
+    def identical(self, a: Any, b: Any) -> bool:
+        """`a is b`. A staged value may be a copy, so the record tests the objects that it read."""
+        first, second = self.origin(a), self.origin(b)
+        if first is None and second is None:
+            return a is b
+        first, second = first or self.fixed(a), second or self.fixed(b)
+        same = first.value is second.value
+        self.require(f"{first.variable} is {'not ' * (not same)}{second.variable}")
+        return same
 
     def require(self, test: str) -> None:
         line = f"if not ({test}): return MISS"
@@ -122,7 +171,10 @@ class Outside:
         if source not in self._seen:
             variable = f"v{len(self.lines)}"
             self.lines.append(f"{variable} = {source}")
-            self._seen[source] = self._admit(External(value, variable, path, argument), name)
+            found = External(value, variable, path, argument)
+            self._seen[source] = staged = self._admit(found, name)
+            if not isinstance(value, _SHARED):
+                self._origins.setdefault(id(staged), []).append(found)
         return self._seen[source]
 
     def attribute(self, owner: External, name: str, value: Any) -> Any:
@@ -133,6 +185,20 @@ class Outside:
         """The object itself, for code that depends on which one it is."""
         self.require(f"{external.variable} is {self.constant(external.value)}")
         return external.value
+
+    def _require_state(self, variable: str, value: Any, may_change: bool = False) -> None:
+        """Require a value that behaves as `value` does now."""
+        same, state = self.constant(value), self.constant(state_of(value))
+        test = f"{self.constant(state_of)}({variable}) == {state}"
+        if may_change:
+            self.require(test)
+        elif type(value) in (str, bytes, int):
+            kind = self.constant(type(value))
+            self.require(
+                f"{variable} is {same} or type({variable}) is {kind} and {variable} == {same}"
+            )
+        else:
+            self.require(f"{variable} is {same} or {test}")
 
     def _admit(self, found: External, name: str) -> Any:
         value, variable = found.value, found.variable
@@ -146,33 +212,43 @@ class Outside:
             self.require(f"{variable}.__code__ is {self.constant(value.__code__)}")
             self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             return found
+        if isinstance(value, _BUILT_IN) and not isinstance(value, enum.Enum):
+            self._require_state(variable, value)
+            return value
         self.require(f"type({variable}) is {self.constant(kind)}")
-        if isinstance(value, _IMMUTABLE) and not isinstance(value, enum.Enum):
-            self.require(f"{variable} == {self.constant(value)}")
+        if kind is set:  # No copy would be sure to iterate in its order, so staging uses this one.
+            self._require_state(self.constant(value), value, may_change=True)
+            self._require_state(variable, value)
             return value
-        if kind is set:
-            self.require(f"{variable} == {self.constant(frozen := frozenset(value))}")
-            return frozen
         if kind in WEAK_TYPES or isinstance(value, np.generic):
-            if found.argument or (self.policy and self.policy.varies(found.path, value)):
-                return self._input(found, self._type_of(found, name), name)
-            same, key = self.constant(value), self.constant(exact_key(value))
-            self.require(f"{variable} is {same} or {self.constant(exact_key)}({variable}) == {key}")
-            return value
+            return self._scalar(found, name)
         if isinstance(value, tuple) or kind in (list, dict):
             return self._container(found, name)
         if isinstance(value, (type, *_OWN)) or _called_directly(value):
             owner = getattr(value, "__self__", None)
             if isinstance(owner, list | dict):  # The contents would not be recorded.
                 raise _refusal(found, f"{name} is a method of a {type(owner).__name__}")
+            if isinstance(owner, np.void):
+                self._require_state(f"{variable}.__self__", owner, may_change=True)
             if isinstance(value, types.BuiltinMethodType):  # It may be made on each use.
                 self.require(f"{variable} == {self.constant(value)}")
                 return value
             return self.pin(found)
+        if kind is types.MethodWrapperType and isinstance(value.__self__, list | dict):
+            self._require_state(f"{variable}.__self__", value.__self__, may_change=True)
         is_data = hasattr(kind, "__array__") or isinstance(value, int | float | list | set)
         if is_data or kind.__module__.startswith(("numpy.random._gen", "array", "collections")):
             return self._array(found, name)
         return found
+
+    def _scalar(self, found: External, name: str) -> Any:
+        value = found.value
+        is_number = not isinstance(value, np.generic) or value.dtype.kind in "biufc"
+        if found.argument or (is_number and self.policy and self.policy.varies(found.path, value)):
+            return self._input(found, self._type_of(found, name), name)
+        is_record = isinstance(value, np.void)
+        self._require_state(found.variable, value, may_change=is_record)
+        return value.copy() if is_record else value
 
     def _type_of(self, found: External, name: str) -> Type:
         try:
@@ -218,7 +294,7 @@ class Outside:
         keys: Any = range(len(value))
         if isinstance(value, dict):
             keys = list(value)
-            self.require(f"list({variable}) == {self.constant(keys)}")
+            self._require_keys(variable, keys)
         else:
             self.require(f"len({variable}) == {len(value)}")
         items = [
@@ -233,7 +309,19 @@ class Outside:
         ]
         if isinstance(value, dict):
             return dict(zip(keys, items))
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+        if hasattr(value, "__dict__"):
+            self.require(f"bool({variable}.__dict__) is {bool(vars(value))}")
+            if vars(value):
+                self._with_attributes.add(type(value))
+        if isinstance(type(value).__new__, types.FunctionType):  # It must not run a second time.
+            return tuple.__new__(type(value), items)
+        return type(value)(items)
+
+    def _require_keys(self, variable: str, keys: list[Any]) -> None:
+        names = [f"{variable}_{position}" for position in range(len(keys))]
+        self.lines.append(f"[{', '.join(names)}] = {variable}")
+        for name, key in zip(names, keys):
+            self._require_state(name, key)
 
 
 def _starts_at_argument(path: tuple[Hashable, ...]) -> bool:

@@ -36,8 +36,10 @@ def exact_key(value: Any) -> object:
         return value
     if isinstance(value, tuple | list):
         return (kind is list, *map(exact_key, value))
-    if kind is slice:
-        return (slice, exact_key((value.start, value.stop, value.step)))
+    if kind is frozenset:
+        return (kind, frozenset(map(exact_key, value)))
+    if kind is slice or kind is range:
+        return (kind, exact_key((value.start, value.stop, value.step)))
     if kind is dict:
         return (dict, exact_key(tuple(value.items())))
     if kind is float or kind is complex:
