@@ -37,10 +37,10 @@ def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     if cls is set and not hasattr(frozenset, name):
         raise UnsupportedError("a set cannot be changed", "Use a boolean array.")
     if not is_library(cls) and name not in getattr(owner, "_fields", ()):  # A named tuple or enum.
-        if _is_staged(inspect.getattr_static(cls, name, None)) and not outside.shadows(owner, name):
+        if _is_staged(inspect.getattr_static(cls, name, None)) and not outside.has_own(owner, name):
             return bound(frame, owner, cls, name)
         if not isinstance(owner, tuple) or name not in _OF_NAMED_TUPLES:
-            return _of_object(frame, outside.holder_of(owner), name)
+            return _of_object(frame, outside.holder_of(owner, name), name)
     return python(getattr, owner, name)
 
 

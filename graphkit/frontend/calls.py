@@ -16,6 +16,7 @@ from graphkit.frontend.branches import unless
 from graphkit.frontend.frame import RESULT, SKIP, Frame, handles, python
 from graphkit.frontend.joins import UNUSED
 from graphkit.frontend.liveness import liveness_of
+from graphkit.frontend.outside import wraps_python
 from graphkit.frontend.source import FunctionNode, syntax_of
 from graphkit.frontend.standins import Direct, External, Partial, StandIn
 from graphkit.frontend.statements import run
@@ -63,8 +64,6 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return function(*args, **kwargs)
     if isinstance(function, Direct):
         return library.directly(frame, function.function, args, kwargs)
-    if pyufuncs.wraps_python(function):
-        return pyufuncs.call(frame, function, args, kwargs)
     if not isinstance(function, External):
         return library.call(frame, function, args, kwargs)
     value = function.value
@@ -82,6 +81,8 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(frame, method, args, kwargs)
     if isinstance(value, functools.partial):
         return call(frame, part("func"), _filled(part("args"), args), part("keywords") | kwargs)
+    if wraps_python(value):
+        return pyufuncs.call(frame, value, args, kwargs)
     return library.call(frame, frame.concrete(function), args, kwargs)
 
 

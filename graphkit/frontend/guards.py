@@ -29,7 +29,7 @@ def _is_exactly(sym: Any, value: Any) -> Any:
     if isinstance(value, complex | np.complexfloating):
         return _is_exactly(sym.real, value.real) & _is_exactly(sym.imag, value.imag)
     same = sym == value if value == value else sym != sym
-    if isinstance(value, float | np.floating) and not abs(value) > 0:
+    if isinstance(value, float | np.floating) and (value == 0 or value != value):
         return same & (np.signbit(sym) == np.signbit(value))
     return same
 

@@ -258,7 +258,7 @@ def _hasattr(frame: Frame, owner: Any, name: str) -> bool:
     outside, example = frame.context.outside, example_of(owner)
     if type_in(owner) is not None or type(owner) in (tuple, list, dict):
         return hasattr(example, name)
-    holder = outside.holder_of(owner)
+    holder = outside.holder_of(owner, name)
     present = hasattr(holder.value, name)
     outside.require(f"hasattr({holder.variable}, {name!r}) is {present}")
     return present
@@ -291,6 +291,7 @@ def _super(frame: Frame, *args: Any) -> Super:
 def _print(frame: Frame, *values: Any, **options: Any) -> None:
     if "file" in options:
         raise UnsupportedError("print can be compiled only for standard output", "Use gk.opaque.")
+    values = tuple(str(x) if type(x) is set else x for x in values)  # A set has no text form.
     emit(ops.Print(frame.concrete(values), **frame.known(options)))
 
 

@@ -45,6 +45,12 @@ def is_library(value: Any) -> bool:
     return "-packages" not in file and file.startswith((_STANDARD_LIBRARY, "<frozen"))
 
 
+def wraps_python(value: Any) -> bool:
+    """Whether it is a ufunc from `np.frompyfunc`, or a method of one."""
+    ufunc = getattr(value, "__self__", value)
+    return isinstance(ufunc, np.ufunc) and all(set(loop) <= set("O->") for loop in ufunc.types)
+
+
 @dataclass
 class Policy:
     """What earlier calls have shown to vary. Paths are as in `External`."""
@@ -103,7 +109,6 @@ class Outside:
         self._names: dict[int, str] = {}
         self._origins: dict[int, list[External]] = {}
         """For the id of each staged value in `_seen`, the reads that gave it."""
-        self._with_attributes: set[type] = set()
 
     def constant(self, value: Any) -> str:
         name = self._names.setdefault(id(value), f"c{len(self._names)}")
@@ -123,20 +128,23 @@ class Outside:
             self.require(f"{other.variable} is {reads[0].variable}")
         return reads[0] if reads else None
 
-    def holder_of(self, staged: Any) -> External:
-        """What has the attributes of a value of a user's class, such as a named tuple."""
-        kind = type(staged)
+    def holder_of(self, staged: Any, name: str) -> External:
+        """What has the attribute `name` of a value of a user's class, such as a named tuple."""
         if (found := self.origin(staged)) is not None:
             return found
-        if kind in self._with_attributes:
+        if not isinstance(staged, tuple):
+            return self.fixed(staged)
+        kind = type(staged)
+        reads = [x for group in self._origins.values() for x in group if type(x.value) is kind]
+        if any(self.has_own(read, name) for read in reads):  # A branch may have copied that one.
             raise UnsupportedError(
-                f"a {kind.__name__} with attributes of its own cannot be chosen at run time",
+                f"a {kind.__name__} with its own .{name} cannot be copied or chosen at run time",
                 "Read the attribute first, or make it a field.",
             )
-        return self.fixed(kind if isinstance(staged, tuple) else staged)
+        return self.fixed(kind)
 
-    def shadows(self, staged: Any, name: str) -> bool:
-        """Whether a value of a user's class has an attribute of its own, to hide a method."""
+    def has_own(self, staged: Any, name: str) -> bool:
+        """Whether a value has an attribute of its own, which hides that of its class."""
         found = self.origin(staged)
         if found is None or not hasattr(found.value, "__dict__"):
             return False
@@ -213,7 +221,7 @@ class Outside:
             self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             return found
         if isinstance(value, _BUILT_IN) and not isinstance(value, enum.Enum):
-            self._require_state(variable, value)
+            self._require_state(variable, value, isinstance(value, slice | np.dtypes.VoidDType))
             return value
         self.require(f"type({variable}) is {self.constant(kind)}")
         if kind is set:  # No copy would be sure to iterate in its order, so staging uses this one.
@@ -232,8 +240,9 @@ class Outside:
                 self._require_state(f"{variable}.__self__", owner, may_change=True)
             if isinstance(value, types.BuiltinMethodType):  # It may be made on each use.
                 self.require(f"{variable} == {self.constant(value)}")
-                return value
-            return self.pin(found)
+            else:
+                self.pin(found)
+            return self.fixed(value) if wraps_python(value) else value
         if kind is types.MethodWrapperType and isinstance(value.__self__, list | dict):
             self._require_state(f"{variable}.__self__", value.__self__, may_change=True)
         is_data = hasattr(kind, "__array__") or isinstance(value, int | float | list | set)
@@ -309,10 +318,6 @@ class Outside:
         ]
         if isinstance(value, dict):
             return dict(zip(keys, items))
-        if hasattr(value, "__dict__"):
-            self.require(f"bool({variable}.__dict__) is {bool(vars(value))}")
-            if vars(value):
-                self._with_attributes.add(type(value))
         if isinstance(type(value).__new__, types.FunctionType):  # It must not run a second time.
             return tuple.__new__(type(value), items)
         return type(value)(items)

@@ -8,19 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from graphkit.frontend import library
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.standins import is_plain
 from graphkit.ir import Sym
 from graphkit.ops.elementwise import sample
-
-
-def wraps_python(function: Any) -> bool:
-    """Whether it is such a ufunc, or a method of one."""
-    ufunc = getattr(function, "__self__", function)
-    return isinstance(ufunc, np.ufunc) and all(set(loop) <= set("O->") for loop in ufunc.types)
 
 
 def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

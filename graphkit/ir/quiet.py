@@ -40,7 +40,8 @@ def warnings_ignored() -> Iterator[None]:
         yield
     finally:
         del pattern.match
-        for holder in filters, warnings.filters:  # Another thread may have put a copy in place.
+        current: Any = warnings.filters  # Another thread may have put a copy in place.
+        for holder in filters, current:
             with contextlib.suppress(ValueError):
                 holder.remove(entry)
 

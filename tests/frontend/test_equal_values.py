@@ -127,7 +127,13 @@ def test_equal_values_that_behave_alike_share_a_kernel():
 
 @pytest.mark.parametrize(
     "expression",
-    ["x * one(3)", "int(one(k)) * x", "two.reduce([1, 2, 3])", "sum(one(v) for v in x)"],
+    [
+        "x * one(3)",
+        "max(1, 2, key=one)",
+        "int(one(k)) * x",
+        "two.reduce([1, 2, 3])",
+        "sum(one(v) for v in x)",
+    ],
 )
 def test_what_frompyfunc_reads(expression):
     scale = 2
@@ -137,7 +143,7 @@ def test_what_frompyfunc_reads(expression):
     }
     function = define(f"def f(x, k):\n    return {expression}", scope)
     kernel = gk.jit(function)
-    for scale in 2, 5, 0.5:
+    for scale in 2, -5, 0.5:
         assert np.array_equal(kernel(np.arange(300), 3), function(np.arange(300), 3))
 
 
@@ -216,3 +222,8 @@ def test_placeholders_of_partial():
     assert gk.jit(lambda a: functools.partial(digits, functools.Placeholder, 2)(a, 3))(1) == 123
     with pytest.raises(TypeError):
         gk.jit(lambda: outer())()
+
+
+def test_a_kernel_that_is_specialised_on_a_zero_keeps_its_sign():
+    kernel = gk.jit(lambda k: [math.copysign(1, key) for key in {k: 1}])
+    assert [kernel(0.0), kernel(-0.0)] == [[1], [-1]]
