@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from graphkit.ir import Array, Scalar, Sym
+from graphkit.ir.quiet import warnings_ignored
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ir.types import static_size
 
@@ -21,7 +21,7 @@ _LARGEST_SAMPLE = 4_000_000
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Warnings about samples would mean nothing to the user."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with warnings_ignored(), np.errstate(all="ignore"):
         yield
 
 

@@ -214,3 +214,10 @@ def test_cpu_quotas(tmp_path, membership, mount, files, expected):
     (tmp_path / "mountinfo").write_text(f"30 24 0:26 {mount.format(mount_point)}")
     assert cpu_quotas(tmp_path) == expected
     assert cpu_quotas(tmp_path / "absent") == []
+
+
+def test_compiling_never_swaps_the_filters_of_the_process(monkeypatch):
+    kernel = gk.jit(lambda x: np.convolve(x, x))
+    with monkeypatch.context() as patch:
+        patch.setattr(warnings, "catch_warnings", None)
+        assert list(kernel(np.ones(2))) == [1, 2, 1]
