@@ -7,9 +7,20 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from graphkit import ops
-from graphkit.frontend.frame import FLAGS, RETURNED, SKIP, DeadEndError, Frame, name_symbols, python
+from graphkit.frontend.frame import (
+    FLAGS,
+    RETURNED,
+    SKIP,
+    Attempt,
+    DeadEndError,
+    Frame,
+    name_symbols,
+    python,
+)
 from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.joins import UNBOUND, UNUSED, MismatchError, fill_from, take, unify
+from graphkit.frontend.mixed import Mixed, promoted
+from graphkit.frontend.splitting import follows_from_a_split, split
 from graphkit.frontend.standins import External, StandIn
 from graphkit.ir import (
     Array,
@@ -23,7 +34,6 @@ from graphkit.ir import (
     emit,
     unpack,
 )
-from graphkit.ir.builder import emit_failure
 from graphkit.ir.types import Text
 
 _VALUE = "$value"
@@ -36,6 +46,8 @@ def truth(value: Any) -> bool | Sym:
     if isinstance(value, External) and {"__bool__", "__len__"} & set(dir(type(value.value))):
         problem = f"the truth of {value.what} cannot be compiled"
         raise UnsupportedError(problem, "Compare it with None, or test an attribute.")
+    if isinstance(value, Mixed):
+        return truth(value.promoted if value.is_exact else split(truth, value))
     if isinstance(value, bool | StandIn):
         return bool(value)
     if not isinstance(value, Sym):
@@ -58,19 +70,6 @@ def negation(value: Any) -> bool | Sym:
     if isinstance(test, Sym):
         return emit(ops.Not(test))
     return not test
-
-
-class Attempt:
-    """A `with` block for staging one path. A certain failure ends it, and becomes an op."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, VerificationError) and error.at_run_time is not None:
-            emit_failure(error.at_run_time)
-            return True
-        return isinstance(error, DeadEndError)
 
 
 def branch(
@@ -146,7 +145,7 @@ def _join(
             elif name in FLAGS and (twin := flags.setdefault((id(a), id(b)), name)) != name:
                 twins[name] = twin
             else:
-                forms[name] = unify_variable(frame, name, a, b)
+                forms[name] = unify_variable(frame, name, a, b, test)
 
     def finished(block: Block, variables: Variables | None) -> Block:
         return frame.context.builder.extend(
@@ -171,12 +170,18 @@ def value_in(variables: Variables | None, name: str) -> Any:
     return variables.get(name, UNBOUND)
 
 
-def unify_variable(frame: Frame, name: str, a: Any, b: Any) -> Any:
+def unify_variable(frame: Frame, name: str, a: Any, b: Any, test: Sym | None = None) -> Any:
+    """The form of a variable. The sides of a `test` of a mixed value's type may differ more."""
+    how = frame.context.joining
     try:
-        return unify(a, b, frame.context.freeze)
+        form = unify(a, b, how)
     except MismatchError as mismatch:
+        if test is not None and follows_from_a_split(test):
+            with contextlib.suppress(MismatchError):
+                return unify(a, b, how._replace(loose=True))
         shown = "the result" if name.startswith("$") else name
         raise MismatchError(f"{shown} is {mismatch}") from None
+    return promoted(form) if name in FLAGS else form
 
 
 def unless(frame: Frame, flag: str, action: Callable[[], Any], live: Container[str] | None) -> None:

@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphkit.frontend.guards import GrowthError, Guards
-from graphkit.frontend.joins import UNBOUND, UNUSED, Maybe
+from graphkit.frontend.joins import UNBOUND, UNUSED, Joining, Maybe
 from graphkit.frontend.liveness import Liveness
+from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.outside import Outside
 from graphkit.frontend.standins import External, StandIn
 from graphkit.ir import (
@@ -25,7 +26,7 @@ from graphkit.ir import (
     as_sym,
     emit,
 )
-from graphkit.ir.builder import Builder, Scope
+from graphkit.ir.builder import Builder, Scope, emit_failure
 from graphkit.ir.core import Check
 from graphkit.ir.trees import map_tree
 
@@ -66,12 +67,27 @@ class DeadEndError(Exception):
     """The path being staged has raised for certain, so nothing follows on it."""
 
 
+class Attempt:
+    """A `with` block for staging one path. A certain failure ends it, and becomes an op."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, VerificationError) and error.at_run_time is not None:
+            emit_failure(error.at_run_time)
+            return True
+        return isinstance(error, DeadEndError)
+
+
 @dataclass
 class Context:
     builder: Builder
     outside: Outside
     guards: Guards
     call: Callable[[Frame, Any, tuple[Any, ...], dict[str, Any]], Any]
+    tagged: bool = False
+    """Whether values whose type differs between paths have tags."""
     calls: list[ast.AST] = field(default_factory=list)
     containers: dict[int, tuple[Any, Scope | None]] = field(default_factory=dict)
     """Each list and dict that the function made, and the block in which it may change."""
@@ -80,6 +96,10 @@ class Context:
     last_return: Location | None = None
     loop_forms: dict[Any, Any] = field(default_factory=dict)
     steps: int = 0
+
+    @property
+    def joining(self) -> Joining:
+        return Joining(self.freeze, self.tagged)
 
     def count(self, steps: int = 1) -> None:
         self.steps += steps
@@ -224,18 +244,21 @@ class Frame:
         def itself(leaf: Any) -> Any:
             if isinstance(leaf, External):
                 return self.context.outside.pin(leaf)
-            return _require_real(leaf)
+            return leaf.boxed() if isinstance(leaf, Mixed) else _require_real(leaf)
 
         return map_tree(itself, tree)
 
     def known(self, tree: Any) -> Any:
         """`concrete`, and with the value of each symbol, on which the program is specialised."""
         specialise = self.context.guards.specialise
+        tree = map_tree(lambda x: x.specialised() if isinstance(x, Mixed) else x, tree)
         return map_tree(lambda x: specialise(x) if isinstance(x, Sym) else x, self.concrete(tree))
 
 
 def name_symbols(value: Any, name: str) -> None:
     if isinstance(value, Maybe):
         value = value.value
+    if isinstance(value, Mixed):
+        value = value.promoted
     if isinstance(value, Sym) and not value.name:
         value.name = name.lstrip("$")

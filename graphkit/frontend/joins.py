@@ -1,21 +1,26 @@
 """Joining the Python values that a variable holds on two paths.
 
 The join is a *form*: the same nest of tuples, lists and dicts, with a `Slot` wherever the paths
-differ. The slots become the results of an `If`, or the carried values of a loop.
+differ. The slots become the results of an `If`, or the carried values of a loop. Where the type of
+a scalar differs, the form has a `Mixed` with slots inside.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphkit import ops
+from graphkit.frontend.kinds import Kinds, is_kept_apart, merged, promoted_type
+from graphkit.frontend.mixed import Mixed, all_of, any_of, promoted
 from graphkit.frontend.standins import StandIn
-from graphkit.ir import Scalar, Sym, Type, convert, emit, i64, type_of
+from graphkit.ir import Array, Scalar, Sym, Type, constant, convert, emit, i64, pybool, type_of
 from graphkit.ir.core import Undefined
-from graphkit.ir.trees import exact_key
+from graphkit.ir.trees import exact_key, leaves
 from graphkit.ir.types import WEAK_TYPES, join
 
 
@@ -38,6 +43,22 @@ class Slot(NamedTuple):
     type: Type
 
 
+class Fixed(NamedTuple):
+    """The kind that is one object, such as a dtype."""
+
+    key: object
+
+
+class Joining(NamedTuple):
+    """How to join."""
+
+    copied: Callable[[Any], None]
+    """Is told of each list or dict for which the form has a copy: it must not change again."""
+    tagged: bool
+    loose: bool = False
+    """Whether arrays of different dtypes, and different strings, dtypes and classes, may mix."""
+
+
 class MismatchError(Exception):
     """Two values have no common form."""
 
@@ -54,7 +75,7 @@ def type_in(value: Any) -> Type | None:
 
 
 def describe(value: Any) -> str:
-    if (known := type_in(value)) is not None:
+    if (known := type_in(promoted(value))) is not None:
         return known.python.__name__ if known in WEAK_TYPES.values() else str(known)  # type: ignore[attr-defined]
     if isinstance(value, tuple | list | dict):
         return f"a {type(value).__name__} of {len(value)}"
@@ -63,7 +84,9 @@ def describe(value: Any) -> str:
     return repr(value) if value is None or isinstance(value, str) else "an object"
 
 
-def _parts(value: Any) -> list[Any] | None:
+def parts_of(value: Any) -> list[Any] | None:
+    if isinstance(value, Mixed):
+        return [value.promoted, value.tags, value.apart]
     if isinstance(value, slice):
         return [value.start, value.stop, value.step]
     if isinstance(value, Slot) or not isinstance(value, tuple | list | dict):
@@ -71,9 +94,11 @@ def _parts(value: Any) -> list[Any] | None:
     return list(value.values() if isinstance(value, dict) else value)
 
 
-def _rebuilt(model: Any, parts: list[Any]) -> Any:
-    if all(new is old for new, old in zip(parts, _parts(model) or ())):
+def rebuilt(model: Any, parts: list[Any]) -> Any:
+    if all(new is old for new, old in zip(parts, parts_of(model) or ())):
         return model
+    if isinstance(model, Mixed):
+        return Mixed(model.kinds, *parts)
     if isinstance(model, slice):
         return slice(*parts)
     if isinstance(model, dict):
@@ -89,60 +114,148 @@ def _as_maybe(value: Any) -> Maybe:
     return Maybe(False, UNUSED) if value is UNBOUND else Maybe(True, value)
 
 
-def unify(a: Any, b: Any, copied: Callable[[Any], None]) -> Any:
-    """The form that holds both. A symbol whose block is closed always takes a slot.
-
-    `copied` is told of each list or dict for which the form has a copy: it must not change again.
-    """
+def unify(a: Any, b: Any, how: Joining) -> Any:
+    """The form that holds both. A symbol whose block is closed always takes a slot."""
     if a is UNUSED or b is UNUSED:
         a = b = b if a is UNUSED else a
-    if isinstance(a, Sym) and a is b and a.scope.builder is not None:
+    if isinstance(a, Sym | Mixed) and a is b and _is_visible(a):
         return a
     if a is not b and any(x is UNBOUND or isinstance(x, Maybe) for x in (a, b)):
         a, b = _as_maybe(a), _as_maybe(b)
     if is_number(a) and exact_key(a) == exact_key(b):
         return a
-    types, parts = (type_in(a), type_in(b)), (_parts(a), _parts(b))
+    types, parts = (type_in(a), type_in(b)), (parts_of(a), parts_of(b))
+    if isinstance(a, Mixed) or isinstance(b, Mixed):
+        return _mix(a, b, how)
     if types[0] is not None and types[1] is not None:
         if (common := join(types[0], types[1])) is not None:
-            return Slot(common if _fits(a, common) and _fits(b, common) else i64)
+            return _mix(a, b, how) if isinstance(common, Scalar) else Slot(common)
     elif parts[0] is not None and parts[1] is not None:
         alike = type(a) is type(b) and len(parts[0]) == len(parts[1])
         if alike and (type(a) is not dict or [*a] == [*b]):
-            joined = _rebuilt(a, [unify(x, y, copied) for x, y in zip(parts[0], parts[1])])
+            joined = rebuilt(a, [unify(x, y, how) for x, y in zip(parts[0], parts[1])])
             if isinstance(a, tuple | slice) or joined is a is b:
                 return joined
             # Neither of two different lists stands for the other, even if they are equal now.
-            copied(a)
-            copied(b)
+            how.copied(a)
+            how.copied(b)
             return type(a)(joined)
     elif a is b or (isinstance(a, str | np.dtype | range) and type(a) is type(b) and a == b):
         return a
-    raise MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
+    if how.loose:
+        return _mix(a, b, how)
+    raise _mismatch(a, b)
 
 
-def _fits(value: Any, common: Type) -> bool:
-    """False for a sentinel such as -1 that a narrow integer type cannot hold."""
-    if type(value) is not int or not isinstance(common, Scalar) or common.dtype.itemsize == 8:
-        return True
-    return (
-        common.kind not in "iu" or np.iinfo(common.dtype).min <= value <= np.iinfo(common.dtype).max
-    )
+def _is_visible(value: Sym | Mixed) -> bool:
+    parts = leaves(parts_of(value)) if isinstance(value, Mixed) else [value]
+    return all(part.scope.builder is not None for part in parts if isinstance(part, Sym))
+
+
+def _mismatch(a: Any, b: Any) -> MismatchError:
+    return MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
+
+
+def kinds_in(value: Any) -> Kinds:
+    """The kinds of a value, or none for one that cannot be mixed."""
+    if isinstance(value, Mixed):
+        return value.kinds
+    known = type_in(value)
+    if isinstance(known, Array):
+        return {Array(known.dtype, (None,) * len(known.shape)): None}
+    if isinstance(known, Scalar):
+        return {known: None if constant(value) is None else (constant(value),)}
+    is_fixed = value is None or isinstance(value, str | type | np.dtype | np.finfo | np.iinfo)
+    return {Fixed(exact_key(value)): (value,)} if is_fixed else {}
+
+
+def is_of_kind(value: Any, kind: Any) -> Any:
+    return value.tags.get(kind, False) if isinstance(value, Mixed) else kind in kinds_in(value)
+
+
+def tags_for(kinds: Kinds, test: Sym, a: Any, b: Any) -> dict[Any, Any]:
+    """The tags of `a if test else b`, with no branch."""
+    ways = (test, a), (emit(ops.Not(test)), b)
+    return {
+        kind: any_of(all_of([taken, is_of_kind(value, kind)]) for taken, value in ways)
+        for kind in kinds
+    }
+
+
+def _mix(a: Any, b: Any, how: Joining) -> Any:
+    """The form for values that may be of different kinds."""
+    first, second = kinds_in(a), kinds_in(b)
+    if not first or not second:
+        raise _mismatch(a, b)
+    kinds = merged(first, second)
+    if any(isinstance(kind, Scalar) for kind in kinds):  # Beside a scalar, a 0-d array is one.
+        scalars = ({_scalar_for(kind): constants} for kind, constants in kinds.items())
+        kinds = functools.reduce(merged, scalars)
+    if promoted_type(kinds) is None and not (how.loose or _is_loose(a) or _is_loose(b)):
+        raise _mismatch(a, b)
+    return form_of(kinds, how.tagged, (a, b))
+
+
+def _is_loose(value: Any) -> bool:
+    return isinstance(value, Mixed) and value.promoted is None
+
+
+def _scalar_for(kind: Any) -> Any:
+    return kind.element if isinstance(kind, Array) and not kind.shape else kind
+
+
+def form_of(kinds: Kinds, tagged: bool, values: Sequence[Any] = ()) -> Any:
+    """The form for these kinds. Its arrays keep the static sizes that all of `values` have."""
+    if len(kinds) == 1:
+        return Slot(*kinds)
+    common = promoted_type(kinds)
+    form = Mixed(kinds, common and Slot(common), {}, {})
+    for kind in kinds if tagged else ():
+        form.tags[kind] = Slot(pybool)
+        # Converting integers to and fro would take longer than the arithmetic on them.
+        is_narrower = common is i64 and kind is not i64 and kinds[kind] is None
+        if is_narrower or is_kept_apart(kind, kinds):
+            form.apart[kind] = Slot(_sized(kind, values) if isinstance(kind, Array) else kind)
+    return form
+
+
+def _sized(kind: Array, values: Sequence[Any]) -> Any:
+    arrays: list[Any] = [x.apart.get(kind) if isinstance(x, Mixed) else x for x in values]
+    return functools.reduce(join, [x.type for x in arrays if kind in kinds_in(x)])
+
+
+def _recast(value: Any, form: Mixed) -> Mixed:
+    """`value` with the parts that `form` has."""
+    if isinstance(value, Mixed):
+        own = {kind if kind in form.kinds else _scalar_for(kind): kind for kind in value.kinds}
+        wide = form.promoted and value.converted(form.promoted.type)
+        tags = {kind: value.tag(own[kind]) for kind in form.tags if kind in own}
+        apart = {kind: value.value_or_any(own[kind]) for kind in form.apart if kind in own}
+    else:
+        (kind,) = kinds_in(value)
+        kind = kind if kind in form.kinds else _scalar_for(kind)
+        wide, tags, apart = value, {kind: True}, {kind: value}
+    tags = {kind: tags.get(kind, False) for kind in form.tags}
+    return Mixed(form.kinds, wide, tags, {kind: apart.get(kind, UNUSED) for kind in form.apart})
 
 
 def loosened(value: Any) -> Any:
     """The form of a value that is expected to change."""
+    if isinstance(value, Mixed):
+        return form_of(value.kinds, bool(value.tags), [value])
     if (known := type_in(value)) is not None:
         return Slot(known)
-    parts = _parts(value)
+    parts = parts_of(value)
     return (
-        _rebuilt(value, list(map(loosened, parts))) if parts and isinstance(value, tuple) else value
+        rebuilt(value, list(map(loosened, parts))) if parts and isinstance(value, tuple) else value
     )
 
 
 def signature(form: Any) -> Any:
     """Equal for forms with the same slots in the same places."""
-    parts = _parts(form)
+    parts = parts_of(form)
+    if isinstance(form, Mixed):
+        return exact_key(form.kinds), signature(parts)
     if parts is not None:
         return type(form), tuple(map(signature, parts))
     return form if isinstance(form, Slot | Absent) else None
@@ -152,12 +265,14 @@ def take(form: Any, value: Any) -> list[Sym]:
     """A symbol of the right type from `value` for each slot of `form`."""
     if isinstance(form, Slot):
         return [emit(Undefined(form.type)) if value is UNUSED else convert(value, form.type)]
-    parts = _parts(form)
+    parts = parts_of(form)
     if parts is None:
         return []
     if isinstance(form, Maybe):
         value = _as_maybe(value)
-    given = [UNUSED] * len(parts) if value is UNUSED else _parts(value)
+    if isinstance(form, Mixed) and value is not UNUSED and value is not form:
+        value = _recast(value, form)
+    given = [UNUSED] * len(parts) if value is UNUSED else parts_of(value)
     return [sym for pair in zip(parts, given or ()) for sym in take(*pair)]
 
 
@@ -165,8 +280,8 @@ def fill(form: Any, make: Any) -> Any:
     """`form` with `make(type)` in each slot."""
     if isinstance(form, Slot):
         return make(form.type)
-    parts = _parts(form)
-    return form if parts is None else _rebuilt(form, [fill(part, make) for part in parts])
+    parts = parts_of(form)
+    return form if parts is None else rebuilt(form, [fill(part, make) for part in parts])
 
 
 def fill_from(form: Any, symbols: Iterator[Sym]) -> Any:

@@ -3,18 +3,20 @@
 The body is staged with a guess at the form of each variable that it assigns, and again with wider
 forms until they hold what it gives. Where they never would, as when an accumulator starts as 0 and
 becomes an array, first iterations are peeled off. A loop over a known range whose body needs the
-counter's value is unrolled.
+counter's value is unrolled. A loop that must test the type of a variable runs only until that type
+is final, and a second loop without the tests does the rest.
 """
 
 from __future__ import annotations
 
 import ast
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphkit import ops
 from graphkit.frontend.branches import (
-    Attempt,
     branch,
     negation,
     refusal,
@@ -23,7 +25,8 @@ from graphkit.frontend.branches import (
     unless,
     value_in,
 )
-from graphkit.frontend.frame import RESULT, RETURNED, SKIP, STOP, Frame, name_symbols
+from graphkit.frontend.carried import after_loop, final_kind, reseeded
+from graphkit.frontend.frame import RESULT, RETURNED, SKIP, STOP, Attempt, Frame, name_symbols
 from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
 from graphkit.frontend.joins import (
@@ -34,11 +37,14 @@ from graphkit.frontend.joins import (
     Slot,
     fill,
     fill_from,
+    is_of_kind,
     loosened,
     signature,
     take,
 )
 from graphkit.frontend.liveness import assigned
+from graphkit.frontend.mixed import Mixed, all_of
+from graphkit.frontend.splitting import has_split
 from graphkit.ir import (
     Block,
     Op,
@@ -53,7 +59,9 @@ from graphkit.ir import (
 
 MAX_UNROLL = 256
 _MAX_PEELS = 2
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 32
+_NEXT = "$next"  # The counter of the first iteration that has not run.
+Emitted = tuple[Block, dict[str, Any]]  # A loop's body, and the forms of what it carries.
 
 
 class Loop:
@@ -74,7 +82,11 @@ class Loop:
         frame, symbols = self.frame, self.builder.symbols
         before, emitted = dict(frame.variables), len(symbols)
         try:
-            return self._emit_for(steps)
+            if final := self._final_kinds(*self._emit_for(steps)):
+                frame.variables = dict(before)
+                del symbols[emitted:]
+                self._run_in_two_parts(steps, final)
+            return None
         except (MismatchError, NeedsValueError, GrowthError) as error:
             failure = self._refusal(error)
             frame.variables = before
@@ -130,15 +142,49 @@ class Loop:
             self.iterate(item)
         self.frame.variables[SKIP] = False
 
-    def _emit_for(self, steps: Steps) -> None:
+    def _final_kinds(self, body: Block, forms: dict[str, Any]) -> dict[str, Any]:
+        """The variables whose tags slow an outermost loop, and the kind that each should end as."""
+        scopes = [self.builder.scope, *(scope for scope, _ in self.builder.outer)]
+        is_inner = any(scope.unknown_writes for scope in scopes)
+        if not self.frame.context.tagged or is_inner or not has_split(body):
+            return {}
+        kinds = {name: final_kind(form) for name, form in forms.items()}
+        return {name: kind for name, kind in kinds.items() if kind is not None and name != RESULT}
+
+    def _run_in_two_parts(self, steps: Steps, final: dict[str, Any]) -> None:
+        """Loop with tags until these variables have these kinds, and from there on without."""
+        frame = self.frame
+
+        def is_final() -> Any:
+            return all_of(is_of_kind(frame.variables[name], kind) for name, kind in final.items())
+
+        def has_more(counter: Sym) -> Any:
+            frame.variables[_NEXT] = counter + steps.step
+            return negation(is_final())
+
+        def rest() -> None:
+            for name, kind in final.items():
+                if isinstance(value := frame.variables[name], Mixed):
+                    frame.variables[name] = value.value_as(kind)
+            self._emit_for(dataclasses.replace(steps, start=start))
+
+        frame.variables[_NEXT] = as_sym(steps.start)
+        first = copy.copy(self)
+        first.names = [*self.names, _NEXT]
+        first._emit_for(steps, has_more)
+        start = frame.variables.pop(_NEXT)
+        self._unless_stopped(lambda: branch(frame, is_final(), rest, live=self.live))
+
+    def _emit_for(self, steps: Steps, has_more: Callable[[Sym], Any] | None = None) -> Emitted:
         def iteration(counter: list[Sym]) -> Any:
             self._body(steps.item(counter[0]))
             counter[0].name = counter[0].name or "i"
             stopped = self.frame.variables[STOP]
-            return None if stopped is False else negation(stopped)
+            going = None if stopped is False else negation(stopped)
+            return going if has_more is None else all_of([going, has_more(counter[0])])
 
         start, stop, step = map(as_sym, (steps.start, steps.stop, steps.step))
-        self._emit(iteration, True, lambda *rest: ops.For(start, stop, step, *rest))
+        return self._emit(iteration, True, lambda *rest: ops.For(start, stop, step, *rest))
 
     def run_while(self, test: Callable[[], Any], peels: int = 0) -> None:
         """The condition is staged before the loop, and again at the end of its body."""
@@ -149,7 +195,8 @@ class Loop:
 
         def iteration(_: list[Sym]) -> Any:
             self._body(None)
-            return branch(frame, frame.variables[STOP], lambda: False, lambda: truth(test()))
+            stopped = frame.variables[STOP]
+            return truth(branch(frame, stopped, lambda: False, lambda: truth(test())))
 
         def first() -> None:
             self._body(None)
@@ -171,21 +218,21 @@ class Loop:
 
     def _emit(
         self, iteration: Callable[[list[Sym]], Any], counted: bool, make: Callable[..., Op]
-    ) -> None:
+    ) -> Emitted:
         frame, builder = self.frame, self.builder
         before, location = frame.variables, builder.location
         starts = {name: before.get(name, UNBOUND) for name in self.names}
         forms = {name: x if name[0] == "$" else loosened(x) for name, x in starts.items()}
         # An inner loop is staged again with its outer one: start from what it settled on.
         key, memory = (self.node, signature(forms)), frame.context.loop_forms
-        forms = _widened(forms, memory[key]) if key in memory else forms
+        if key in memory:
+            forms = _widened(forms, memory[key])
+            forms = {name: unify_variable(frame, name, forms[name], starts[name]) for name in forms}
         for _ in range(_MAX_ROUNDS):
             body, ends, going = self._stage_body(before, forms, iteration, counted)
             ends = {name: value_in(ends, name) for name in forms}
             wider = {name: unify_variable(frame, name, forms[name], ends[name]) for name in forms}
-            for name, start in starts.items():
-                if type(start) is int:  # Its value may need a wider type.
-                    wider[name] = unify_variable(frame, name, wider[name], start)
+            wider = reseeded(forms, wider, starts)
             if signature(wider) == signature(forms):
                 break
             forms = wider
@@ -202,7 +249,9 @@ class Loop:
         for name, form in wider.items():
             value = fill_from(form, results)
             assigns = not isinstance(ends[name], Maybe | Absent) and loop.op.always_runs()
-            frame.bind(name, value.value if assigns and isinstance(value, Maybe) else value)
+            value = value.value if assigns and isinstance(value, Maybe) else value
+            frame.bind(name, after_loop(loop.op, value, starts[name], ends[name]))
+        return body, wider
 
     def _stage_body(
         self,
@@ -252,6 +301,6 @@ def _widened(forms: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
 
     def all_slots(form: Any) -> bool:
         parts = form if isinstance(form, Maybe) else [form]
-        return all(isinstance(part, Slot | Absent) for part in parts)
+        return all(isinstance(part, Slot | Mixed | Absent) for part in parts)
 
     return {name: earlier[name] if all_slots(earlier[name]) else forms[name] for name in forms}

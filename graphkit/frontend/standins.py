@@ -19,6 +19,10 @@ class StandIn:
         return "a function"
 
 
+class Symbolic(StandIn):
+    """Stands for a value that, like a symbol's, is known only at run time."""
+
+
 @dataclass(frozen=True, eq=False)
 class External(StandIn):
     """A function or object from outside. `variable` holds it in the record; `path` names it."""
@@ -50,6 +54,14 @@ class Direct(StandIn):
 
 
 @dataclass(frozen=True, eq=False)
+class Method(StandIn):
+    """A method of a value whose type differs between paths. It is looked up when it is called."""
+
+    owner: Any
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
 class Thrown(StandIn):
     """An exception that is made but not yet raised."""
 
@@ -59,7 +71,7 @@ class Thrown(StandIn):
 
 
 def has_symbols(tree: Any) -> bool:
-    return any(isinstance(leaf, Sym) for leaf in leaves(tree))
+    return any(isinstance(leaf, Sym | Symbolic) for leaf in leaves(tree))
 
 
 def is_plain(tree: Any) -> bool:

@@ -113,7 +113,7 @@ def condition(frame: Frame, node: ast.expr) -> Any:
             result = branch(frame, result, following, lambda: False)
         else:
             result = branch(frame, result, lambda: True, following)
-    return result
+    return truth(result)
 
 
 def assign(frame: Frame, target: ast.expr, value: Any) -> None:

@@ -7,6 +7,7 @@ from graphkit.ops import held as held
 from graphkit.ops import loop_level as loop_level  # So that a text can name its ops.
 from graphkit.ops import methods as methods
 from graphkit.ops import strips as strips
+from graphkit.ops import varying as varying
 from graphkit.ir.core import (
     ArrayConst, Check, Const, Copy, Dim, MakeTuple, Project, Raise, ShapeCast, Sized, Undefined,
 )

@@ -1,0 +1,128 @@
+"""Calling built-ins and libraries with values whose type differs between paths."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.frontend import agreement, intrinsics, library
+from graphkit.frontend.attributes import example_of
+from graphkit.frontend.frame import Frame
+from graphkit.frontend.joins import type_in
+from graphkit.frontend.mixed import Mixed, has_mixed, is_mixed_scalar, promoted
+from graphkit.frontend.splitting import split
+from graphkit.frontend.standins import Direct, Method
+from graphkit.ir import Array, Scalar, index
+from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.elementwise import sample
+from graphkit.ops.scalars import MATH_TYPES
+
+_OF_FLOATS = [getattr(math, name) for name, type in MATH_TYPES.items() if type is not index]
+_RULES: dict[Any, agreement.Rule] = {
+    **dict.fromkeys([float, np.float64, *_OF_FLOATS], agreement.same_float),
+    **dict.fromkeys([complex, math.ldexp], agreement.same_dtype),
+    int: agreement.same_number,
+}
+# The staged built-ins that look at an argument's type. The others only pass it on.
+_LOOKING = {round, pow, len, isinstance, type, callable, hasattr, np.finfo, np.iinfo}
+_LOOKING |= {int, float, complex}
+# These give back a Python number as it is.
+_KEEPING = {np.real, np.imag}
+_MAX_SPLIT_ITEMS = 2
+
+
+def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`library.call`, for a function and arguments that may be mixed."""
+
+    def plain_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Direct):
+            return library.directly(frame, function.function, args, kwargs)
+        return library.call(frame, function, args, kwargs)
+
+    def method_call(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return frame.call(frame.call(getattr, owner, function.name), *args, **kwargs)
+
+    if isinstance(function, Method):
+        return frame.context.own(split(method_call, function.owner, args, kwargs))
+    if not has_mixed((function, args, kwargs)) or _passes_on(function, args):
+        return plain_call(function, args, kwargs)
+    rule = agreement.same_loop if _is_elementwise(function, args) else _RULES.get(function)
+    if rule is not None and not kwargs:
+        return agreement.operate(function, rule, functools.partial(frame.call, function), *args)
+    if _is_numpy(function) and _converts_alike(leaves((args, kwargs))):
+        return plain_call(function, *promoted((args, kwargs)))
+    crowded = [at for at, arg in enumerate(args) if _has_many(arg)]
+    if crowded and _is_numpy(function):
+        before, items, after = args[: crowded[0]], args[crowded[0]], args[crowded[0] + 1 :]
+        return _in_one_dtype(lambda x: call(frame, function, (*before, x, *after), kwargs), items)
+    return frame.context.own(split(plain_call, function, args, kwargs))
+
+
+def _passes_on(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether staging this function never asks for the type of an argument."""
+    if isinstance(function, Mixed | Direct):
+        return False
+    if function is getattr:
+        return len(args) == 2
+    if isinstance(getattr(function, "__self__", None), list | dict | tuple | str):
+        return True
+    if isinstance(function, type) and issubclass(function, tuple | BaseException):
+        return True
+    if getattr(function, "__module__", None) in ("math", "cmath"):
+        return function in (math.prod, math.isclose)
+    return function in intrinsics.STAGED and function not in _LOOKING
+
+
+def _is_elementwise(function: Any, args: tuple[Any, ...]) -> bool:
+    if not isinstance(function, np.ufunc):
+        return False
+    return function.nin == len(args) and function.nout == 1 and function.signature is None
+
+
+def _is_numpy(function: Any) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    is_function = module.partition(".")[0] == "numpy" and not isinstance(function, type)
+    return is_function and function not in _KEEPING
+
+
+def _converts_alike(arguments: list[Any]) -> bool:
+    """Whether NumPy makes the same array of each mixed argument, however it meets the others."""
+    if any(isinstance(x, str | type | np.dtype) for x in arguments):
+        return False  # Converting to a dtype raises for a Python number where it wraps NumPy's.
+    mixed = [x for x in arguments if isinstance(x, Mixed)]
+    if not all(map(is_mixed_scalar, mixed)):
+        return False
+    types = [type_in(x) for x in promoted(arguments)]
+    dtypes = {type.dtype for type in types if isinstance(type, Scalar | Array)}
+    # A Python number yields to a narrower dtype, where a NumPy one would widen it.
+    return all(
+        kind.dtype == x.promoted.dtype
+        and all(np.result_type(d, sample(kind)) == np.result_type(d, kind.dtype) for d in dtypes)
+        for x in mixed
+        for kind in x.kinds
+    )
+
+
+def _has_many(items: Any) -> bool:
+    """Whether it is a list of numbers or arrays, with too many mixed ones to split on all."""
+    parts = leaves(items)
+    plain = [part for part in parts if not isinstance(part, Mixed)]
+    return len(parts) - len(plain) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+
+
+def _in_one_dtype(action: Callable[[Any], Any], items: Any) -> Any:
+    """`action(items)`, with each item converted to the dtype of the array that NumPy would make."""
+
+    def widened(dtype: Any, item: Any) -> Any:
+        return np.promote_types(dtype, np.result_type(example_of(item)))
+
+    def converted(dtype: Any) -> Any:
+        return action(map_tree(lambda item: split(ops.cast, item, dtype), items))
+
+    common = functools.reduce(functools.partial(split, widened), leaves(items), np.dtype(bool))
+    return split(converted, common)

@@ -1,0 +1,97 @@
+"""Staging a use of mixed values once for each kind that they may have. This is always right."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from graphkit import ops
+from graphkit.frontend.frame import Attempt, DeadEndError
+from graphkit.frontend.joins import UNUSED, Joining, MismatchError, fill_from, take, unify
+from graphkit.frontend.mixed import Mixed
+from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
+from graphkit.ir.builder import current_builder
+from graphkit.ir.trees import leaves, map_tree
+
+_JOINING = Joining(copied=lambda container: None, tagged=True, loose=True)
+
+
+_MAX_WAYS = 1024
+_HINT = "Give each one type, as with int() or float()."
+
+
+class _Split(Metadata):
+    """Marks the results of a split."""
+
+
+def split(action: Callable[..., Any], *args: Any) -> Any:
+    """`action(*args)`, in branches where no value in `args` is mixed. The result may be mixed."""
+    found = list({id(leaf): leaf for leaf in leaves(args) if isinstance(leaf, Mixed)}.values())
+    if not found:
+        return action(*args)
+    if math.prod(len(value.kinds) for value in found) > _MAX_WAYS:
+        problem = f"{len(found)} values whose types differ between paths are too many for one call"
+        raise UnsupportedError(problem, _HINT)
+    mixed = found[0]
+
+    def among(kind: Any, *others: Any) -> Any:
+        def this() -> Any:
+            value = mixed.value_as(kind)
+            return split(action, *map_tree(lambda leaf: value if leaf is mixed else leaf, args))
+
+        if not others:
+            return this()
+        return _either(mixed.tag(kind), this, functools.partial(among, *others))
+
+    # NumPy's kinds come first: their tags are set where a loop adds a term, which takes one `or`.
+    return among(*reversed(mixed.kinds))
+
+
+def has_split(block: Block) -> bool:
+    return any(sym.get(_Split) for sym, _ in block.walk())
+
+
+def follows_from_a_split(test: Sym) -> bool:
+    """Whether a condition does, as `n > 0 and isinstance(total, int)` would."""
+    tests, seen = [test], {test}
+    for sym in tests:
+        made = sym.op.source.op if isinstance(sym.op, ops.Project) else sym.op
+        sources = {*made.inputs, *(result for block in made.blocks for result in block.results)}
+        tests += [x for x in sources - seen if x.type in (pybool, bool_)]
+        seen |= sources
+    return any(sym.get(_Split) for sym in tests)
+
+
+def _either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    if isinstance(tag, bool):
+        return then() if tag else otherwise()
+    builder, sides = current_builder(), (_side(then), _side(otherwise))
+    try:
+        form = unify(sides[0][1], sides[1][1], _JOINING)
+    except MismatchError as mismatch:
+        raise UnsupportedError(
+            f"a value's type differs between paths, which makes this {mismatch}",
+            _HINT,
+        ) from None
+    blocks = [builder.extend(block, functools.partial(take, form, end)) for block, end in sides]
+    results = unpack(emit(ops.If(tag, *blocks)))
+    for result in results:
+        result.set(_Split())
+    if form is UNUSED:
+        raise DeadEndError
+    return fill_from(form, iter(results))
+
+
+def _side(action: Callable[[], Any]) -> tuple[Block, Any]:
+    """The block that stages `action`, and its value, which is unused if it is certain to fail."""
+    value = UNUSED
+
+    def build() -> tuple[tuple[()], None]:
+        nonlocal value
+        with Attempt():
+            value = action()
+        return (), None
+
+    return current_builder().block(build, unknown_writes=False), value
