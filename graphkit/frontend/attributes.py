@@ -5,16 +5,20 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import operator
 import types
 from typing import Any
 
 import numpy as np
 
 from graphkit import ops
+from graphkit.frontend.agreement import operate, same_dtype
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.iteration import Flat, items_of
+from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.outside import is_library
-from graphkit.frontend.standins import Direct, External, Partial, StandIn
+from graphkit.frontend.splitting import split
+from graphkit.frontend.standins import Direct, External, Method, Partial, StandIn
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError
 from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.types import GeneratorType, Text
@@ -26,6 +30,8 @@ _OF_NAMED_TUPLES = dir(collections.namedtuple("Empty", ()))
 def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     if isinstance(owner, Sym):
         return _of_symbol(frame, owner, name)
+    if isinstance(owner, Mixed):
+        return _of_mixed(frame, owner, name)
     if isinstance(owner, External):
         return _of_object(frame, owner, name)
     if isinstance(owner, StandIn):
@@ -116,6 +122,18 @@ def _of_symbol(frame: Frame, sym: Sym, name: str) -> Any:
     elif is_weak(sym):  # Such as `n.bit_length()`.
         return getattr(frame.context.guards.specialise(sym), name)
     raise UnsupportedError(f".{name} cannot be compiled", "Use it outside the kernel.")
+
+
+def _of_mixed(frame: Frame, owner: Mixed, name: str) -> Any:
+    def again(owner: Any) -> Any:
+        return get_attribute(frame, owner, name)
+
+    examples = [values[0] if values else sample(kind) for kind, values in owner.kinds.items()]
+    if any(inspect.isroutine(getattr(example, name, None)) for example in examples):
+        return Method(owner, name)
+    if name in ("real", "imag"):
+        return operate(operator.attrgetter(name), same_dtype, again, owner)
+    return split(again, owner)
 
 
 def _to_list(frame: Frame, sym: Sym) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphkit.frontend import library, prelude, pyufuncs
+from graphkit.frontend import mixed_calls, prelude, pyufuncs
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
 from graphkit.frontend.frame import RESULT, SKIP, Frame, handles, python
@@ -18,7 +18,8 @@ from graphkit.frontend.joins import UNUSED
 from graphkit.frontend.liveness import liveness_of
 from graphkit.frontend.outside import wraps_python
 from graphkit.frontend.source import FunctionNode, syntax_of
-from graphkit.frontend.standins import Direct, External, Partial, StandIn
+from graphkit.frontend.splitting import split
+from graphkit.frontend.standins import External, Partial, StandIn
 from graphkit.frontend.statements import run
 from graphkit.ir import UnsupportedError, VerificationError
 
@@ -62,10 +63,8 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         )
     if isinstance(function, Closure):
         return function(*args, **kwargs)
-    if isinstance(function, Direct):
-        return library.directly(frame, function.function, args, kwargs)
     if not isinstance(function, External):
-        return library.call(frame, function, args, kwargs)
+        return mixed_calls.call(frame, function, args, kwargs)
     value = function.value
     if isinstance(value, types.FunctionType):
         return inline(frame, function, args, kwargs)
@@ -82,8 +81,8 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if isinstance(value, functools.partial):
         return call(frame, part("func"), _filled(part("args"), args), part("keywords") | kwargs)
     if wraps_python(value):
-        return pyufuncs.call(frame, value, args, kwargs)
-    return library.call(frame, frame.concrete(function), args, kwargs)
+        return split(functools.partial(pyufuncs.call, frame, value), args, kwargs)
+    return mixed_calls.call(frame, frame.concrete(function), args, kwargs)
 
 
 def _filled(bound: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:

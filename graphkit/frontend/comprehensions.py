@@ -10,8 +10,7 @@ import dataclasses
 from typing import Any
 
 from graphkit.frontend import prelude
-from graphkit.frontend.branches import Attempt
-from graphkit.frontend.frame import Frame
+from graphkit.frontend.frame import Attempt, Frame
 from graphkit.frontend.intrinsics import in_python
 from graphkit.frontend.iteration import Steps, items_of, steps_of
 from graphkit.frontend.joins import type_in

@@ -12,8 +12,9 @@ import numpy as np
 
 from graphkit.ir import GuardError, Scalar, Sym, UnsupportedError, as_sym, constant, emit
 from graphkit.ir.builder import Builder
-from graphkit.ir.core import Check, Dim
+from graphkit.ir.core import Check, Dim, Project
 from graphkit.ir.op import INPUT
+from graphkit.ops import If
 
 
 class NeedsValueError(UnsupportedError):
@@ -88,6 +89,9 @@ class Guards:
                 size = op.simplify()
                 if size is not None:
                     self._sources[sym] = as_sym(size)
+            if isinstance(op, Project) and isinstance(branch := op.source.op, If):
+                taken = branch.then if self.specialise(branch.condition) else branch.otherwise
+                self._sources[sym] = taken.results[op.position]
             needs = [self._sources[sym]] if sym in self._sources else op.inputs
             readable = isinstance(op, Dim) or all(isinstance(x.type, Scalar) for x in (sym, *needs))
             if not (sym in self.examples if op is INPUT else readable and not op.observable):

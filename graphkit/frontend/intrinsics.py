@@ -15,6 +15,7 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import iteration, operators, prelude, text
+from graphkit.frontend.agreement import extremum
 from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
 from graphkit.frontend.branches import negation, truth
 from graphkit.frontend.frame import Frame, python
@@ -124,9 +125,10 @@ def _extremum(
     staged: Any, better: Any, frame: Frame, *args: Any, key: Any = None, **rest: Any
 ) -> Any:
     def pick(a: Any, b: Any) -> Any:
-        if has_symbols((a, b)) and all(isinstance(type_in(x), Scalar) for x in (a, b)):
-            return staged(a, b)
-        return in_python(prelude.better_of, frame, better, a, b)
+        found = (
+            extremum(staged, better, a, b, frame.context.joining) if has_symbols((a, b)) else None
+        )
+        return in_python(prelude.better_of, frame, better, a, b) if found is None else found
 
     if len(args) > 1 and key is None:
         return functools.reduce(pick, args)
@@ -140,7 +142,9 @@ def _extremum(
     elif not count:
         raise VerificationError.of(ValueError(problem))
     if key is None:
-        return in_python(prelude.fold, frame, Direct(pick), steps.at(0), steps.rest())
+        return in_python(
+            prelude.fold, frame, min if better is operator.lt else max, steps.at(0), steps.rest()
+        )
     return in_python(prelude.best, frame, better, key, steps.at(0), steps.rest())
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 from graphkit import ops
 from graphkit.frontend.frame import python
 from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.mixed import Mixed, with_integers_promoted
+from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import StandIn
 from graphkit.ir import (
     Array,
@@ -124,6 +127,8 @@ def is_known(value: Any, number: int) -> bool:
 
 def as_index(value: Any) -> Any:
     """`operator.index(value)`."""
+    if isinstance(value, Mixed):
+        return split(as_index, with_integers_promoted(value))
     if not isinstance(value, Sym):
         return python(lambda: range(value).stop)
     if value.ndim or (value.numeric.kind not in "iu" and not ops.elementwise.is_weak(value)):
@@ -152,6 +157,9 @@ def steps_of(iterable: Any) -> Steps:
         return iterable
     if isinstance(iterable, range):
         return Steps(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Mixed):
+        count = split(lambda array: steps_of(array).count(), iterable)
+        return Steps(0, count, 1, functools.partial(split, operator.getitem, iterable))
     if isinstance(iterable, Flat):
         steps_of(iterable.progress)
         return product(

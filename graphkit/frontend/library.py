@@ -12,6 +12,7 @@ from graphkit import ops
 from graphkit.frontend import intrinsics, text
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
+from graphkit.frontend.mixed import promoted
 from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
 from graphkit.ir.symbol import IMPLEMENTATIONS
@@ -108,7 +109,7 @@ def directly(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[st
         if isinstance(leaf, Steps):
             return leaf.as_argument()
         if _is_function(leaf) and not isinstance(function, OpaqueFunction):
-            return functools.partial(frame.call, leaf)
+            return lambda *args, **kwargs: promoted(frame.call(leaf, *args, **kwargs))
         return frame.concrete(leaf)
 
     args, kwargs = map_tree(plain, (args, kwargs))

@@ -12,12 +12,15 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import text
+from graphkit.frontend.agreement import operate, same_arithmetic
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import branch, negation, truth
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.guards import NeedsValueError
 from graphkit.frontend.iteration import Steps, items_of, require_short, steps_of
 from graphkit.frontend.joins import type_in
+from graphkit.frontend.mixed import Mixed, all_of, any_of, has_mixed, with_integers_promoted
+from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import External, StandIn, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, index, pybool, pyfloat
 from graphkit.ir.symbol import IMPLEMENTATIONS
@@ -53,12 +56,17 @@ _ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 def unary(frame: Frame, name: str, value: Any) -> Any:
+    if isinstance(value, Mixed):
+        again = functools.partial(unary, frame, name)
+        return operate(getattr(operator, name), same_arithmetic, again, value)
     method = special_method(frame, value, f"__{name}__")
     return python(getattr(operator, name), value) if method is None else frame.call(method)
 
 
 def binary(frame: Frame, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     """`a + b` for the name "add", and so on."""
+    if isinstance(a, Mixed) or isinstance(b, Mixed):
+        return _on_mixed(frame, name, a, b, in_place)
     if type_in(a) is None or type_in(b) is None or text.is_text(a) or text.is_text(b):
         return _on_objects(frame, name, a, b, in_place)
     if not isinstance(a, Sym) and not isinstance(b, Sym):
@@ -66,6 +74,13 @@ def binary(frame: Frame, name: str, a: Any, b: Any, in_place: bool = False) -> A
     in_place = in_place and isinstance(type_in(a), Array)
     function = getattr(operator, f"__{'i' * in_place}{name}__")
     return IMPLEMENTATIONS[function](_base_for(a, b) if name == "pow" else a, b)
+
+
+def _on_mixed(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+    again = functools.partial(binary, frame, name, in_place=in_place)
+    if name == "mul" and any(isinstance(x, list | tuple | str) for x in (a, b)):
+        return again(*(frame.known(x) if isinstance(x, Mixed) else x for x in (a, b)))
+    return operate(getattr(operator, f"__{name}__"), same_arithmetic, again, a, b)
 
 
 def _base_for(base: Any, exponent: Any) -> Any:
@@ -142,7 +157,7 @@ def _with_symbol(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any
         if scalar and name == "mul" and isinstance(other, list | tuple | str):
             return again(frame.known(sym), other)
         if isinstance(other, list | tuple | range) and not is_weak(sym):
-            return again(sym, ops.array(other))
+            return again(sym, frame.call(np.array, other) if has_mixed(other) else ops.array(other))
         # For None or a string, neither the answer of `==` nor an error depends on the numbers.
         pair = [sample(x.type) if x is sym else x for x in (a, b)]
         answer = python(lambda: [getattr(operator, f"__{name}__")(*pair)])[0]
@@ -160,7 +175,7 @@ def _are_sequences(a: Any, b: Any) -> bool:
 def _lexicographic(frame: Frame, name: str, a: Any, b: Any) -> Any:
     if name not in _ORDERINGS:
         tests = (_same(frame, x, y) for x, y in zip(a, b))
-        equal = len(a) == len(b) and _combine(operator.and_, list(tests), True)
+        equal = len(a) == len(b) and all_of(tests)
         return equal if name == "eq" else negation(equal)
     if not a or not b:
         return binary(frame, name, len(a), len(b))
@@ -179,13 +194,6 @@ def _same(frame: Frame, a: Any, b: Any) -> Any:
     return a is b or truth(binary(frame, "eq", a, b))
 
 
-def _combine(function: Any, tests: list[Any], neutral: bool) -> Any:
-    if any(test is (not neutral) for test in tests):
-        return not neutral
-    symbols = [ops.cast(test, pybool) for test in tests if isinstance(test, Sym)]
-    return functools.reduce(function, symbols) if symbols else neutral
-
-
 def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         result = _identical(frame, a, b)
@@ -197,6 +205,9 @@ def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
 
 
 def _identical(frame: Frame, a: Any, b: Any) -> Any:
+    for mixed, other in (a, b), (b, a):
+        if isinstance(mixed, Mixed) and (other is not None or mixed.promoted is None):
+            return split(functools.partial(_identical, frame), a, b)
     if a is None or b is None or (a is b and isinstance(a, Sym)):
         return a is b
     if isinstance(a, Sym) and isinstance(b, Sym):
@@ -220,6 +231,12 @@ def _is_chosen(frame: Frame, value: Any) -> bool:
 def _contains(frame: Frame, container: Any, item: Any) -> Any:
     if (method := special_method(frame, container, "__contains__")) is not None:
         return truth(frame.call(method, item))
+    if isinstance(container, range | Steps):
+        item = with_integers_promoted(item)
+    if isinstance(container, Mixed) or (
+        isinstance(container, range | Steps) and isinstance(item, Mixed)
+    ):
+        return split(functools.partial(_contains, frame), container, item)
     if isinstance(container, Sym):
         return ops.cast(np.any(binary(frame, "eq", container, item)), pybool)
     if isinstance(container, range | Steps) and type_in(item) is not None:
@@ -228,9 +245,9 @@ def _contains(frame: Frame, container: Any, item: Any) -> Any:
             offset = item - steps.start
             position = offset // steps.step
             tests = [offset % steps.step == 0, position >= 0, position < steps.count()]
-            return _combine(operator.and_, [truth(test) for test in tests], True)
+            return all_of(map(truth, tests))
         container = items_of(dataclasses.replace(steps))
     items = list(container) if isinstance(container, dict) else container
     if has_symbols((item, items)):
-        return _combine(operator.or_, [_same(frame, item, x) for x in items_of(items)], False)
+        return any_of(_same(frame, item, x) for x in items_of(items))
     return python(operator.contains, _compared(frame, items), _compared(frame, item))

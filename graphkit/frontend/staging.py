@@ -21,6 +21,7 @@ from graphkit.frontend.frame import Context, DeadEndError, Frame
 from graphkit.frontend.guards import Guards
 from graphkit.frontend.joins import is_number
 from graphkit.frontend.liveness import Liveness
+from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.frontend.outside import Outside, Policy
 from graphkit.frontend.standins import External
 from graphkit.ir import (
@@ -77,11 +78,23 @@ def stage_call(
 def _stage(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], policy: Policy | None
 ) -> Staged:
+    with contextlib.suppress(TagsNeededError):
+        return _stage_once(function, args, kwargs, policy, tagged=False)
+    return _stage_once(function, args, kwargs, policy, tagged=True)
+
+
+def _stage_once(
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    policy: Policy | None,
+    tagged: bool,
+) -> Staged:
     with Builder(tracing=True) as builder:
         outside = Outside(builder, policy)
         guards = Guards(builder, outside.examples)
         builder.specialise = guards.specialise
-        context = Context(builder, outside, guards, call)
+        context = Context(builder, outside, guards, call, tagged)
         nowhere = External(None, "", ())
         frame = Frame(context, nowhere, Liveness([]), frozenset(), locate=False)
         callee = outside.read(outside.constant(function), (), function, "function")
@@ -169,6 +182,8 @@ def _arguments(
 
 
 def _result(leaf: Any, results: list[Sym]) -> Any:
+    if isinstance(leaf, Mixed):
+        leaf = leaf.promoted if leaf.is_exact else leaf.boxed()
     if isinstance(leaf, Sym) or is_number(leaf):
         results.append(as_sym(leaf))
         return ...

@@ -9,18 +9,24 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.frontend.agreement import for_store
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.iteration import Flat, Steps, as_index, steps_of
-from graphkit.frontend.joins import type_in
+from graphkit.frontend.joins import fill_from, loosened, take, type_in, unify
+from graphkit.frontend.mixed import Mixed, has_mixed, promoted, with_integers_promoted
+from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import External, has_symbols
-from graphkit.ir import Scalar, Sym, UnsupportedError, emit
+from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, emit
+from graphkit.ir.builder import fold
 from graphkit.ir.trees import leaves, map_tree
-from graphkit.ir.types import join
 from graphkit.ops.indexing import AssignFlat
 
 
 def get_item(frame: Frame, container: Any, key: Any) -> Any:
+    key = _for_subscript(container, key)
+    if isinstance(container, Mixed) or (isinstance(container, Sym | Flat) and has_mixed(key)):
+        return split(functools.partial(get_item, frame), container, key)
     if isinstance(container, Flat):
         return container.array[container.unravel(key)]
     if isinstance(container, Sym):
@@ -30,18 +36,24 @@ def get_item(frame: Frame, container: Any, key: Any) -> Any:
     if container is np.s_ or container is np.index_exp:
         return container[key]
     if container is np.r_ or container is np.c_:
-        return _concatenation(frame, container, key)
+        return split(functools.partial(_concatenation, frame, container), key)
     if isinstance(container, range | Steps) and has_symbols((key, container.start, container.stop)):
         return _of_range(container, key)
     if isinstance(key, Sym) and isinstance(container, tuple | list):
         key = as_index(key)
         if isinstance(key, Sym) and _is_table(container):
-            return _look_up(container, key)
+            return _look_up(frame, container, key)
     item = python(operator.getitem, container, frame.known(key))
     return frame.context.own(item) if isinstance(key, slice) else item
 
 
 def set_item(frame: Frame, container: Any, key: Any, value: Any) -> None:
+    key = _for_subscript(container, key)
+    if isinstance(container, Sym) and isinstance(container.type, Array):
+        value = for_store(value, container.dtype)
+    if isinstance(container, Sym | Flat | Mixed) and has_mixed((container, key, value)):
+        split(functools.partial(set_item, frame), container, key, value)
+        return
     if isinstance(container, Flat):
         value = _for_array(value)
         if isinstance(value, list | tuple | range):
@@ -61,6 +73,13 @@ def set_item(frame: Frame, container: Any, key: Any, value: Any) -> None:
             python(functools.partial(operator.setitem, container, key, value))
     else:
         python(operator.setitem, container, key, None)  # It raises.
+
+
+def _for_subscript(container: Any, key: Any) -> Any:
+    if isinstance(container, Sym | Flat | Mixed):
+        return with_integers_promoted(key)
+    is_sequence = type(container) in (tuple, list, range, Steps)
+    return as_index(key) if is_sequence and isinstance(key, Mixed) else key
 
 
 def _holds(container: Any, key: Any, value: Any) -> bool:
@@ -98,15 +117,23 @@ def _is_table(items: Any) -> bool:
         return False
     if all(type(item) is tuple for item in items):
         return len(set(map(len, items))) == 1 and all(map(_is_table, zip(*items)))
-    return all(isinstance(type_in(item), Scalar) for item in items)
+    return all(isinstance(type_in(item), Scalar) for item in promoted(items))
 
 
-def _look_up(table: Any, position: Sym) -> Any:
-    """An item that is chosen at run time, through an array."""
-    if type(table[0]) is tuple:
-        return tuple(_look_up(column, position) for column in zip(*table))
-    element: Any = functools.reduce(join, set(map(type_in, table)))  # type: ignore[arg-type]
-    return ops.cast(ops.array(table, element.dtype)[position], element)
+def _look_up(frame: Frame, table: Any, position: Sym) -> Any:
+    """An item that is chosen at run time, through an array for each slot of the items' form."""
+    join = functools.partial(unify, how=frame.context.joining)
+    form = loosened(functools.reduce(join, table))
+    if all(type_in(item) is type_in(form) is not None for item in table):
+        return ops.cast(ops.array(table, form.type.dtype)[position], form.type)
+    columns = zip(*(take(form, item) for item in table))
+    return fill_from(form, (_look_up(frame, _numbers(column), position) for column in columns))
+
+
+def _numbers(column: Any) -> list[Any]:
+    """The symbols, with each that is a constant as a number, so that their array is one too."""
+    values = [fold(sym.op, sym.type) if constant(sym) is None else constant(sym) for sym in column]
+    return [sym if value is None else value for sym, value in zip(column, values)]
 
 
 def _concatenation(frame: Frame, how: Any, key: Any) -> Any:
