@@ -14,6 +14,7 @@ from graphkit.frontend import intrinsics, operators, prelude, sets, text
 from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
 from graphkit.frontend.calls import call, define
+from graphkit.frontend.comprehensions import as_listed
 from graphkit.frontend.frame import Frame, handles, python
 from graphkit.frontend.guards import NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, items_of, steps_of
@@ -155,11 +156,12 @@ def _list_for(frame: Frame, function: Any, node: ast.ListComp) -> Any:
     """A comprehension as the first argument of a call, as a loop if the function cannot tell."""
     steps = _comprehension(frame, node.generators, lambda scope: scope.stage(node.elt))
     if any(function is builtin for builtin in (sum, min, max)):
-        return steps
+        return as_listed(frame, steps)
     if steps.flat and not steps.unrolled and any(function is taker for taker in _ARRAY_TAKERS):
         count = steps.count()
         # An empty list has another dtype and rank, so this may specialise the program.
         if count > (_FEW_ITEMS if isinstance(count, int) else 0):
+            steps = as_listed(frame, steps)
             return intrinsics.in_python(prelude.stacked, frame, count, steps.at(0), steps.rest())
     return frame.context.own(items_of(steps))
 

@@ -17,6 +17,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.frontend.kinds import Kinds, is_kept_apart, merged, promoted_type
 from graphkit.frontend.mixed import Mixed, all_of, any_of, promoted
+from graphkit.frontend.sameness import state_of
 from graphkit.frontend.standins import StandIn
 from graphkit.ir import Array, Scalar, Sym, Type, constant, convert, emit, i64, pybool, type_of
 from graphkit.ir.core import Undefined
@@ -132,15 +133,17 @@ def unify(a: Any, b: Any, how: Joining) -> Any:
             return _mix(a, b, how) if isinstance(common, Scalar) else Slot(common)
     elif parts[0] is not None and parts[1] is not None:
         alike = type(a) is type(b) and len(parts[0]) == len(parts[1])
-        if alike and (type(a) is not dict or [*a] == [*b]):
+        if alike and (type(a) is not dict or state_of([*a]) == state_of([*b])):
             joined = rebuilt(a, [unify(x, y, how) for x, y in zip(parts[0], parts[1])])
+            if isinstance(a, tuple) and a is not b and hasattr(a, "__dict__"):
+                return tuple.__new__(type(a), joined)  # Their own attributes may differ.
             if isinstance(a, tuple | slice) or joined is a is b:
                 return joined
             # Neither of two different lists stands for the other, even if they are equal now.
             how.copied(a)
             how.copied(b)
             return type(a)(joined)
-    elif a is b or (isinstance(a, str | np.dtype | range) and type(a) is type(b) and a == b):
+    elif a is b or (isinstance(a, str | np.dtype | range) and state_of(a) == state_of(b)):
         return a
     if how.loose:
         return _mix(a, b, how)

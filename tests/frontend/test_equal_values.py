@@ -227,3 +227,20 @@ def test_placeholders_of_partial():
 def test_a_kernel_that_is_specialised_on_a_zero_keeps_its_sign():
     kernel = gk.jit(lambda k: [math.copysign(1, key) for key in {k: 1}])
     assert [kernel(0.0), kernel(-0.0)] == [[1], [-1]]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "use"),
+    [
+        (range(0, 0), range(2, 2), lambda v: v.start),
+        ({1: X}, {1.0: X}, list),
+        (having(Point(1), scale=3), having(Point(1), scale=4), lambda v: v.scale),
+    ],
+)
+def test_a_branch_does_not_take_one_equal_value_for_the_other(a, b, use):
+    kernel = gk.jit(lambda x: use(a if x[0] > 0 else b))
+    try:
+        result = kernel(-X)
+    except gk.UnsupportedError:
+        return
+    assert repr(result) == repr(use(b))
