@@ -257,18 +257,25 @@ def _gather(place: Place) -> Sym:
     sliced = place.axes_of([entry for entry in entries if isinstance(entry, Line)])
     if not sliced:
         return emit(ops.Gather(place.array, tuple(map(place.indices, entries))))
+    before = [k for k in sliced if k < min(picked, default=0)]
+    after = sliced[len(before) :]
+    view, index = _part(place, entries, before, after)
+    present = sorted(picked + sliced)
+    return place.padded(_transposed(view[index], before + picked + after, present), present)
+
+
+def _part(
+    place: Place, entries: list[Any], before: list[int], after: list[int]
+) -> tuple[Sym, tuple[Any, ...]]:
+    """A view for the lines among some entries, and an index into it for the arrays."""
     # In the view, each axis that is indexed by an array is whole, and has a negative number.
     arrays = {-1 - k: entry for k, entry in enumerate(entries) if isinstance(entry, Sym)}
     lines = [Line(0, {-1 - k: 1}) if isinstance(x, Sym) else x for k, x in enumerate(entries)]
-    sizes: dict[int, Any] = dict(enumerate(place.sizes)) | {
-        k: dim(place.array, -1 - k) for k in arrays
-    }
-    before = [k for k in sliced if k < min(picked, default=0)]
-    after = sliced[len(before) :]
-    view = place.view(lines, [*before, *arrays, *after], sizes)
+    sizes: dict[int, Any] = dict(enumerate(place.sizes))
+    sizes |= {k: dim(place.array, -1 - k) for k in arrays}
+    picked = place.axes_of([*arrays.values()])
     index = (*[WHOLE] * len(before), *(_only(x, picked) for x in arrays.values()))
-    present = sorted(picked + sliced)
-    return place.padded(_transposed(view[index], before + picked + after, present), present)
+    return place.view(lines, [*before, *arrays, *after], sizes), index
 
 
 def stored(frame: Frame, value: Sym, old: Sym, array: Sym) -> Sym:
@@ -305,6 +312,11 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
         value = place.padded(value, present) if value.ndim else value
         if mask is not None and any(varies(mask, k) for k in absent):
             mask = ops.reduce(ops.AnyTrue, mask, tuple(absent), keepdims=True)
+    if update is None and mask is None and _is_rows(place):
+        frame.flush_checks()
+        view, index = _part(place, entries, [], present[1:])
+        view[index] = ops.copy(value) if frame.shown_by(value) else value
+        return
     if in_order or not _is_view(place, mask, absent):
         frame.flush_checks()
         indices = tuple(map(place.indices, entries))
@@ -327,6 +339,16 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
     if access.array not in nest.defined:  # It may be that no lane writes.
         frame.guards.tests[Writeable, access.array] = None
     assign_where(view, value, mask, is_shared)
+
+
+def _is_rows(place: Place) -> bool:
+    """Whether arrays of indices say which row a lane stores to, and the rest of it is a slice."""
+    arrays = [entry for entry in place.entries if isinstance(entry, Sym)]
+    lines = [entry.steps for entry in place.entries if isinstance(entry, Line) and entry.steps]
+    is_sliced = all(len(steps) == 1 and all(map(constant, steps.values())) for steps in lines)
+    others = sorted(axis for steps in lines for axis in steps)
+    has_all = place.axes_of(arrays) == [0] and others == [*range(1, len(place.sizes))]
+    return bool(lines) and is_sliced and has_all
 
 
 def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:

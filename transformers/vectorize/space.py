@@ -1,15 +1,17 @@
 """How much memory whole-array statements take, and so how many lanes a strip can have.
 
 What is measured is the code that was emitted, where a view takes nothing and a sum of products may
-have become a matrix product. Each new array counts as if none were ever freed or fused, so the
-bound holds whatever later passes do.
+have become a matrix product. The bound must hold whatever later passes do. So an array counts as if
+it were never freed, unless it is an elementwise result: those count twice their peak, since a fused
+kernel holds its operands and its results at once.
 """
 
 from __future__ import annotations
 
 import bisect
+import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from graphkit import ops
@@ -24,8 +26,7 @@ from graphkit.transformers.vectorize.nest import Blocked
 Extent: TypeAlias = tuple[Affine, ...]
 """Lengths whose product bounds an axis of the lanes. The first axis has the strip's length too."""
 
-_NO_MEMORY = ops.Subscript, ops.Transpose, ops.BroadcastTo, ops.Part, Strided
-_NO_MEMORY += ops.ShapeCast, ops.Project, ops.Undefined  # type: ignore[assignment]
+_VIEWS = ops.Subscript, ops.Transpose, ops.BroadcastTo, ops.Part, ops.ShapeCast, Strided
 _PYTHON_NUMBER = 40  # Bytes, with its place in a list.
 
 
@@ -37,6 +38,19 @@ class Size(NamedTuple):
 
     def times(self, factor: Affine | int) -> Size:
         return Size(self.each * factor, self.fixed * factor)
+
+    def plus(self, other: Size) -> Size:
+        return Size(self.each + other.each, self.fixed + other.fixed)
+
+    def termwise(self, pick: Callable[[int, int], int], other: Size) -> Size:
+        """With `max`, a size that is at least both."""
+
+        def picked(a: Affine, b: Affine) -> Affine:
+            return Affine(
+                {p: pick(a.terms.get(p, 0), b.terms.get(p, 0)) for p in a.terms | b.terms}
+            )
+
+        return Size(*map(picked, self, other))
 
 
 class _Mark(NamedTuple):
@@ -60,9 +74,18 @@ class Space:
 
     def measure(self, block: Block) -> Size:
         """The bytes that a block allocates, apart from the strips in it, which have their own."""
-        each, fixed = Affine(), Affine()
+        statements = live(block, in_strips=False)
+        sizes = self._sizes(statements)
+        passing = {x: n for x, n in sizes.items() if isinstance(x.op, ops.Elementwise | ops.Gather)}
+        lasting = [size for sym, size in sizes.items() if sym not in passing]
+        all_at_once = functools.reduce(Size.plus, passing.values(), Size())
+        peak = _peak(statements, passing, block).times(2).termwise(min, all_at_once)
+        return functools.reduce(Size.plus, lasting, peak)
+
+    def _sizes(self, statements: list[Sym]) -> dict[Sym, Size]:
+        sizes: dict[Sym, Size] = {}
         reduced: dict[Sym, Size] = {}
-        for sym in live(block, in_strips=False):
+        for sym in statements:
             # A copy has its original's id, so what was copied from the old loop has no mark.
             position = bisect.bisect(self._marks, sym.id, key=lambda mark: mark.time)
             if not position or not (mark := self._marks[position - 1]).extents:
@@ -70,9 +93,8 @@ class Space:
             if (smaller := self._reduced(sym, mark, reduced)) is not None:
                 reduced[sym] = smaller
             if width := _bytes_per_element(sym):
-                size = (reduced.get(sym) or self._elements(sym, mark)).times(width)
-                each, fixed = each + size.each, fixed + size.fixed
-        return Size(each, fixed)
+                sizes[sym] = (reduced.get(sym) or self._elements(sym, mark)).times(width)
+        return sizes
 
     # ---- Lanes ----
 
@@ -168,17 +190,37 @@ def _long_axes(shape: Iterable[int | None]) -> int:
 
 def _bytes_per_element(sym: Sym) -> int:
     op = sym.op
-    if isinstance(op, ScatterEach):  # It selects its operands, and makes one index of them.
-        return 8 * (len(op.indices) + 6)
-    if isinstance(op, ops.Call) and op.function == "nonzero":
-        return 8 * op.inputs[0].ndim
+    if isinstance(op, ScatterEach):  # It may select from its operands, and join the indices.
+        return 8 * (2 + (op.array.ndim > 1) * 3 + (op.mask is not None) * (len(op.indices) + 2))
     if isinstance(op, MathEach | WithPythonInts):
         return _PYTHON_NUMBER * (len(op.inputs) + 1)
     if isinstance(op, AssignWhere):
         return 16
-    return (
-        sym.dtype.itemsize if isinstance(sym.type, Array) and not isinstance(op, _NO_MEMORY) else 0
-    )
+    is_new = isinstance(sym.type, Array) and not isinstance(op, (*_VIEWS, ops.Undefined))
+    return sym.dtype.itemsize if is_new else 0
+
+
+def _peak(statements: list[Sym], sizes: dict[Sym, Size], block: Block) -> Size:
+    """The most that some arrays take at once, if each is freed after the last use of its memory."""
+    held: set[Sym] = set()
+    now = peak = Size()
+    steps = [(None, block.results), *((x, x.op.uses) for x in reversed(statements))]
+    for sym, used in steps:
+        results = [x for inner in (sym.op.blocks if sym is not None else ()) for x in inner.results]
+        for array in map(_base, (*used, *results)):
+            if array in sizes and array not in held:
+                held.add(array)
+                now = now.plus(sizes[array])
+        peak = peak.termwise(max, now)
+        if sym is not None and sym in held:
+            now = now.plus(sizes[sym].times(-1))
+    return peak
+
+
+def _base(array: Sym) -> Sym:
+    while isinstance(array.op, (*_VIEWS, ops.View)):
+        array = array.op.inputs[0]
+    return array
 
 
 def live(block: Block, in_strips: bool = True) -> list[Sym]:
