@@ -14,7 +14,7 @@ from typing import NamedTuple
 from graphkit import ops
 from graphkit.ir import Block, Location, Program, Sym
 from graphkit.ops.fused import Fused
-from graphkit.ops.strips import Attempt, Strips
+from graphkit.ops.strips import AnyStrips, Attempt
 from graphkit.passes import Report, Step
 from graphkit.transformers import Vectorize
 
@@ -108,7 +108,7 @@ class Fates:
                         regions[inner] = sym
                 elif self._is_guard(sym) or isinstance(op, Attempt):
                     blocks = blocks[:1]
-                elif isinstance(op, Strips):  # No loop of the user's is left in it.
+                elif isinstance(op, AnyStrips):  # No loop of the user's is left in it.
                     yield from visit(op.body, loops, region)
                     continue
                 elif not isinstance(op, _BOOKKEEPING):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
 
 from graphkit.ir import (
     Block,
@@ -11,13 +14,17 @@ from graphkit.ir import (
     GraphkitError,
     Op,
     Operand,
+    Operands,
+    Scalar,
     Sym,
     TupleType,
     Type,
     VerificationError,
     block,
     constant,
+    index,
     operand,
+    operands,
     unit,
 )
 from graphkit.ir.constraints import BOOLEAN
@@ -26,6 +33,51 @@ from graphkit.ops.control import Body, For
 
 class Strips(For):
     """A `For` whose every iteration does many of a user's loop, on whole arrays."""
+
+
+class ParallelStrips(Op):
+    """Run `body(first, length)` for strips that cover `count` iterations, several at once.
+
+    Each result is its initial value, combined by its ufunc with the strips' results in their order.
+    The strips are the same for any number of threads.
+    """
+
+    count: Operand = operand(index)
+    longest: Operand = operand(index)
+    inits: Operands = operands(Scalar)
+    ufuncs: tuple[np.ufunc, ...]
+    body: Block = block(inputs=(index, index))
+    AT_ONCE: ClassVar[int] = 4
+    """The most strips that may hold memory at one time."""
+
+    def infer(self) -> Type:
+        types = tuple(sym.type for sym in self.inits)
+        if types != tuple(sym.type for sym in self.body.results) or len(types) != len(self.ufuncs):
+            raise VerificationError("each initial value needs a ufunc, and a result of its type")
+        return TupleType(types)
+
+    def evaluate(self, count: int, longest: int, inits: Any, body: Body) -> Any:
+        for strip in [(0, count)] if count <= longest else self.strips(count, longest):
+            inits = self.combined(inits, body(*strip))
+        return inits
+
+    @staticmethod
+    def strips(count: int, longest: int) -> Iterator[tuple[int, int]]:
+        number = min(-(-count // (2 * longest)) * 2, count)  # An even number shares out better.
+        for at in range(number):
+            first = at * count // number
+            yield first, (at + 1) * count // number - first
+
+    def combined(self, values: Any, results: Any) -> Any:
+        if not values:
+            return values
+        return tuple(
+            ufunc(a, b, dtype=object) if type(a) is int else type(a)(ufunc(a, b))
+            for ufunc, a, b in zip(self.ufuncs, values, results)
+        )
+
+
+AnyStrips: TypeAlias = Strips | ParallelStrips
 
 
 class _GaveUp(GraphkitError):

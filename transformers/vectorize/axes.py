@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Sym
@@ -15,6 +17,7 @@ from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.ranges import mask_range, shared_range, whole_range
 from graphkit.transformers.vectorize.strips import in_strips
+from graphkit.transformers.vectorize.updates import reorders
 
 # Where a loop stays serial on whole arrays, a shorter strip would be slower than Python.
 _FEWEST_IN_LOCKSTEP = 16
@@ -72,7 +75,22 @@ def _outermost(frame: Frame, plan: Plan, count: Any, inits: list[Sym], vector: P
 
     is_serial = any(not (x.mode.is_vector or x.mode is Mode.UNROLLED) for x in plan.walk())
     fewest, most = _FEWEST_IN_LOCKSTEP if is_serial else 1, frame.guards.trips(plan.loop)
-    return in_strips(frame, count, _typed(frame, plan, inits), strip, fewest, most)
+    return in_strips(
+        frame, count, _typed(frame, plan, inits), strip, fewest, most, _if_independent(frame, plan)
+    )
+
+
+def _if_independent(frame: Frame, plan: Plan) -> list[np.ufunc] | None:
+    """The operators of a loop's reductions, if its strips can run in any order but for those."""
+    conflicts, recurrences = frame.conflicts, frame.nest.recurrences[plan.loop]
+    if conflicts.scratch or any(d.carrier is plan.loop for d in conflicts.dependences):
+        return None
+    if any(isinstance(x.loop.op, ops.While) for x in plan.walk()):
+        return None  # An error would have to wait for another strip, which may never end.
+    ufuncs = [x.ufunc for x in recurrences if x.kind == "reduction" and x.ufunc is not None]
+    in_order = conflicts.exact and any(reorders(x.ufunc, x.source) for x in recurrences)
+    is_whole = not any(group.reason for group in plan.groups)
+    return ufuncs if len(ufuncs) == len(recurrences) and is_whole and not in_order else None
 
 
 def _typed(frame: Frame, plan: Plan, values: list[Sym]) -> list[Sym]:

@@ -19,7 +19,7 @@ from graphkit.analyzers.affine import Affine, user_name
 from graphkit.ir import Array, Block, Sym
 from graphkit.ir.builder import current_builder
 from graphkit.ops.lanes import AssignWhere, Contract, MathEach, ScatterEach, Strided, WithPythonInts
-from graphkit.ops.strips import Strips
+from graphkit.ops.strips import AnyStrips
 from graphkit.transformers.vectorize.guards import Guards
 from graphkit.transformers.vectorize.nest import Blocked
 
@@ -231,7 +231,7 @@ def live(block: Block, in_strips: bool = True) -> list[Sym]:
         needed.update(block.results)
         for sym, op in reversed(block):
             if sym in needed or op.has_writes or op.observable or op.blocks:
-                enters = in_strips or not isinstance(op, Strips)
+                enters = in_strips or not isinstance(op, AnyStrips)
                 needed.update(op.inputs if enters else op.uses)
                 yield sym
                 for inner in op.blocks if enters else ():

@@ -12,12 +12,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Block, Sym, emit, index, inline, trace_block, unpack
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block
-from graphkit.ops.strips import Strips
+from graphkit.ops.lanes import Contract
+from graphkit.ops.strips import ParallelStrips, Strips
+from graphkit.transformers.vectorize.accumulation import identity
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.nest import Blocked
 
@@ -36,20 +40,28 @@ def in_strips(
     strip: Strip,
     fewest: int = 1,
     most: Affine | None = None,
+    ufuncs: Sequence[np.ufunc] | None = None,
 ) -> list[Sym]:
     """Emit `strip` for `count` lanes, which are `most` at most.
 
-    The guard sees that there is room for the `fewest` in a strip.
+    The guard sees that there is room for the `fewest` in a strip. If there are `ufuncs`, the strips
+    are independent but for the values that those accumulate, and may share the threads.
     """
+    parts = 1 if ufuncs is None else ParallelStrips.AT_ONCE
     if isinstance(count, int):  # Arrays of static sizes are faster.
         whole = trace_block(lambda: strip(0, count, inits))
-        if _has_room(frame, whole, Affine(count)):
+        if _has_room(frame, whole, Affine(count), parts):
             return list(copy_block(whole, (), {}))
     types = [x.type for x in inits]
     body = trace_block(lambda low, n, *values: strip(low, n, [*values]), index, index, *types)
     frame.mark()
-    if most is not None and _has_room(frame, body, most):
+    if most is not None and _has_room(frame, body, most, parts):
         return list(copy_block(body, (0, count, *inits), {}))
+    if ufuncs is not None and not _has_strips(body) and not _has_product(body):
+        longest = longest_strip(frame, body, fewest, parts)
+        nothing = [identity(ufunc, x.numeric.element) for ufunc, x in zip(ufuncs, inits)]
+        one = trace_block(lambda low, n: inline(body, low, n, *nothing), index, index)
+        return list(unpack(emit(ParallelStrips(count, longest, inits, tuple(ufuncs), one))))
     longest = longest_strip(frame, body, fewest)
 
     def turn(low: Sym, *values: Sym) -> Any:
@@ -59,18 +71,19 @@ def in_strips(
     return list(unpack(emit(convert_joins(Strips(0, count, longest, inits, turns)))))
 
 
-def _has_room(frame: Frame, body: Block, count: Affine) -> bool:
+def _has_room(frame: Frame, body: Block, count: Affine, parts: int) -> bool:
     """Whether it is certain that so many lanes fit in one strip."""
     each, fixed = frame.space.measure(body)
-    claims = [Affine(_budget(frame, body)) - fixed - each * count]
+    parts = 1 if _has_strips(body) or _has_product(body) else parts
+    claims = [Affine(_budget(frame, body) // parts) - fixed - each * count]
     claims += [] if frame.strip_size is None else [Affine(frame.strip_size) - count]
     return all(map(frame.guards.is_certain, claims))
 
 
-def longest_strip(frame: Frame, body: Block, fewest: int = 1) -> Any:
-    """The most lanes for which `body` stays within its budget."""
+def longest_strip(frame: Frame, body: Block, fewest: int = 1, parts: int = 1) -> Any:
+    """The most lanes for which `body` stays within one of so many parts of its budget."""
     each, fixed = frame.space.measure(body)
-    room, each = Affine(_budget(frame, body)) - fixed, each + 1
+    room, each = Affine(_budget(frame, body) // parts) - fixed, each + 1
     if not frame.guards.require(room - each * fewest):
         raise Blocked("each of its iterations works on whole arrays that are large already")
     frame.space.is_guarded |= (room - each).constant is None
@@ -79,5 +92,13 @@ def longest_strip(frame: Frame, body: Block, fewest: int = 1) -> Any:
 
 
 def _budget(frame: Frame, body: Block) -> int:
-    shares = any(isinstance(op, Strips) for _, op in body.walk())
-    return BUDGET >> (frame.strip_depth + shares)
+    return BUDGET >> (frame.strip_depth + _has_strips(body))
+
+
+def _has_strips(body: Block) -> bool:
+    return any(isinstance(op, Strips) for _, op in body.walk())
+
+
+def _has_product(body: Block) -> bool:
+    """BLAS has threads of its own, and is faster on tall matrices."""
+    return any(isinstance(op, Contract | ops.MatMul) for _, op in body.walk())

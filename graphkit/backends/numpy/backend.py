@@ -15,8 +15,10 @@ from graphkit.analyzers.memory_plan import MemoryPlanner
 from graphkit.backends.base import Backend, Executable, Options
 from graphkit.backends.numpy.functions import print_program
 from graphkit.backends.numpy.names import TRACEBACK_ONLY
+from graphkit.backends.numpy.strips import keep_heap
 from graphkit.backends.numpy.tiles import Settings
 from graphkit.ir import Program, UnsupportedError
+from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
 from graphkit.transformers.columns import CarryColumns
@@ -62,6 +64,8 @@ class NumPyBackend(Backend):
         )
 
     def build(self, program: Program, options: Options) -> Executable:
+        if any(isinstance(op, AnyStrips) for _, op in program.walk()):
+            keep_heap()
         plan = analyze(program, MemoryPlanner)
         source, name, namespace = print_program(program, plan, self.settings(options))
         function = load(source.replace(TRACEBACK_ONLY, "  # "), namespace, name)
