@@ -219,8 +219,12 @@ class FromParts(Elementwise):
         return result
 
 
-class WithPythonInts(Elementwise):
-    """A division or a comparison that takes integers as Python does, and not rounded to floats."""
+class AsInPython(Elementwise):
+    """An operator on Python's own numbers. Python redoes the elements on which NumPy may differ.
+
+    Those are ints that a float would round, and since Python 3.14 the complex results that have a
+    part which is zero or not finite.
+    """
 
     ufunc: np.ufunc
     a: Operand = operand(NUMERIC)
@@ -228,12 +232,19 @@ class WithPythonInts(Elementwise):
 
     def evaluate(self, a: Any, b: Any) -> NDArray:
         result: NDArray = self.ufunc(a, b)
-        ints = [x for x in map(np.asarray, (a, b)) if x.dtype.kind == "i"]
-        extremes = [n for x in ints for n in (-int(x.min(initial=0)), int(x.max(initial=0)))]
-        if max(extremes, default=0) > EXACT_IN_FLOAT:
-            a, b = np.broadcast_arrays(a, b)
-            wanted = b != 0 if self.ufunc is np.divide else np.ones(b.shape, bool)
-            result[wanted] = self.ufunc(a[wanted].astype(object), b[wanted].astype(object))
+        a, b = np.asarray(a), np.asarray(b)
+        doubtful: Any = False
+        for x in (x for x in (a, b) if x.dtype.kind == "i"):
+            doubtful = doubtful | (x > EXACT_IN_FLOAT) | (x < -EXACT_IN_FLOAT)
+        if result.dtype.kind == "c":
+            doubtful = ~np.isfinite(result)
+            if a.dtype.kind != b.dtype.kind:
+                doubtful |= (result.real == 0) | (result.imag == 0)
+        if self.ufunc is np.divide and np.any(doubtful):
+            doubtful = doubtful & (b != 0)
+        if np.any(doubtful):
+            a, b, doubtful = np.broadcast_arrays(a, b, doubtful)
+            result[doubtful] = self.ufunc(a[doubtful].astype(object), b[doubtful].astype(object))
         return result
 
 

@@ -374,3 +374,35 @@ def test_a_long_iteration_that_ends_is_not_an_error():
         arguments = np.array(k), np.zeros(len(k))
         kernel = gk.compile(vectorized(divides_after, arguments)[0])
         assert_same(divides_after, kernel, arguments)
+
+
+# ---- Strips on threads ----
+
+
+def test_threads_do_not_change_a_sum():
+    def spread(x):
+        total, top, count = np.float32(0), -math.inf, 0
+        for i in range(len(x)):
+            total += np.sin(x[i]) * x[i]
+            top = max(top, float(x[i] * x[i]))
+            count += int(x[i] * 100)
+        return total, top, count
+
+    x = RNG.random(3_000_000, np.float32)
+    one, three = (gk.jit(spread, backend="numpy", threads=n).kernel(x) for n in (1, 3))
+    assert "on_threads" in three.source
+    assert one(x) == three(x)
+    assert three(x)[1:] == (float((x * x).max()), (x * 100).astype(int).sum())
+
+
+def test_the_first_strip_to_fail_gives_the_error():
+    def roots(x, out):
+        for i in range(len(x)):
+            out[i] = 1 / math.sqrt(x[i])
+
+    x = np.ones(40)
+    kernel = gk.compile(vectorized(roots, (x, x.copy()), strip_size=2)[0], threads=3)
+    assert "on_threads" in kernel.source
+    for first, second in (0, -1), (-1, 0):
+        x[[9, 10]] = first, second
+        assert_same(roots, kernel, (x, np.zeros(40)))

@@ -170,3 +170,38 @@ def test_a_factor_stays_inside_a_sum():
 
     a = np.array([[1.0, 1, 1], [2, -1, 1], [np.inf, 0, 1]])
     assert_exact(scaled, a, np.array([1.0, 0, math.inf]), np.zeros((3, 3)))
+
+
+def test_a_long_constant_is_stored_only_where_python_stores_it():
+    def mark(x, unsigned, small):
+        for i in range(len(x)):
+            if x[i] > 0:
+                unsigned[i] = 2**64 - 1
+            if x[i] > 1:
+                small[i] = 2**70
+
+    for x in [0, 1], [0, 2]:
+        assert_exact(mark, np.array(x), np.zeros(2, np.uint64), np.zeros(2, np.int8))
+
+
+def test_a_negative_size_raises_though_only_the_size_is_used():
+    def sizes(k, out):
+        for i in range(len(out)):
+            out[i] = len(np.empty(k)) + i
+
+    for k in 2, -2:
+        assert_exact(sizes, k, np.zeros(5))
+
+
+@pytest.mark.parametrize("expression", ["x + z", "x - z", "z - x", "z * x", "z * z", "z / (x + 2)"])
+def test_real_and_complex_numbers_mix_as_in_this_python(expression):
+    function = define(
+        "def nest(a, b, out):\n"
+        "    for i in range(len(a)):\n"
+        "        x, z = float(a[i]), complex(b[i])\n"
+        f"        out[i] = {expression}\n"
+    )
+    parts = [0.0, -0.0, 2.0, np.inf]
+    cases = [*itertools.product(parts, itertools.starmap(complex, itertools.product(parts, parts)))]
+    a, b = map(np.array, zip(*cases))
+    assert_exact(function, a, b, np.zeros(len(a), complex), strip_size=None)

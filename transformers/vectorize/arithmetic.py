@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +29,7 @@ from graphkit.ir import (
     index,
 )
 from graphkit.ops.elementwise import is_weak, may_overflow
-from graphkit.ops.lanes import FromParts, MathEach
+from graphkit.ops.lanes import AsInPython, FromParts, MathEach
 from graphkit.ops.scalars import MATH_UFUNCS, MakeComplex
 from graphkit.ops.ufuncs import half_power_is_root
 from graphkit.transformers.vectorize import integers
@@ -116,7 +117,8 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     in_python = is_weak(sym)
     if in_python:
         integers.before_operator(frame, sym, args)
-        if (exact := integers.exactly(frame, sym, args)) is not None:
+        if integers.may_round(frame, op) or _follows_annex_g(sym):
+            exact = emit(AsInPython(ufunc, *args))
             _check_python_operator(frame, sym, args, exact)
             return exact
         wanted = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
@@ -150,6 +152,15 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     if in_python:
         _check_python_operator(frame, sym, args, result)
     return result
+
+
+def _follows_annex_g(sym: Sym) -> bool:
+    """Python 3.14 leaves a real operand real, and looks for infinities in a product's NaNs."""
+    op = sym.op
+    if sys.version_info < (3, 14) or sym.numeric.kind != "c":
+        return False
+    is_mixed = any(x.numeric.kind != "c" for x in op.inputs)
+    return isinstance(op, ops.Mul | ops.Div) or (isinstance(op, ops.Add | ops.Sub) and is_mixed)
 
 
 def _power(op: Op, base: Sym, exponent: Sym) -> Sym:

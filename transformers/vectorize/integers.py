@@ -10,9 +10,9 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.analyzers.ranges import Interval
-from graphkit.ir import Sym, as_sym, constant, emit, f64, index
+from graphkit.ir import Op, Sym, as_sym, constant, f64, index
 from graphkit.ops.elementwise import is_weak
-from graphkit.ops.lanes import EXACT_IN_FLOAT, WithPythonInts
+from graphkit.ops.lanes import EXACT_IN_FLOAT
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.guards import LARGEST_INT, Guards
 from graphkit.transformers.vectorize.nest import Blocked
@@ -60,21 +60,20 @@ def before_operator(frame: Frame, sym: Sym, args: list[Sym]) -> None:
             frame.flush_checks()
 
 
-def exactly(frame: Frame, sym: Sym, args: list[Sym]) -> Sym | None:
-    """Emit `a / b` of ints, or a comparison of an int with a float, unless floats will do."""
-    op = sym.op
+def may_round(frame: Frame, op: Op) -> bool:
+    """Whether it is `a / b` of ints, or compares an int with a float, and floats may not do."""
     ints = [x for x in op.inputs if x.type is index]
     is_quotient = isinstance(op, ops.Div) and all(x.numeric.kind in "bi" for x in op.inputs)
     is_mixed = isinstance(op, ops.Compare) and any(x.numeric.kind in "fc" for x in op.inputs)
-    if not (is_quotient or is_mixed) or not isinstance(op, ops.Ufunc):
-        return None
+    if not (is_quotient or is_mixed):
+        return False
     sizes = [frame.guards.magnitude(x) for x in ints]
     bounds = [x for x in sizes if x is not None and sum(x.terms.values()) <= EXACT_IN_FLOAT]
     if len(bounds) < len(ints):
-        return emit(WithPythonInts(op.ufunc, *args))
+        return True
     for bound in bounds:
         frame.guards.require_small(bound * (LARGEST_INT // EXACT_IN_FLOAT + 1) - 1)
-    return None
+    return False
 
 
 def check_result(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> None:

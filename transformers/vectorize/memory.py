@@ -15,7 +15,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.access_patterns import Access
 from graphkit.analyzers.affine import Affine, Atom
-from graphkit.ir import Array, Sym, constant, dim, emit, overlap
+from graphkit.ir import Array, Sym, constant, dim, emit, index, overlap
 from graphkit.ops.lanes import ScatterEach, Strided, Writeable
 from graphkit.transformers.masks import assign_where, is_visible
 from graphkit.transformers.vectorize.accumulation import reduce_lanes
@@ -286,7 +286,8 @@ def stored(frame: Frame, value: Sym, old: Sym, array: Sym) -> Sym:
     known = constant(value)
     if known is not None and target.kind in "iu" and source.kind != "c" and 0 <= known < 128:
         return ops.cast(value, target.dtype)
-    value = frame.array(value, max(value.ndim - frame.rank, 0))
+    if value.type is not index:  # That may be too long for an array.
+        value = frame.array(value, max(value.ndim - frame.rank, 0))
     if target.kind == "i" and not source.weak and source.kind != "c":  # Only unsigned ones wrap.
         check_fits(frame, value, target)
     return convert(frame, value, source, target)

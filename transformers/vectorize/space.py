@@ -18,7 +18,7 @@ from graphkit import ops
 from graphkit.analyzers.affine import Affine, user_name
 from graphkit.ir import Array, Block, Sym
 from graphkit.ir.builder import current_builder
-from graphkit.ops.lanes import AssignWhere, Contract, MathEach, ScatterEach, Strided, WithPythonInts
+from graphkit.ops.lanes import AsInPython, AssignWhere, Contract, MathEach, ScatterEach, Strided
 from graphkit.ops.strips import AnyStrips
 from graphkit.transformers.vectorize.guards import Guards
 from graphkit.transformers.vectorize.nest import Blocked
@@ -192,7 +192,7 @@ def _bytes_per_element(sym: Sym) -> int:
     op = sym.op
     if isinstance(op, ScatterEach):  # It may select from its operands, and join the indices.
         return 8 * (2 + (op.array.ndim > 1) * 3 + (op.mask is not None) * (len(op.indices) + 2))
-    if isinstance(op, MathEach | WithPythonInts):
+    if isinstance(op, MathEach | AsInPython):
         return _PYTHON_NUMBER * (len(op.inputs) + 1)
     if isinstance(op, AssignWhere):
         return 16

@@ -47,6 +47,8 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
         case ops.Dim(array, axis):
             return as_sym(frame.evaluate(frame.nest.patterns.size(array, axis)))
         case ops.Creation() if not any(frame[x].ndim for x in op.shape if isinstance(x, Sym)):
+            # A negative size must raise, even if nothing is left that needs the array.
+            frame.guards.require(*(frame.nest.patterns.size(sym, k) for k in range(sym.ndim)))
             if getattr(op, "like", None) is not None:
                 op = op.replace(like=None)
     values = {x: _operand(frame, sym, x) for x in op.inputs}
