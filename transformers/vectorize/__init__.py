@@ -2,8 +2,8 @@
 
 `nest` and `guards` hold what is known about a loop nest and what must be checked on entry to it.
 `steps` and `planning` order its statements and choose how each loop runs, and `cost` says if that
-pays. `emitter` then writes the plan out in a `frame` of lanes, with `arithmetic`, `memory` and
-`accumulation` for the statements.
+pays. `emitter` then writes the plan out in a `frame` of lanes, a strip at a time. The architecture
+page of the manual says which file does what.
 """
 
 from graphkit.transformers.vectorize.transformer import Vectorize
