@@ -41,10 +41,12 @@ class Pow(Binary, ufunc=np.power, operator=py.pow, symbol="**"):
             a.dtype == bool or getattr(b, "dtype", a.dtype) != a.dtype
         ):
             return np.power(a, b, out=out)  # The dtype of `**` could depend on the value of b.
+        if out is not None and np.ndim(b):
+            return np.power(a, b, out=out)
         if out is not None:
             # `**` has shortcuts of its own for a scalar, which differ for -0.0 and infinities.
             out[...] = a
-            return out.__ipow__(b) if np.ndim(b) == 0 else np.power(out, b, out=out)
+            return out.__ipow__(b)
         result = a**b
         kind = type(result)
         if kind in (float, complex) and not isinstance(a, kind) and not isinstance(b, kind):
