@@ -257,6 +257,14 @@ def nested_tests(flag, m, out):
         out[i] = scale[0] - scale[1]
 
 
+def far_corner(flag, m, out):
+    for i in range(30):
+        for j in range(30):
+            if i - j > 27:
+                for k in range(m.shape[1]):
+                    out[i] += math.sqrt(m[i, k] * m[j, k])
+
+
 def one_long_while(flag, m, out):
     for i in range(len(m)):
         left = 5000.0 if flag[i] else 2.0
@@ -274,6 +282,7 @@ def one_long_while(flag, m, out):
         first_rows,
         switched_off,
         nested_tests,
+        far_corner,
         one_long_while,
     ],
 )
@@ -284,6 +293,18 @@ def test_only_the_selected_iterations_work(function):
         arguments = np.arange(30) % every == every - 1, floats(30, 40), np.zeros(30)
         stripped, _ = vectorized(function, arguments, dynamic=True, strip_size=strip_size)
         assert_same(function, gk.compile(stripped), arguments, 1e-12)
+
+
+def test_a_wavefront_in_selected_iterations():
+    def fill(flag, table):
+        for n in range(len(flag)):
+            if flag[n]:
+                for i in range(1, table.shape[1]):
+                    for j in range(1, table.shape[2]):
+                        table[n, i, j] += min(table[n, i - 1, j], table[n, i, j - 1])
+
+    table = floats(200, 40, 40)
+    assert elements_computed(fill, (np.arange(200) % 99 == 5, table)) < table.size / 4
 
 
 # ---- Stores ----

@@ -66,11 +66,11 @@ def costly_branch(frame: Frame, plan: Plan, steps: Sequence[Step]) -> list[Step]
     own = [step for step in branch if _same(step.predicate, predicate)]
     if not Costs(frame.nest).outweighs_selecting(plan, own):
         return []
-    loops = [x for step in branch if step.sym in plan.inner for x in plan.inner[step.sym].walk()]
+    loops = [plan.inner[step.sym] for step in branch if step.sym in plan.inner]
     varying = [test for test in predicate if frame[test[0]].ndim]
     if varying and all(_is_dense(frame.nest, *test) for test in varying):
         return []
-    if varying and any(x.mode is Mode.WAVEFRONT for x in loops):
+    if varying and any(x.mode is Mode.WAVEFRONT for x in loops):  # It needs the lanes in a line.
         return []
     leaving = _leaving(frame.nest, plan, branch)
     return branch if all(isinstance(sym.type, Scalar) for sym in leaving.values()) else []
@@ -143,7 +143,10 @@ def _is_dense(nest: Nest, test: Sym, wanted: bool) -> bool:
     if not isinstance(op, ops.Compare) or isinstance(op, ops.Equal if wanted else ops.NotEqual):
         return False
     gap = patterns.affine(op.inputs[0]) - patterns.affine(op.inputs[1])
-    return patterns.is_affine(gap) and sum(not nest.is_known(x) for x in gap.atoms) > 1
+    offset = gap.terms.get((), 0)
+    is_difference = sorted((gap - offset).terms.values()) == [-1, 1] and gap.degree == 1
+    are_iterators = all(x.sym in patterns.iterators and not nest.is_known(x) for x in gap.atoms)
+    return is_difference and are_iterators and abs(offset) <= 1
 
 
 def _leaving(nest: Nest, plan: Plan, branch: list[Step]) -> dict[Key, Sym]:

@@ -142,6 +142,12 @@ def _extremum(op: ops.Extremum, sym: Sym, code: Context, out: str | None) -> str
 
 
 @expression.register
+def _undefined(op: ops.Undefined, sym: Sym, code: Context, out: str | None) -> str:
+    is_scalar = isinstance(op.type, Scalar)
+    return code.names.literal(op.evaluate()) if is_scalar else _default(op, sym, code, out)
+
+
+@expression.register
 def _not(op: ops.Not, sym: Sym, code: Context, out: str | None) -> str:
     return Compound(f"not {atom(code, op.x)}")
 
