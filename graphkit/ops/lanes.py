@@ -35,7 +35,7 @@ from graphkit.ops.scalars import MATH_TYPES
 from graphkit.ops.views import View
 
 EXACT_IN_FLOAT = 2**53
-_LARGEST_COPY = 1 << 21  # Bytes.
+_LARGEST_COPY = 1 << 18  # Elements.
 
 
 class Strided(View):
@@ -74,7 +74,7 @@ class Strided(View):
 
 
 class Contract(Sized):
-    """`(a * b).sum(axes)` for real or complex arrays of one dtype and rank, as a matrix product."""
+    """`(a * b).sum(axes)` for numeric arrays of one rank, as a matrix product."""
 
     a: Operand = operand(ArrayOf())
     b: Operand = operand(ArrayOf())
@@ -85,12 +85,13 @@ class Contract(Sized):
         return [axis for axis in range(self.a.ndim) if axis not in self.axes]
 
     def infer(self) -> Type:
-        if self.a.dtype != self.b.dtype or self.a.ndim != self.b.ndim:
-            raise VerificationError("the operands must have one dtype and rank")
+        if self.a.ndim != self.b.ndim:
+            raise VerificationError("the operands must have one rank")
         if list(self.axes) != [axis for axis in range(self.a.ndim) if axis in self.axes]:
             raise VerificationError(f"axes {self.axes} must be sorted, distinct and in range")
         shape = broadcast(sym.numeric.shape for sym in self.inputs)
-        return Array(self.a.dtype, tuple(shape[axis] for axis in self.kept_axes))
+        dtype = np.result_type(self.a.dtype, self.b.dtype)
+        return Array(dtype, tuple(shape[axis] for axis in self.kept_axes))
 
     def size_of(self, axis: int) -> int | Sym | None:
         axis = self.kept_axes[axis]
@@ -103,8 +104,9 @@ class Contract(Sized):
         if _repeats(a) or _repeats(b) or any(a.shape[k] != b.shape[k] for k in summed):
             every = [*range(a.ndim)]  # A matrix product would copy each repeat.
             return np.asarray(np.einsum(a, every, b, every, kept))
-        for large in (x for x in (a, b) if x.nbytes > _LARGEST_COPY and not _is_matrix(x)):
-            return self._in_halves(a, b, int(np.argmax(large.shape)))
+        for x in a, b:
+            if x.size > _LARGEST_COPY and not (_is_matrix(x) and x.dtype == np.result_type(a, b)):
+                return self._in_pieces(a, b, x)
         rows = [k for k in kept if b.shape[k] == 1]
         columns = [k for k in kept if a.shape[k] == 1 != b.shape[k]]
         batch = [k for k in kept if k not in rows and k not in columns]
@@ -116,12 +118,17 @@ class Contract(Sized):
         product: NDArray = (left @ right).reshape([shape[k] for k in order])
         return product.transpose([order.index(k) for k in kept])
 
-    def _in_halves(self, a: NDArray, b: NDArray, axis: int) -> NDArray:
-        halves = (np.array_split(x, 2, axis) if x.shape[axis] > 1 else [x, x] for x in (a, b))
-        first, second = map(self.evaluate, *halves)
-        if axis in self.axes:
-            return np.add(first, second, out=first)
-        return np.concatenate([first, second], self.kept_axes.index(axis))
+    def _in_pieces(self, a: NDArray, b: NDArray, large: NDArray) -> NDArray:
+        """The same with one operand cut up, along an axis of the result if it has one."""
+        kept, shape = self.kept_axes, np.broadcast_shapes(a.shape, b.shape)
+        axis = max(range(a.ndim), key=lambda k: (k in kept and large.shape[k] > 1, large.shape[k]))
+        step = max(shape[axis] * _LARGEST_COPY // large.size, 1)
+        total = np.full([shape[k] for k in kept], -0.0, np.result_type(a, b))
+        for start in range(0, shape[axis], step):
+            cut = (slice(None),) * axis + (slice(start, start + step),)
+            part = self.evaluate(*(x[cut] if x.shape[axis] > 1 else x for x in (a, b)))
+            total[tuple(cut[-1] if k == axis else slice(None) for k in kept)] += part
+        return total
 
 
 def _is_matrix(array: NDArray) -> bool:

@@ -136,7 +136,23 @@ def strided_contraction(a, b, out):
                 out[i] += a[j, i, k] * b[j, k]
 
 
-@program(lambda n: (floats(n), np.zeros(n)), 1_000_000)
+@program(lambda n: (floats(3, n), floats(n, n).astype(np.float32), np.zeros((3, n))), 2200)
+def mixed_product(a, b, c):
+    for i in range(len(a)):
+        for j in range(len(b)):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+@program(lambda n: (floats(n),), 5_000_000)
+def backward_dot(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * x[len(x) - 1 - i]
+    return total
+
+
+@program(lambda n: (floats(n), np.zeros(n)), 500_000)
 def through_python(x, out):
     for i in range(len(x)):
         out[i] = math.erf(x[i])
@@ -166,6 +182,13 @@ def test_strips_give_the_same(name, strip_size):
     arguments = make(20)
     stripped, _ = vectorized(function, arguments, dynamic=strip_size == 7, strip_size=strip_size)
     assert_same(function, gk.compile(stripped), arguments, 1e-12)
+
+
+@pytest.mark.parametrize("shapes", [[(3, 1, 700), (1, 800, 700)], [(1, 1, 600_000)] * 2])
+def test_a_large_product_in_pieces(shapes):
+    a, b = (RNG.integers(0, 9, shape).astype(np.float32)[..., ::-1] for shape in shapes)
+    product = gk.trace(lambda a, b: gk.emit(gk.ops.Contract(a, b, (2,))), a.astype(float), b)
+    assert np.array_equal(gk.interpret(product, a.astype(float), b), (a * b).sum(2, dtype=float))
 
 
 def test_a_strip_has_an_iteration():

@@ -6,6 +6,8 @@ import functools
 import operator
 from collections.abc import Iterable
 
+import numpy as np
+
 from graphkit import ops
 from graphkit.ir import Sym, emit
 from graphkit.ops.lanes import Contract
@@ -46,7 +48,12 @@ def _contracted(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
     sides = _sides(_factors(value, depth), axes)
     if len(sides) != 2:
         return None
-    a, b = (_multiplied([ops.cast(x, value.dtype) for x in side]) for side in sides)
+    a, b = (
+        _multiplied([ops.cast(x, value.dtype) for x in side]) if side[1:] else side[0]
+        for side in sides
+    )
+    if np.result_type(a.dtype, b.dtype) != value.dtype:  # Otherwise it converts them in pieces.
+        a, b = ops.cast(a, value.dtype), ops.cast(b, value.dtype)
     return emit(Contract(a, b, axes))
 
 

@@ -194,7 +194,7 @@ def _bytes_per_element(sym: Sym) -> int:
         return 8 * (2 + (op.array.ndim > 1) * 3 + (op.mask is not None) * (len(op.indices) + 2))
     if isinstance(op, MathEach | AsInPython):
         return _PYTHON_NUMBER * (len(op.inputs) + 1)
-    if isinstance(op, AssignWhere):
+    if isinstance(op, AssignWhere | ops.Dot):  # Positions and values, or copies of both vectors.
         return 16
     is_new = isinstance(sym.type, Array) and not isinstance(op, (*_VIEWS, ops.Undefined))
     return sym.dtype.itemsize if is_new else 0
