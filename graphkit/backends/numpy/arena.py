@@ -12,6 +12,9 @@ from graphkit.ir import DType, NDArray
 
 Placement = tuple[int, DType, tuple[int, ...]]
 
+SCRATCH_BYTES = 20 << 20
+"""What the threads of one call may use for their tiles, and what is kept between calls."""
+
 
 def allocate(size: int) -> NDArray:
     """`size` aligned bytes."""
@@ -46,8 +49,6 @@ class Arena:
 class Scratch:
     """Blocks of bytes for tiles, which all kernels share."""
 
-    _LARGEST_KEPT = 1 << 24
-
     def __init__(self) -> None:
         self._free: list[NDArray] = []
 
@@ -59,7 +60,7 @@ class Scratch:
         return memory if memory.size >= size else allocate(size)
 
     def give(self, memory: NDArray) -> None:
-        if memory.size <= self._LARGEST_KEPT:
+        if memory.size + sum(block.size for block in self._free) <= SCRATCH_BYTES:
             self._free.append(memory)
 
 

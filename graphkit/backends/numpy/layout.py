@@ -58,30 +58,40 @@ def contiguous(axes: Axes, sizes: Sequence[int], order: Sequence[int], itemsize:
     return shape, tuple(itemsize if axis is None else strides[axis] for axis in axes)
 
 
+def tile_extents(sizes: Sequence[int], order: Sequence[int], pinned: Axes, limit: int) -> list[int]:
+    """Take inner axes whole while they fit, cut the next one, and step along the outer ones."""
+    elements = math.prod(size for axis, size in enumerate(sizes) if axis in pinned)
+    extents = list(sizes)
+    for axis in reversed(order):
+        if axis not in pinned:
+            pieces = -(-sizes[axis] // max(limit // elements, 1))
+            extents[axis] = -(-sizes[axis] // pieces)
+            elements *= extents[axis]
+    return extents
+
+
 class Tile(NamedTuple):
     extents: tuple[int, ...]
     regions: list[Region | None]
     """The part of each array, or None for all of it."""
+    past: tuple[int, ...]
+    """The axes along which other tiles come before it."""
 
 
 def cut(
-    sizes: Sequence[int], order: Sequence[int], pinned: Axes, tile_size: int, arrays: Sequence[Axes]
+    sizes: Sequence[int], steps: Sequence[int], walk: Sequence[int], arrays: Sequence[Axes]
 ) -> list[Tile]:
-    """Take inner axes whole while they fit, cut the next one, and step along the outer ones."""
-    elements = math.prod(size for axis, size in enumerate(sizes) if axis in pinned)
-    cuts = {}
-    for axis in reversed(order):
-        size = step = sizes[axis]
-        if axis not in pinned:
-            pieces = -(-size // max(tile_size // elements, 1))
-            step = -(-size // pieces)
-            elements *= step
-        cuts[axis] = [slice(at, min(at + step, size)) for at in range(0, size, step)]
+    """Tiles with extents of at most `steps`, along the axes in `walk`, outermost first."""
+    cuts = [
+        [slice(at, min(at + step, size)) for at in range(0, size, step)]
+        for size, step in zip(sizes, steps)
+    ]
     is_cut = {axes: any(x is not None and len(cuts[x]) > 1 for x in axes) for axes in arrays}
     tiles = []
-    for chosen in itertools.product(*(cuts[axis] for axis in order)):
-        along: dict[int | None, slice] = {None: _WHOLE, **dict(zip(order, chosen))}
+    for chosen in itertools.product(*(cuts[axis] for axis in walk)):
+        along: dict[int | None, slice] = {None: _WHOLE, **dict(zip(walk, chosen))}
         regions = {x: tuple([along[axis] for axis in x]) for x in is_cut if is_cut[x]}
         extents = tuple([along[axis].stop - along[axis].start for axis in range(len(sizes))])
-        tiles.append(Tile(extents, [regions.get(axes) for axes in arrays]))
+        past = tuple([axis for axis in walk if along[axis].start])
+        tiles.append(Tile(extents, [regions.get(axes) for axes in arrays], past))
     return tiles

@@ -2,6 +2,8 @@
 
 Tiles follow the operands' memory order. They are handed out in a fixed number of chunks, whose
 partial reductions are combined in order, so the answer does not depend on which thread ran what.
+The chunk that starts a region of a reduction adds it up in the result itself, and tiles that share
+a region come one after another. So a chunk holds little of its own, however large the result is.
 """
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.backends.numpy.arena import scratch
+from graphkit.analyzers.memory_plan import ALIGNMENT
+from graphkit.backends.numpy.arena import SCRATCH_BYTES, scratch
 from graphkit.backends.numpy.layout import (
     Geometry,
     Tile,
@@ -23,6 +26,7 @@ from graphkit.backends.numpy.layout import (
     cut,
     domain_sizes,
     memory_order,
+    tile_extents,
 )
 from graphkit.backends.pool import run_parallel
 from graphkit.ir import DType, NDArray
@@ -30,9 +34,11 @@ from graphkit.ops.fused import Axes
 from graphkit.transformers.fusion.fuse import MIN_SIZE
 
 _TILE_SIZE = 131_072  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
-_SCRATCH_BYTES = 1 << 22
+_THREAD_BYTES = 1 << 22
+_UNPLANNED_BYTES = _TILE_SIZE * 8  # What NumPy allocates for an op that takes no `out`.
 _CHUNKS = 64
 _PARTIAL_ELEMENTS = 1 << 19
+_MOST_PARTIAL_BYTES = 1 << 23
 _SHORTEST_UNBUFFERED_ROW = 256
 
 Kernel = Callable[..., tuple[Any, ...]]
@@ -73,7 +79,7 @@ class Output(NamedTuple):
 
 class Temporary(NamedTuple):
     offset: int
-    """In bytes for each element of a tile."""
+    """In bytes for each element of a tile. Those at one offset share their memory."""
     dtype: DType
     axes: Axes
 
@@ -137,21 +143,53 @@ class _Plan:
         size = settings.tile_size
         if not settings.fixed:  # Leave some for each thread, and bound a thread's temporaries.
             share = max(math.prod(sizes) // 8, size // 2)
-            size = min(size, share, _SCRATCH_BYTES // max(tiling.bytes_per_element, 1))
-        tiles = cut(sizes, order, tiling.pinned, size, arrays)
-        self.tile_elements = -(-math.prod(tiles[0].extents) // 64) * 64
-        room = _PARTIAL_ELEMENTS // max(sum(math.prod(results[k][0]) for k in self.partial), 1)
-        count = min(len(tiles), _CHUNKS, max(room, settings.threads))
+            size = min(size, share, _THREAD_BYTES // max(tiling.bytes_per_element, 1))
+        self.extents = tile_extents(sizes, order, tiling.pinned, size)
+        self.walk = sorted(order, key=self._reduced_along)
+        tiles = cut(sizes, self.extents, self.walk, arrays)
+        count = min(len(tiles), _CHUNKS, self._most_chunks())
         bounds = [len(tiles) * number // count for number in range(count + 1)]
         self.chunks = [tiles[first:last] for first, last in itertools.pairwise(bounds)]
+        self.offsets, self.scratch_bytes = self._place_temporaries()
+        room = max(SCRATCH_BYTES // (self.scratch_bytes + _UNPLANNED_BYTES), 1)
         parallel = math.prod(sizes) * tiling.cost >= settings.min_parallel_size
-        self.threads = min(settings.threads, count) if parallel else 1
+        self.threads = min(settings.threads, count, room) if parallel else 1
+
+    def _reduced_along(self, axis: int) -> int:
+        """The number of elements in the results that are reduced along this axis."""
+        crossing = [k for k in self.partial if axis not in self.tiling.outputs[k].axes]
+        return sum(math.prod(self.results[k][0]) for k in crossing)
+
+    def _most_chunks(self) -> int:
+        """As many as leave their partial results small, or failing that one for each thread."""
+        elements = size = 0
+        for k in self.partial:
+            output = self.tiling.outputs[k]
+            held, revisited = 1, False
+            for axis in self.walk:
+                if axis in output.axes:
+                    held *= self.sizes[axis] if revisited else self.extents[axis]
+                else:
+                    revisited |= self.extents[axis] < self.sizes[axis]
+            if revisited:
+                elements, size = elements + held, size + held * output.dtype.itemsize
+        wanted = max(_PARTIAL_ELEMENTS // max(elements, 1), self.tiling.settings.threads)
+        return min(wanted, 1 + _MOST_PARTIAL_BYTES // max(size, 1))
+
+    def _place_temporaries(self) -> tuple[dict[int, int], int]:
+        """Where each offset falls in a thread's scratch, and the size of that."""
+        needed: dict[int, int] = {}
+        for offset, dtype, axes in self.tiling.temporaries:
+            size = dtype.itemsize * math.prod(self.extents[x] for x in axes if x is not None)
+            needed[offset] = max(needed.get(offset, 0), -(-size // ALIGNMENT) * ALIGNMENT)
+        starts = list(itertools.accumulate(needed.values(), initial=0))
+        return dict(zip(needed, starts)), starts[-1]
 
     def temporaries(self, memory: NDArray, extents: Sequence[int]) -> list[NDArray]:
         placed = []
         for offset, dtype, axes in self.tiling.temporaries:
             shape, strides = contiguous(axes, extents, self.order, dtype.itemsize)
-            placed.append(np.ndarray(shape, dtype, memory, offset * self.tile_elements, strides))
+            placed.append(np.ndarray(shape, dtype, memory, self.offsets[offset], strides))
         return placed
 
 
@@ -172,25 +210,23 @@ class _Run:
 
     def finish(self) -> tuple[Any, ...]:
         run_parallel(self._work, self.plan.threads)
-        totals: dict[Any, Any] = {}
         for partials in self.partials:
-            for key, (region, value) in partials.items():
-                self._add(totals, key, region, value)
-        for (k, *_), (region, value) in totals.items():
-            self.results[k][region or ...] = value
+            for (k, *_), (region, value, in_result) in partials.items():
+                if not in_result:
+                    self._add(k, self.results[k][region], value)
         for result, output in zip(self.results, self.outputs):
             if output.averaged:
                 count = np.intp(math.prod(self.plan.sizes[axis] for axis in output.averaged))
                 np.divide(result, count, out=result, casting="unsafe")
         return tuple([result if result.ndim else result[()] for result in self.results])
 
-    def _add(self, totals: dict[Any, Any], key: Any, region: Any, value: Any) -> None:
-        combine: Any = self.outputs[key[0]].combine
-        totals[key] = region, combine(totals[key][1], value) if key in totals else value
+    def _add(self, k: int, total: NDArray, value: Any) -> None:
+        combine: Any = self.outputs[k].combine
+        combine(total, value, out=total)
 
     def _work(self, _: int) -> None:
         plan = self.plan
-        memory = scratch.take(plan.tile_elements * plan.tiling.bytes_per_element)
+        memory = scratch.take(plan.scratch_bytes)
         temporaries = functools.cache(functools.partial(plan.temporaries, memory))
         row = plan.sizes[plan.order[-1]]
         try:
@@ -215,4 +251,12 @@ class _Run:
         parts = [x if part is None else x[part] for x, part in zip(self.arguments, tile.regions)]
         values = self.kernel(*parts, *temporaries)
         for k, region in zip(self.plan.partial, tile.regions[len(parts) :]):
-            self._add(partials, (k, *[part.start for part in region or ()]), region, values[k])
+            key = (k, *[part.start for part in region or ()])
+            if key in partials:
+                self._add(k, partials[key][1], values[k])
+            elif all(axis in self.outputs[k].axes for axis in tile.past):
+                total = self.results[k][region or ...]
+                total[...] = values[k]
+                partials[key] = region, total, True
+            else:
+                partials[key] = region or ..., np.asarray(values[k]), False
