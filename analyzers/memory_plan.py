@@ -3,21 +3,27 @@
 A temporary holds a buffer from its definition to the last use of any view of it. An elementwise op
 takes over the buffer of an operand that dies there. A value that is only stored somewhere is
 computed straight into that place, and needs no buffer at all.
+
+An arena holds its memory all through a call, so a large one would add to whatever else the program
+allocates. Such a program gets a small arena, and its large temporaries come and go one by one.
 """
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit import ops
-from graphkit.ir import Aliases, Array, Block, Program, Sym
+from graphkit.ir import Aliases, Array, Block, Op, Program, Sym
 from graphkit.ops.fused import Fused
 from graphkit.passes import Pass
 
 ALIGNMENT = 64
+_SMALL_ARENA_BYTES = 16 << 20
+_SMALL_ARRAY_SIZE = 100_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class MemoryPlan:
     direct: dict[Sym, Sym] = field(default_factory=dict)
     """Values that are computed straight into the array that they are assigned to."""
     assumed: list[Sym] = field(default_factory=list)
+    overwrites: dict[Sym, Sym] = field(default_factory=dict)
+    """Results of fused kernels, outside the arena, that may take the memory of a dying operand."""
 
     @property
     def peak_bytes(self) -> int:
@@ -83,13 +91,20 @@ class MemoryPlanner(Pass):
             return size * sym.dtype.itemsize if size and sym.ndim else None
 
         plan = plan_block(program.body, program.aliases, size_of)
+        if plan.peak_bytes > _SMALL_ARENA_BYTES and _allocates_more(program.body, plan):
+            plan = plan_block(program.body, program.aliases, size_of, _SMALL_ARENA_BYTES)
         if any(tenant.sym.ndim > 1 for buffer in plan.buffers for tenant in buffer.tenants):
             plan.assumed = [x for x in program.inputs if isinstance(x.type, Array) and x.ndim > 1]
         return plan
 
 
-def plan_block(block: Block, aliases: Aliases, size_of: Callable[[Sym], int | None]) -> MemoryPlan:
-    """Plan the arrays made in `block` for which `size_of` gives a size. `Fused` ops are opaque."""
+def plan_block(
+    block: Block, aliases: Aliases, size_of: Callable[[Sym], int | None], limit: float = math.inf
+) -> MemoryPlan:
+    """Plan the arrays made in `block` for which `size_of` gives a size, in about `limit` bytes.
+
+    `Fused` ops are opaque.
+    """
     statements = list(_statements(block))
     number = {sym: position for position, sym in enumerate(statements)}
     plan = MemoryPlan(direct=_direct_stores(block))
@@ -98,12 +113,21 @@ def plan_block(block: Block, aliases: Aliases, size_of: Callable[[Sym], int | No
     free: list[Buffer] = []
     ending: dict[int, list[Buffer]] = {}
     holder: dict[Sym, Buffer] = {}
+    loose: set[Sym] = set()
     for position, sym in enumerate(statements):
+        dying = {x for x in aliases.all_roots(sym.op.inputs) & loose if last.get(x) == position}
         for made, root in _allocations(sym, aliases):
-            size = size_of(made)
-            if size is None or root in kept or made in plan.direct:
+            if made in plan.direct:
                 continue
+            size = None if root in kept else size_of(made)
             buffer = _dying_operand(sym, aliases, holder, position)
+            if size is None or (buffer is None and _bytes_with(plan, free, size) > limit):
+                if root not in kept:
+                    loose.add(root)
+                if (operand := _overwritable(sym, made, dying, aliases)) is not None:
+                    plan.overwrites[made] = operand
+                    dying -= aliases.roots(operand)
+                continue
             if buffer is not None:
                 ending[position].remove(buffer)
             elif free:
@@ -120,6 +144,23 @@ def plan_block(block: Block, aliases: Aliases, size_of: Callable[[Sym], int | No
     for before, buffer in zip(plan.buffers, plan.buffers[1:]):
         buffer.offset = before.offset + -(-before.size // ALIGNMENT) * ALIGNMENT
     return plan
+
+
+def _bytes_with(plan: MemoryPlan, free: list[Buffer], size: int) -> int:
+    """What the buffers would take with one more tenant of this size."""
+    growth = max(size - max((spare.size for spare in free), default=0), 0)
+    return sum(buffer.size for buffer in plan.buffers) + growth
+
+
+def _allocates_more(block: Block, plan: MemoryPlan) -> bool:
+    """Whether an array that may be large is made outside the arena."""
+    placed = {tenant.sym for buffer in plan.buffers for tenant in buffer.tenants} | set(plan.direct)
+    return any(
+        isinstance(x.type, Array) and (x.type.size is None or x.type.size > _SMALL_ARRAY_SIZE)
+        for sym in _statements(block)
+        for x in (sym.op.body.results if isinstance(sym.op, Fused) else [sym])
+        if x not in placed and not isinstance(x.op, ops.View | ops.Project | ops.Const)
+    )
 
 
 def _statements(block: Block) -> Iterator[Sym]:
@@ -158,7 +199,8 @@ def _last_uses(block: Block, aliases: Aliases, number: dict[Sym, int]) -> dict[S
         for sym, op in block:
             for inner in () if isinstance(op, Fused) else op.blocks:
                 visit(inner)
-            for root in aliases.all_roots(op.uses) & made:
+            used = [sym] if isinstance(op, ops.Project) else op.uses  # Not the tuple's other items.
+            for root in aliases.all_roots(used) & made:
                 last[root] = number[sym]
             made.update(op.body.results if isinstance(op, Fused) else [sym])
 
@@ -170,13 +212,42 @@ def _dying_operand(
     sym: Sym, aliases: Aliases, holder: dict[Sym, Buffer], position: int
 ) -> Buffer | None:
     op = sym.op
-    for operand in op.inputs if isinstance(op, ops.Ufunc) and not isinstance(op, ops.Pow) else ():
+    for operand in op.inputs if _works_in_place(op) else ():
         buffer = holder.get(operand)
         if buffer is None or buffer.tenants[-1].last != position or operand.type is not sym.type:
             continue
         if all(other is operand or not aliases.may_alias(other, operand) for other in op.inputs):
             return buffer
     return None
+
+
+def _overwritable(sym: Sym, result: Sym, dying: set[Sym], aliases: Aliases) -> Sym | None:
+    """An operand of a fused kernel that each tile is done with once it has computed `result`."""
+    op = sym.op
+    if not dying or not isinstance(op, Fused) or not _works_in_place(result.op):
+        return None
+    axes = op.domain_axes() or {}
+    later = [x for other, inner in op.body if other.time > result.time for x in inner.inputs]
+    for value, inside in zip(op.values, op.body.inputs):
+        roots = aliases.roots(value)
+        fits = inside in axes and inside.type is result.type and axes[inside] == axes[result]
+        others = [x for x in (*op.body.inputs, *result.op.inputs) if x is not inside]
+        if fits and roots and roots <= dying and _is_whole(value, aliases):
+            if roots.isdisjoint(aliases.all_roots([*others, *later, *op.body.results])):
+                return value
+    return None
+
+
+def _is_whole(value: Sym, aliases: Aliases) -> bool:
+    """Whether `value` is an array as it was made, and no view of one."""
+    op = value.op
+    if isinstance(op, ops.Project) and isinstance(op.source.op, Fused):
+        value = op.source.op.body.results[op.position]
+    return aliases.roots(value) == {value}
+
+
+def _works_in_place(op: Op) -> bool:
+    return isinstance(op, ops.Ufunc) and not isinstance(op, ops.Pow)
 
 
 def _direct_stores(block: Block) -> dict[Sym, Sym]:

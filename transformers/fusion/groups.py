@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from graphkit.ir import Aliases, Footprint, Op, Shape, Sym
-from graphkit.ops import Gather, Mean, Prod, Reduction, Scan, Sum
+from graphkit.ops import Gather, Mean, Prod, Project, Reduction, Scan, Sum, View
 from graphkit.ops.fused import (
     AnyAssign,
     Axes,
@@ -85,6 +85,7 @@ class Grouper:
             host = self._place(sym, related) if fusable else None
             yield from related
             if host is None:
+                yield from self._make_room(sym)
                 yield sym
                 continue
             host.footprint = Footprint.union([host.footprint, footprint])
@@ -94,6 +95,22 @@ class Grouper:
             elif len(self.open) > _MAX_OPEN:
                 yield self.open.pop(0)
         yield from self.open
+
+    def _make_room(self, sym: Sym) -> list[Group]:
+        """Before a new array is made, close the groups that only keep a temporary from dying."""
+        if not sym.type.mutable or isinstance(sym.op, View | Project):
+            return []
+        closed = [
+            group
+            for group in self.open
+            if isinstance(group.statements[-1].op, Reduction | AnyAssign)
+            and any(
+                root.scope is sym.scope and root.op.inputs
+                for root in self.aliases.all_roots(x for x, _ in group.accesses)
+            )
+        ]
+        self.open = [group for group in self.open if group not in closed]
+        return closed
 
     def _is_fusable(self, sym: Sym) -> bool:
         op = sym.op

@@ -75,7 +75,7 @@ class _ProgramPrinter(BlockPrinter):
         settings: Settings,
     ) -> None:
         super().__init__(names, program.body, buffers, plan.direct)
-        self.program, self.settings = program, settings
+        self.program, self.settings, self.overwrites = program, settings, plan.overwrites
         self.kernels: list[str] = []
 
     def statement(self, sym: Sym, op: Op) -> None:
@@ -96,17 +96,20 @@ class _ProgramPrinter(BlockPrinter):
         self.kernels.append(kernel.source)
         arguments = [self.variable(value) for value in op.values]
         call = f"{kernel.tiled}({', '.join(arguments)}"
-        if any(result in self.buffers for result in op.body.results):
-            call += f", out=[{', '.join(self.buffers.get(x, 'None') for x in op.body.results)}]"
+        places = [self._place(result) for result in op.body.results]
+        if any(places):
+            call += f", out=[{', '.join(place or 'None' for place in places)}]"
         call += ")"
         if size := self._dynamic_size(op, arguments):
             small = f"{kernel.name}({', '.join(arguments)})"
             call = f"{small} if {size} < {kernel.settings.min_size} else {call}"
-        outputs = self.items[sym] = self._outputs(sym, len(op.body.results))
+        outputs = self._outputs(sym, len(op.body.results))
         self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
-        users = [x for x in self.users.get(sym, ()) if x is not None]
-        if len({getattr(x.op, "position", None) for x in users} - {None}) == len(users):
-            self.variables.update(users)  # Each variable belongs to one projection.
+        self._hold(sym, outputs)
+
+    def _place(self, result: Sym) -> str | None:
+        operand = self.overwrites.get(result)
+        return self.buffers.get(result) if operand is None else self.variable(operand)
 
     @staticmethod
     def _dynamic_size(op: Fused, arguments: list[str]) -> str:

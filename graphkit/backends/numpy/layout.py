@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from graphkit.ir import NDArray
 from graphkit.ops.fused import Axes
 
 Region = tuple[slice, ...]
@@ -56,6 +57,11 @@ def contiguous(axes: Axes, sizes: Sequence[int], order: Sequence[int], itemsize:
             strides[axis], step = step, step * sizes[axis]
     shape = tuple(1 if axis is None else sizes[axis] for axis in axes)
     return shape, tuple(itemsize if axis is None else strides[axis] for axis in axes)
+
+
+def is_laid_out(array: NDArray, strides: tuple[int, ...]) -> bool:
+    """Whether `array` has these strides, along the axes where they matter."""
+    return all(size == 1 or a == b for size, a, b in zip(array.shape, array.strides, strides))
 
 
 def tile_extents(sizes: Sequence[int], order: Sequence[int], pinned: Axes, limit: int) -> list[int]:

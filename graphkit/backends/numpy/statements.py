@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.backends.numpy.expressions import Statement, is_standard, print_op, tree
@@ -35,6 +35,7 @@ class BlockPrinter:
         self.pending: dict[Sym, str] = {}
         self.users: dict[Sym, list[Sym | None]] = {}
         self.variables: set[Sym] = set()
+        self._dying: list[Sym] = []  # The values whose last user is being printed.
         self._count_uses(block)
 
     def _count_uses(self, block: Block) -> None:
@@ -68,6 +69,10 @@ class BlockPrinter:
         self._write(f"{self.names[sym]} = {self.pending.pop(sym)}", sym.location)
         self.variables.add(sym)
 
+    def _settle_all(self) -> None:
+        for sym in list(self.pending):
+            self._settle(sym)
+
     def _write(self, text: str, location: Location | None) -> None:
         indent = "    " * self.depth
         if location is not None:
@@ -79,8 +84,7 @@ class BlockPrinter:
 
     def line(self, text: str) -> None:
         """Add a line that may write or branch, after the pending values."""
-        for sym in list(self.pending):
-            self._settle(sym)
+        self._settle_all()
         self._write(text, None if text.startswith(("else:", "#")) else self.location)
 
     @contextlib.contextmanager
@@ -107,30 +111,60 @@ class BlockPrinter:
         dead: list[Sym] = []
         deferred = False
         for sym, op in block:
+            if not deferred and any(map(self._owns_memory, dead)) and self._starts_afresh(sym):
+                self._settle_all()
+                self._free(dead)
+                dead = []
             self.location = sym.location
+            remaining.subtract(op.uses)
+            self._dying = [x for x in op.uses if x.scope is block.scope and not remaining[x]]
+            dead += self._dying
             if sym in self.direct:
                 deferred = True  # It is printed with its store, and needs its operands until then.
             else:
                 self.statement(sym, op)
                 deferred &= not isinstance(op, ops.Assign)
-            remaining.subtract(op.uses)
-            dead += [
-                x for x in dict.fromkeys(op.uses) if x.scope is block.scope and not remaining[x]
-            ]
             if not self.pending and not deferred:
                 self._free(dead)
                 dead = []
 
-    def _free(self, dead: list[Sym]) -> None:
+    def _starts_afresh(self, sym: Sym) -> bool:
+        """Whether `sym` may allocate, and no array is waiting to be written inside it."""
+        makes_array = isinstance(sym.type, Array) and not isinstance(sym.op, ops.View)
+        return bool(sym.op.blocks) or (
+            makes_array and not any(x.type.mutable for x in self.pending)
+        )
+
+    def _is_large(self, sym: Sym) -> bool:
+        """Whether `sym` has a variable of its own, with an array that is worth freeing."""
+        if sym not in self.variables or not isinstance(sym.type, Array):
+            return False
+        return (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
+
+    def _owns_memory(self, sym: Sym) -> bool:
+        return self._is_large(sym) and not isinstance(sym.op, ops.View)
+
+    def _free(self, dead: Iterable[Sym]) -> None:
         """Let go of large temporaries, as the plain function does."""
-        large = [
-            self.names[sym]
-            for sym in dead
-            if sym in self.variables and sym not in self.buffers and isinstance(sym.type, Array)
-            if (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
-        ]
-        if large:
+        if large := [self.variable(sym) for sym in dict.fromkeys(dead) if self._is_large(sym)]:
             self._write(f"del {', '.join(large)}", None)
+
+    def _hold(self, sym: Sym, items: Sequence[str]) -> None:
+        """Note the variables with the items of a tuple. Each may belong to one projection."""
+        self.items[sym] = items
+        self.variables.update((self._projections(sym) or {}).values())
+
+    def _projections(self, sym: Sym) -> dict[int, Sym] | None:
+        """The one projection of each item in use, or None if the tuple has any other user."""
+        users = self.users.get(sym, [])
+        found = {x.op.position: x for x in users if x is not None and type(x.op) is ops.Project}
+        return found if len(found) == len(users) else None
+
+    def _run_into(self, block: Block, targets: Sequence[str]) -> None:
+        """Print a block, and move its results to these variables."""
+        self.statements(block)
+        self.assign(targets, block.results)
+        self._free(x for x in block.results if x.scope is block.scope and x not in block.inputs)
 
     def statement(self, sym: Sym, op: Op) -> None:
         if type(op) is ops.Const:
@@ -178,13 +212,11 @@ class BlockPrinter:
     def _branch(self, sym: Sym, op: ops.If) -> None:
         outputs = self._outputs(sym, len(op.then.results))
         with self.indented(f"if {self.use(op.condition)}:"):
-            self.statements(op.then)
-            self.assign(outputs, op.then.results)
+            self._run_into(op.then, outputs)
         if op.otherwise.symbols or outputs:
             with self.indented("else:"):
-                self.statements(op.otherwise)
-                self.assign(outputs, op.otherwise.results)
-        self.items[sym] = outputs
+                self._run_into(op.otherwise, outputs)
+        self._hold(sym, outputs)
 
     def _loop(self, sym: Sym, op: ops.For | ops.While) -> None:
         carried = [self.names[x] for x in op.carried]
@@ -199,12 +231,17 @@ class BlockPrinter:
                 [start, stop, step] if step != "1" else [stop] if start == "0" else [start, stop]
             )
             header = f"for {self.names[op.iterator]} in range({', '.join(bounds)}):"
+        moved = [x for x in op.inits if x in self._dying and x not in op.body.captured]
+        self._free(moved)
+        self.variables.difference_update(moved)
+        self.variables.update(op.carried)
         with self.indented(header):
-            self.statements(op.body)
-            self.assign(carried + going, op.body.results)
+            self._run_into(op.body, carried + going)
             if going and isinstance(op, ops.For):
                 self.line(f"if not {going[0]}: break")
-        self.items[sym] = carried
+        self._hold(sym, carried)
+        if (projections := self._projections(sym)) is not None:
+            self._free(x for k, x in enumerate(op.carried) if k not in projections)
 
     def _function(self, block: Block) -> str:
         name = self.names.fresh("block")

@@ -25,6 +25,7 @@ from graphkit.backends.numpy.layout import (
     contiguous,
     cut,
     domain_sizes,
+    is_laid_out,
     memory_order,
     tile_extents,
 )
@@ -199,7 +200,9 @@ class _Run:
     ) -> None:
         self.plan, self.kernel, self.outputs = plan, kernel, plan.tiling.outputs
         self.results = [
-            np.ndarray(shape, output.dtype, strides=strides) if given is None else given
+            given
+            if given is not None and is_laid_out(given, strides)
+            else np.ndarray(shape, output.dtype, strides=strides)
             for output, (shape, strides), given in itertools.zip_longest(
                 self.outputs, plan.results, out
             )
