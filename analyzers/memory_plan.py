@@ -19,6 +19,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.ir import Aliases, Array, Block, Op, Program, Sym
 from graphkit.ops.fused import Fused
+from graphkit.ops.strips import ParallelStrips
 from graphkit.passes import Pass
 
 ALIGNMENT = 64
@@ -85,6 +86,9 @@ class MemoryPlanner(Pass):
 
     def process(self, program: Program) -> MemoryPlan:
         ordered = _c_ordered(program)
+        for _, op in program.walk():
+            if isinstance(op, ParallelStrips):  # Its threads would share a buffer.
+                ordered.difference_update(op.body.defined())
 
         def size_of(sym: Sym) -> int | None:
             size = sym.type.size if isinstance(sym.type, Array) and sym in ordered else None

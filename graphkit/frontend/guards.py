@@ -94,6 +94,7 @@ class Guards:
                 self._sources[sym] = taken.results[op.position]
             needs = [self._sources[sym]] if sym in self._sources else op.inputs
             readable = isinstance(op, Dim) or all(isinstance(x.type, Scalar) for x in (sym, *needs))
+            readable &= not op._lowers_first  # Its `evaluate` is that of the op that it overrides.
             if not (sym in self.examples if op is INPUT else readable and not op.observable):
                 raise self._unknown(target)
             if missing := [x for x in needs if x not in self._copies and x not in order]:

@@ -47,8 +47,8 @@ class ParallelStrips(Op):
     inits: Operands = operands(Scalar)
     ufuncs: tuple[np.ufunc, ...]
     body: Block = block(inputs=(index, index))
-    AT_ONCE: ClassVar[int] = 4
-    """The most strips that may hold memory at one time."""
+    AT_ONCE: ClassVar[int] = 2
+    """The most strips that hold memory at one time. Their tiles share any further threads."""
 
     def infer(self) -> Type:
         types = tuple(sym.type for sym in self.inits)
@@ -61,9 +61,9 @@ class ParallelStrips(Op):
             inits = self.combined(inits, body(*strip))
         return inits
 
-    @staticmethod
-    def strips(count: int, longest: int) -> Iterator[tuple[int, int]]:
-        number = min(-(-count // (2 * longest)) * 2, count)  # An even number shares out better.
+    @classmethod
+    def strips(cls, count: int, longest: int) -> Iterator[tuple[int, int]]:
+        number = min(-(-count // (cls.AT_ONCE * longest)) * cls.AT_ONCE, count)  # Equal shares.
         for at in range(number):
             first = at * count // number
             yield first, (at + 1) * count // number - first

@@ -10,6 +10,7 @@ import pytest
 from loops.loop_programs import assert_same, vectorized
 
 import graphkit as gk
+from graphkit.ops.strips import ParallelStrips
 from graphkit.transformers import Vectorize
 
 RNG = np.random.default_rng(0)
@@ -168,11 +169,25 @@ def test_memory(name, general):
     arguments = make(large)
     kernel = jitted.kernel(*arguments)
     assert any("is vectorized" in remark.message for remark in kernel.report.remarks)
+    assert peak_bytes(jitted, *arguments) < 32e6
+
+
+def test_an_array_that_all_iterations_share_counts_too():
+    @gk.jit(backend="numpy")
+    def move(x, half):
+        for i in range(20):
+            x[:half] = x[half:]
+
+    for half in 50, 60, 5_000_000:
+        assert peak_bytes(move, floats(2 * half), half) < 32e6
+
+
+def peak_bytes(function, *arguments):
     tracemalloc.start()
-    jitted(*arguments)
+    function(*arguments)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 32e6
+    return peak
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -450,3 +465,17 @@ def test_the_first_strip_to_fail_gives_the_error():
     for first, second in (0, -1), (-1, 0):
         x[[9, 10]] = first, second
         assert_same(roots, kernel, (x, np.zeros(40)))
+
+
+def test_strips_on_threads_share_no_buffer():
+    def shifted_sums(x, w):
+        def strip(first, length):
+            return (w + x[first]).cumsum()[-1]
+
+        body = gk.trace_block(strip, gk.index, gk.index)
+        return gk.emit(ParallelStrips(len(x), 1, [np.float64(0)], (np.add,), body))[0]
+
+    x, w = np.arange(200.0), np.zeros(50_000)
+    kernel = gk.compile(gk.trace(shifted_sums, x, w), threads=3)
+    assert not kernel.memory.buffers
+    assert kernel(x, w) == x.sum() * len(w)

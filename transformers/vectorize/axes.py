@@ -73,11 +73,11 @@ def _outermost(frame: Frame, plan: Plan, count: Any, inits: list[Sym], vector: P
             lambda: ops.for_loop(first, plus(first, times(size, step)), step, carried, iteration),
         )
 
-    is_serial = any(not (x.mode.is_vector or x.mode is Mode.UNROLLED) for x in plan.walk())
-    fewest, most = _FEWEST_IN_LOCKSTEP if is_serial else 1, frame.guards.trips(plan.loop)
-    return in_strips(
-        frame, count, _typed(frame, plan, inits), strip, fewest, most, _if_independent(frame, plan)
-    )
+    most, typed = frame.guards.trips(plan.loop), _typed(frame, plan, inits)
+    # A loop on whole arrays makes many short calls, which are slower on threads.
+    if any(not (x.mode.is_vector or x.mode is Mode.UNROLLED) for x in plan.walk()):
+        return in_strips(frame, count, typed, strip, _FEWEST_IN_LOCKSTEP, most)
+    return in_strips(frame, count, typed, strip, 1, most, _if_independent(frame, plan))
 
 
 def _if_independent(frame: Frame, plan: Plan) -> list[np.ufunc] | None:
@@ -85,8 +85,6 @@ def _if_independent(frame: Frame, plan: Plan) -> list[np.ufunc] | None:
     conflicts, recurrences = frame.conflicts, frame.nest.recurrences[plan.loop]
     if conflicts.scratch or any(d.carrier is plan.loop for d in conflicts.dependences):
         return None
-    if any(isinstance(x.loop.op, ops.While) for x in plan.walk()):
-        return None  # An error would have to wait for another strip, which may never end.
     ufuncs = [x.ufunc for x in recurrences if x.kind == "reduction" and x.ufunc is not None]
     in_order = conflicts.exact and any(reorders(x.ufunc, x.source) for x in recurrences)
     is_whole = not any(group.reason for group in plan.groups)

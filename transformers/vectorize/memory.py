@@ -328,10 +328,10 @@ def write(frame: Frame, access: Access, value: Sym) -> None:
         view = view[tuple(WHOLE if k in place.axes_of(entries) else None for k in present)]
     value, mask = _only(value, present), _only(mask, present)
     is_shared = is_visible(nest.program.aliases, access.array)
-    if update is not None:
+    if update is not None and is_shared and update.read.sym.scope is not access.sym.scope:
+        mask &= value > view if update.ufunc is np.maximum else value < view  # `if x > top[k]:`
+    elif update is not None:
         value = update.ufunc(view, value)
-        if is_shared and update.read.sym.scope is not access.sym.scope:  # `if x > top[k]:` stores.
-            mask = mask & (value != view) & (view == view)
     if overlap(frame.shown_by(value) or frozenset(), roots):
         value = ops.copy(value)  # NumPy misses the overlap of vectors whose strides differ.
     if mask is None:

@@ -103,7 +103,9 @@ class Space:
         if isinstance(sym.type, Array) and sym.type.size is not None:
             return Size(fixed=Affine(sym.type.size))
         if isinstance(sym.type, Array) and sym.ndim >= rank:
-            return self._of_shape(sym.type.shape, mark)
+            # One that is the same in all lanes has only the axes of an old array.
+            alike = {self._size(x) for x in _arrays(mark.source) if x.ndim == sym.ndim}
+            return self._of_shape(sym.type.shape, mark).plus(Size(fixed=sum(alike, Affine())))
         return self._of_shape((None,) * rank, mark).times(self._widest(mark))
 
     def _reduced(self, sym: Sym, mark: _Mark, known: dict[Sym, Size]) -> Size | None:

@@ -47,18 +47,17 @@ def in_strips(
     The guard sees that there is room for the `fewest` in a strip. If there are `ufuncs`, the strips
     are independent but for the values that those accumulate, and may share the threads.
     """
-    parts = 1 if ufuncs is None else ParallelStrips.AT_ONCE
     if isinstance(count, int):  # Arrays of static sizes are faster.
         whole = trace_block(lambda: strip(0, count, inits))
-        if _has_room(frame, whole, Affine(count), parts):
+        if _has_room(frame, whole, Affine(count)):
             return list(copy_block(whole, (), {}))
     types = [x.type for x in inits]
     body = trace_block(lambda low, n, *values: strip(low, n, [*values]), index, index, *types)
     frame.mark()
-    if most is not None and _has_room(frame, body, most, parts):
+    if most is not None and _has_room(frame, body, most):
         return list(copy_block(body, (0, count, *inits), {}))
     if ufuncs is not None and not _has_strips(body) and not _has_product(body):
-        longest = longest_strip(frame, body, fewest, parts)
+        longest = longest_strip(frame, body, fewest, ParallelStrips.AT_ONCE)
         nothing = [identity(ufunc, x.numeric.element) for ufunc, x in zip(ufuncs, inits)]
         one = trace_block(lambda low, n: inline(body, low, n, *nothing), index, index)
         return list(unpack(emit(ParallelStrips(count, longest, inits, tuple(ufuncs), one))))
@@ -71,11 +70,10 @@ def in_strips(
     return list(unpack(emit(convert_joins(Strips(0, count, longest, inits, turns)))))
 
 
-def _has_room(frame: Frame, body: Block, count: Affine, parts: int) -> bool:
+def _has_room(frame: Frame, body: Block, count: Affine) -> bool:
     """Whether it is certain that so many lanes fit in one strip."""
     each, fixed = frame.space.measure(body)
-    parts = 1 if _has_strips(body) or _has_product(body) else parts
-    claims = [Affine(_budget(frame, body) // parts) - fixed - each * count]
+    claims = [Affine(_budget(frame, body)) - fixed - each * count]
     claims += [] if frame.strip_size is None else [Affine(frame.strip_size) - count]
     return all(map(frame.guards.is_certain, claims))
 
