@@ -213,3 +213,19 @@ def test_a_mask_does_not_broadcast():
     kernel = gk.compile(gk.stage(function, gk.f64[None], gk.f64[None]), backend=NumPyBackend(2))
     for size in 1, 6:
         assert_same(function, kernel, floats(size), floats(6))
+
+
+def test_nothing_that_can_fail_overtakes_a_check():
+    def gathers(x, at):
+        shifted = at - 1
+        assert not (at > len(x)).any(), "too far"
+        return x[shifted]
+
+    def loads(x, at):
+        assert not (at > len(x)).any(), "too far"
+        return x[at[-1]]
+
+    for function in gathers, loads:
+        kernel = gk.jit(function, backend=NumPyBackend(4))
+        with pytest.raises(AssertionError, match="too far"):
+            kernel(floats(30), np.arange(30) * 2)

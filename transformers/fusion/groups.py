@@ -76,6 +76,7 @@ class Grouper:
                 for group in self.open
                 if any(group.makes(x) or (fusable and x in group.axes) for x in uses)
                 or group.footprint.conflicts(footprint)
+                or (group.footprint.observable and _needs_checks(sym.op, fusable))
             ]
             if len(related) == 1 and _can_trail(sym, related[0]):
                 related[0].trailers[sym] = None
@@ -240,8 +241,14 @@ def _can_trail(sym: Sym, group: Group) -> bool:
 def _must_follow_trailers(op: Op, group: Group) -> bool:
     if any(x in group.trailers for x in op.inputs):
         return True
-    # A check may be there to keep this from running.
-    return group.footprint.observable and (op.has_writes or isinstance(op, Gather))
+    return group.footprint.observable and _needs_checks(op, fusable=True)
+
+
+def _needs_checks(op: Op, fusable: bool) -> bool:
+    """Whether an earlier check may be there to keep this from running."""
+    if fusable:
+        return op.has_writes or isinstance(op, Gather)
+    return bool(op.blocks) or op.may_fail()
 
 
 def _crossed(member: Sym, parts: list[Group]) -> set[int]:
