@@ -19,8 +19,9 @@ from graphkit.ir import Scalar, Sym, as_sym, emit, f64, index
 from graphkit.ops.lanes import ScatterEach
 from graphkit.ops.reductions import REDUCTION_OPS
 from graphkit.transformers.vectorize.contraction import total
-from graphkit.transformers.vectorize.frame import Frame, anywhere, choose, varies
+from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.integers import ROUGHLY_LARGEST
+from graphkit.transformers.vectorize.lifted import anywhere, choose, varies
 from graphkit.transformers.vectorize.updates import reorders
 
 

@@ -34,7 +34,8 @@ from graphkit.ops.scalars import MATH_UFUNCS, MakeComplex
 from graphkit.ops.ufuncs import half_power_is_root
 from graphkit.transformers.vectorize import integers
 from graphkit.transformers.vectorize.contraction import total
-from graphkit.transformers.vectorize.frame import WHOLE, Frame, choose
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lifted import WHOLE, choose
 from graphkit.transformers.vectorize.nest import Blocked
 
 _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {

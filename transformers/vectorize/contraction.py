@@ -11,7 +11,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.ir import Sym, emit
 from graphkit.ops.lanes import Contract
-from graphkit.transformers.vectorize.frame import varies
+from graphkit.transformers.vectorize.lifted import varies
 
 _MAX_DEPTH = 32
 

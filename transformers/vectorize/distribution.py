@@ -10,8 +10,9 @@ from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Array, Scalar, Sym
 from graphkit.ir.copying import copy_statements
-from graphkit.transformers.vectorize.frame import Frame, is_uniform
+from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.guards import plus, times
+from graphkit.transformers.vectorize.lifted import is_uniform
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.plans import Group, Plan
 

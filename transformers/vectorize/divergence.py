@@ -20,8 +20,9 @@ from graphkit import ops
 from graphkit.ir import Sym, as_sym, constant, dim, emit, i64, trace_block, unpack
 from graphkit.ops.lanes import Writeable
 from graphkit.ops.strips import GiveUp
-from graphkit.transformers.vectorize.frame import Frame, SerialBody, both, nonzero
+from graphkit.transformers.vectorize.frame import Frame, SerialBody
 from graphkit.transformers.vectorize.guards import plus
+from graphkit.transformers.vectorize.lifted import both, nonzero
 from graphkit.transformers.vectorize.nest import Blocked, Nest
 from graphkit.transformers.vectorize.plans import Plan
 from graphkit.transformers.vectorize.scalar_lanes import fewest_lanes, one_by_one

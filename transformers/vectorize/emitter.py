@@ -15,7 +15,8 @@ from graphkit.transformers.vectorize import axes, integers, lockstep, memory, se
 from graphkit.transformers.vectorize.accumulation import Accumulator
 from graphkit.transformers.vectorize.distribution import emit_serial
 from graphkit.transformers.vectorize.divergence import emit_divergent
-from graphkit.transformers.vectorize.frame import Frame, both
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lifted import both
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan

@@ -101,7 +101,7 @@ def _wraps(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> Sym:
         rises = (step > 0) == isinstance(op, ops.Add)
         return result < a if rises else result > a
     if isinstance(op, ops.Add | ops.Sub):
-        return (result < a) != (b < 0 if isinstance(op, ops.Add) else b > 0)
+        return as_sym((result < a) != (b < 0 if isinstance(op, ops.Add) else b > 0))
     factors = [frame.guards.magnitude(x) for x in op.inputs]
     modest = any(x is not None and sum(x.terms.values()) < 2**16 for x in factors)
     if isinstance(op, ops.Mul) and modest:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from graphkit import ops
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Sym, as_sym
-from graphkit.transformers.vectorize.frame import Frame, SerialBody, choose
+from graphkit.transformers.vectorize.frame import Frame, SerialBody
 from graphkit.transformers.vectorize.guards import plus, times
+from graphkit.transformers.vectorize.lifted import choose
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.ranges import mask_range, shared_range, whole_range

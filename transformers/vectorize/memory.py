@@ -20,15 +20,9 @@ from graphkit.ops.lanes import ScatterEach, Strided, Writeable
 from graphkit.transformers.masks import assign_where, is_visible
 from graphkit.transformers.vectorize.accumulation import reduce_lanes
 from graphkit.transformers.vectorize.arithmetic import check_fits, convert
-from graphkit.transformers.vectorize.frame import (
-    WHOLE,
-    Axis,
-    Frame,
-    along,
-    negation,
-    varies,
-)
+from graphkit.transformers.vectorize.frame import Axis, Frame
 from graphkit.transformers.vectorize.guards import evaluate, plus, times
+from graphkit.transformers.vectorize.lifted import WHOLE, along, negation, varies
 from graphkit.transformers.vectorize.nest import Blocked
 
 

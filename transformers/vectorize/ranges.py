@@ -7,7 +7,8 @@ from typing import Any
 
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Sym, as_sym
-from graphkit.transformers.vectorize.frame import Frame, both
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lifted import both
 from graphkit.transformers.vectorize.plans import Plan
 
 

@@ -15,8 +15,9 @@ from graphkit.ir import Array, Sym, as_sym, emit, index, trace_block, unpack
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.ops.strips import GiveUp
-from graphkit.transformers.vectorize.frame import Frame, is_uniform, negation
+from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.lifted import is_uniform, negation
 from graphkit.transformers.vectorize.plans import Plan
 
 _FEWEST = 20

@@ -12,8 +12,9 @@ from typing import Any
 from graphkit import ops
 from graphkit.ir import Sym, as_sym, emit, index, inline, trace_block, unpack
 from graphkit.ir.copying import copy_block
-from graphkit.transformers.vectorize.frame import Frame, negation
+from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.guards import plus, times
+from graphkit.transformers.vectorize.lifted import negation
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.plans import Plan
 from graphkit.transformers.vectorize.steps import Step

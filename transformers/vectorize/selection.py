@@ -17,7 +17,8 @@ from typing import Any, TypeAlias
 from graphkit import ops
 from graphkit.ir import Scalar, Sym, dim
 from graphkit.transformers.vectorize.cost import Costs
-from graphkit.transformers.vectorize.frame import Frame, nonzero
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lifted import nonzero
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.plans import Group, Mode, Plan
 from graphkit.transformers.vectorize.steps import Predicate, Step

@@ -12,7 +12,8 @@ from graphkit.ir.builder import fold
 from graphkit.transformers.vectorize import memory
 from graphkit.transformers.vectorize.accumulation import neutral
 from graphkit.transformers.vectorize.arithmetic import compute, unsupported
-from graphkit.transformers.vectorize.frame import Frame, anywhere, choose, is_uniform, negation
+from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lifted import anywhere, choose, is_uniform, negation
 from graphkit.transformers.vectorize.nest import Blocked
 from graphkit.transformers.vectorize.steps import Step
 
