@@ -12,8 +12,21 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.analyzers.affine import Affine, Atom, implies, user_name
-from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, constant, i64, index, overlap
+from graphkit.ir import (
+    Array,
+    Block,
+    Induction,
+    Op,
+    Program,
+    Scalar,
+    Sym,
+    constant,
+    i64,
+    index,
+    overlap,
+)
 from graphkit.ir.core import Copy, Dim, ShapeCast
+from graphkit.ir.questions import elements_of, inductions_of
 from graphkit.passes import Traversal
 from graphkit.passes.display import table
 
@@ -46,6 +59,8 @@ class Access(Region):
     """What is at least 0 whenever it runs, from the bounds of loops and the tests of branches."""
     branches: tuple[tuple[Sym, Block], ...]
     """The branches around it, and the side of each that it is on."""
+    bodies: tuple[Block, ...] = ()
+    """For each of the loops, the block that it is in."""
 
     def excludes(self, other: Access) -> bool:
         """Whether the two are on different sides of a branch."""
@@ -68,17 +83,17 @@ class Access(Region):
             ":" if any(atom.kind == "span" for atom in at.atoms) else at.format(_describe)
             for at in self.indices
         ]
-        name = user_name(self.array) or "an array"
+        name = user_name(self.array) or str(self.array)
         return name if set(entries) <= {":"} else f"{name}[{', '.join(entries)}]"
 
 
 def _describe(atom: Atom) -> str:
     if atom.kind != "value" or user_name(atom.sym):
         return str(atom)
-    op = atom.sym.op
-    if isinstance(op, ops.Load) and user_name(op.array):
-        entries = [user_name(at) or "…" if isinstance(at, Sym) else str(at) for at in op.indices]
-        return f"{user_name(op.array)}[{', '.join(entries)}]"
+    match elements_of(atom.sym.op):
+        case [(memory, indices, False)] if indices and user_name(memory):
+            entries = [user_name(at) or "…" if isinstance(at, Sym) else str(at) for at in indices]
+            return f"{user_name(memory)}[{', '.join(entries)}]"
     return "…"
 
 
@@ -94,7 +109,9 @@ class AccessPatterns:
         self.facts: dict[Sym, tuple[Affine, ...]] = {}
         """For each loop, what is at least 0 when it starts."""
         self.iterators: dict[Sym, Sym] = {}
-        """The `For` of each iterator."""
+        """The loop of each iterator."""
+        self.inductions: dict[Block, tuple[Induction, ...]] = {}
+        """For each block that repeats, what its op declares about it."""
         self.levels: dict[Sym, int] = {}
         self.values: dict[Sym, Affine] = {}
         self.sizes: dict[tuple[Sym, int], Affine] = {}
@@ -110,11 +127,11 @@ class AccessPatterns:
     def affine(self, value: Sym | int) -> Affine:
         """An integer in terms of the symbols that are not sums or products themselves."""
         if not isinstance(value, Sym):
-            return Affine(value)
+            return Affine(int(value))
         return self.values.get(value) or Affine.of(value)
 
     def size(self, array: Sym, axis: int) -> Affine:
-        static = array.numeric.shape[axis]
+        static = array.type.shape[axis] if isinstance(array.type, Array) else None
         if static is not None:
             return Affine(static)
         return self.sizes.get((array, axis)) or Affine.of(array, "size", axis)
@@ -158,6 +175,7 @@ class AccessPatternAnalyzer(Traversal):
     def preprocess(self, program: Program) -> None:
         self.found = AccessPatterns()
         self.loops: tuple[Sym, ...] = ()
+        self.bodies: tuple[Block, ...] = ()
         self.facts: tuple[Affine, ...] = ()
         self.branches: tuple[tuple[Sym, Block], ...] = ()
 
@@ -165,22 +183,27 @@ class AccessPatternAnalyzer(Traversal):
         return self.found
 
     def visit_block(self, block: Block) -> None:
-        outer = self.loops, self.facts, self.branches
+        outer = self.loops, self.bodies, self.facts, self.branches
         if self.enclosing:
             owner = self.enclosing[-1]
             if owner.op.repeats(block):
-                self.loops = self.found.loops[owner] = (*self.loops, owner)
-                self.found.inside.setdefault(owner, [])
-                self.found.facts[owner] = self.facts
+                self._enter_loop(owner, block)
             self.found.levels.update(dict.fromkeys(block.inputs, len(self.loops)))
-            if isinstance(owner.op, ops.For):
-                self.found.iterators[owner.op.iterator] = owner
-                self.facts += self._bounds(owner.op)
-            elif isinstance(owner.op, ops.If):
+            if isinstance(owner.op, ops.If):
                 self.facts += self._tested(owner.op.condition, block is owner.op.then)
                 self.branches += ((owner, block),)
         super().visit_block(block)
-        self.loops, self.facts, self.branches = outer
+        self.loops, self.bodies, self.facts, self.branches = outer
+
+    def _enter_loop(self, loop: Sym, body: Block) -> None:
+        self.loops = self.found.loops[loop] = (*self.loops, loop)
+        self.bodies += (body,)
+        self.found.inside.setdefault(loop, [])
+        self.found.facts[loop] = self.facts
+        self.found.inductions[body] = inductions_of(loop.op, body)
+        for induction in self.found.inductions[body]:
+            self.found.iterators[induction.iterator] = loop
+            self.facts += self._bounds(induction)
 
     def visit(self, sym: Sym, op: Op) -> None:
         found = self.found
@@ -198,9 +221,8 @@ class AccessPatternAnalyzer(Traversal):
                     found.sizes[sym, axis] = size
             if self.loops and (view := self._view(sym, op)):
                 found.views[sym] = view
-        for operands, writing in (reads, False), (writes, True):
-            for operand in dict.fromkeys(operands):
-                self._record(sym, operand, writing)
+        for operand, indices, writing in elements_of(op):
+            self._record(sym, operand, self._touched(sym, operand, indices), writing)
 
     def _level(self, op: Op, reads: tuple[Sym, ...], always_changes: bool) -> int:
         if always_changes or op.blocks or op.observable:
@@ -301,11 +323,15 @@ class AccessPatternAnalyzer(Traversal):
         value = self.found.affine(entry)
         return value + length if (value.constant or 0) < 0 else value
 
-    def _record(self, sym: Sym, operand: Sym, writes: bool) -> None:
-        if isinstance(sym.op, ops.Load | ops.Store):
-            region = self._indexed(operand, sym.op.indices, sym)
-        else:
-            region = self.found.region(operand)
+    def _touched(self, sym: Sym, memory: Sym, indices: tuple[Sym | int, ...]) -> Region:
+        if not isinstance(memory.type, Array):
+            return Region(memory, tuple(map(self.found.affine, indices)))
+        if not indices and memory.ndim:
+            return self.found.region(memory)
+        whole_axes = (slice(None),) * (memory.ndim - len(indices))
+        return self._indexed(memory, indices + whole_axes, sym)
+
+    def _record(self, sym: Sym, operand: Sym, region: Region, writes: bool) -> None:
         facts = list(self.facts)
         for atom, length in region.spans:
             facts.append(length - 1 - Affine({(atom,): 1}))
@@ -317,13 +343,14 @@ class AccessPatternAnalyzer(Traversal):
             loops=self.loops,
             facts=tuple(facts),
             branches=self.branches,
+            bodies=self.bodies,
         )
         self.found.accesses.setdefault(sym, []).append(access)
         for loop in self.loops:
             self.found.inside[loop].append(access)
 
-    def _bounds(self, loop: ops.For) -> tuple[Affine, ...]:
-        at, start, stop, step = map(self.found.affine, (loop.iterator, *loop.inputs[:3]))
+    def _bounds(self, induction: Induction) -> tuple[Affine, ...]:
+        at, start, stop, step = map(self.found.affine, induction)
         if implies(self.facts, step):
             return at - start, stop - 1 - at
         return (start - at, at - 1 - stop) if implies(self.facts, -step) else ()

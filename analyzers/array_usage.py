@@ -18,6 +18,7 @@ from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine
 from graphkit.ir import Array, Block, Op, Program, Sym, constant
+from graphkit.ir.questions import CountedLoop, counted_loop, trip_count
 from graphkit.ir.trees import exact_key
 from graphkit.ops.loop_level import Local, ZeroOut
 from graphkit.passes import Traversal
@@ -84,22 +85,26 @@ class ArrayUsageAnalyzer(Traversal):
         self.written.append(defaultdict(set))
         super().visit_block(block)
         inner = self.written.pop()
-        loop = self.enclosing[-1].op if self.enclosing else None
-        if isinstance(loop, ops.For) and loop.keep_going is None:
+        owner = self.enclosing[-1] if self.enclosing else None
+        loop = None if owner is None else counted_loop(owner.op, owner.type)
+        if loop is not None and not loop.may_stop:
             for array, known in inner.items():
                 for cells in known:
                     self._define(array, self._swept(loop, array, cells), len(self.enclosing) - 1)
 
-    def _swept(self, loop: ops.For, array: Sym, cells: _Cells) -> _Cells | None:
-        at, start, stop, step = map(self.patterns.affine, (loop.iterator, *loop.inputs[:3]))
-        if at not in cells or start != 0 or step != 1:
-            return None
-        axis = cells.index(at)
-        rest = cells[:axis] + cells[axis + 1 :]
-        moves = any(a.sym.time >= loop.iterator.time for x in rest if x for a in x.atoms)
-        if moves or stop != self.patterns.size(array, axis):
-            return None
-        return (*cells[:axis], None, *cells[axis + 1 :])
+    def _swept(self, loop: CountedLoop, array: Sym, cells: _Cells) -> _Cells | None:
+        """What a loop has written, if each iteration writes `cells` and they fill whole axes."""
+        swept = list(cells)
+        for induction in loop.inductions:
+            at, start, stop, step = map(self.patterns.affine, induction)
+            if at not in swept or start != 0 or step != 1:
+                return None
+            axis = swept.index(at)
+            if stop != self.patterns.size(array, axis):
+                return None
+            swept[axis] = None
+        moves = any(a.sym.time >= loop.body.scope.time for x in swept if x for a in x.atoms)
+        return None if moves else tuple(swept)
 
     def visit(self, sym: Sym, op: Op) -> None:
         for access in self.patterns[sym]:
@@ -158,7 +163,7 @@ class ArrayUsageAnalyzer(Traversal):
                 own = [w for w in writes if read.loops[trace.loops :][:1] == _outermost(w, trace)]
                 usage.recurrent |= any(w.indices != read.indices for w in own)
                 if not any(w.indices == read.indices for w in own):
-                    usage.visits += self._visits(read, read.loops[trace.loops :])
+                    usage.visits += self._visits(read, read.bodies[trace.loops :])
             usage.recurrent |= usage.read_before_written and not usage.read_only
             if len(trace.values) == 1 and not usage.read_before_written:
                 (usage.constant,) = trace.values.values()
@@ -169,23 +174,24 @@ class ArrayUsageAnalyzer(Traversal):
         ]
         return found
 
-    def _visits(self, read: Access, loops: tuple[Sym, ...]) -> float:
+    def _visits(self, read: Access, bodies: tuple[Block, ...]) -> float:
         """Iterations that differ in an iterator which alone decides an index read other cells."""
-        op, trips = read.sym.op, {}
-        for loop in loops:
-            steps = loop.op.static_range if isinstance(loop.op, ops.For) else None
-            counted = steps is not None and not steps[2**62 :]
-            trips[loop] = len(steps or ()) if counted else math.inf
+        op, nests = read.sym.op, [self.patterns.inductions[body] for body in bodies]
+        trips: dict[Sym, float] = {}
+        for induction in (induction for nest in nests for induction in nest):
+            count = trip_count(induction)
+            trips[induction.iterator] = math.inf if count is None or count > 2**62 else count
         for at in filter(self.patterns.is_affine, read.indices):
-            moving = [
-                loop
-                for loop in trips
-                if isinstance(loop.op, ops.For) and at.coefficient(loop.op.iterator).constant
-            ]
+            moving = [iterator for iterator in trips if at.coefficient(iterator).constant]
             if moving:
                 del trips[max(moving, key=trips.__getitem__)]
-        repeats = isinstance(op, ops.MatMul | ops.Gather) or (
-            isinstance(op, ops.Elementwise) and read.operand.numeric.shape != read.sym.numeric.shape
+        repeats = (
+            not all(nests)
+            or isinstance(op, ops.MatMul | ops.Gather)
+            or (
+                isinstance(op, ops.Elementwise)
+                and read.operand.numeric.shape != read.sym.numeric.shape
+            )
         )
         return 0 if 0 in trips.values() else math.inf if repeats else math.prod(trips.values())
 

@@ -6,11 +6,12 @@ import math
 from typing import NamedTuple
 
 from graphkit import ops
-from graphkit.ir import Array, Block, Op, Program, Sym
+from graphkit.ir import Array, Block, Op, Program, Scalar, Sym
+from graphkit.ir.questions import elements_of, inductions_of, trip_count
 from graphkit.passes.display import Table, table
 
 _FREE = (ops.Const, ops.Project, ops.MakeTuple, ops.Dim, ops.Undefined)
-_MOVES = (ops.ElementAccess, ops.Assign, ops.Gather, ops.Scatter, ops.Copy, ops.Creation)
+_MOVES = (ops.Assign, ops.Gather, ops.Scatter, ops.Copy, ops.Creation)
 
 
 class Cost(NamedTuple):
@@ -44,13 +45,13 @@ class CostEstimate:
                 inner = [self._block(b, runs * self._trips(op, b)) for b in op.blocks]
                 self._costs[sym] = max(inner) if op.exclusive else _total(inner)
             elif not isinstance(op, _FREE):
-                self._costs[sym] = Cost(runs * self._operations(sym), runs * self._bytes(sym))
+                once = self._of_elements(sym) or Cost(self._operations(sym), self._bytes(sym))
+                self._costs[sym] = Cost(runs * once.operations, runs * once.bytes)
         return _total([self._costs[sym] for sym in block.symbols])
 
     def _trips(self, op: Op, block: Block) -> int:
-        steps = op.static_range if isinstance(op, ops.For) else None
-        if steps is not None:
-            return max(-((steps.start - steps.stop) // steps.step), 0)
+        if inductions := inductions_of(op, block):
+            return math.prod(self._known(trip_count(induction)) for induction in inductions)
         return self._known(None) if op.repeats(block) else 1
 
     def _known(self, size: int | None) -> int:
@@ -59,6 +60,22 @@ class CostEstimate:
 
     def _elements(self, sym: Sym) -> int:
         return math.prod(map(self._known, sym.type.shape)) if isinstance(sym.type, Array) else 1
+
+    def _of_elements(self, sym: Sym) -> Cost | None:
+        """The cost of an op that names all the places that it touches. Only an update computes."""
+        touched = elements_of(sym.op)
+        if not touched or not all(at or _is_cell(memory) for memory, at, _ in touched):
+            return None
+        read = {memory for memory, _, writes in touched if not writes}
+        updates = sum(writes and memory in read for memory, _, writes in touched)
+        return Cost(updates, sum(self._width(sym, memory, len(at)) for memory, at, _ in touched))
+
+    def _width(self, sym: Sym, memory: Sym, rank: int) -> int:
+        """The bytes in one place. In a user's memory, it is as wide as the value that is moved."""
+        if isinstance(memory.type, Array):
+            return memory.dtype.itemsize * math.prod(map(self._known, memory.type.shape[rank:]))
+        scalars = [x for x in (*sym.op.inputs, sym) if isinstance(x.type, Scalar)]
+        return scalars[-1].dtype.itemsize if scalars else 0
 
     def _operations(self, sym: Sym) -> int:
         op = sym.op
@@ -73,8 +90,6 @@ class CostEstimate:
 
     def _bytes(self, sym: Sym) -> int:
         op = sym.op
-        if isinstance(op, ops.ElementAccess):
-            return op.array.dtype.itemsize
         if isinstance(op, ops.Empty) or _is_view(op):
             return 0
         reads, writes, _ = op.effects()
@@ -98,6 +113,10 @@ class CostEstimate:
         total = ("total", None, f"{self.total.operations:,}", f"{self.total.bytes:,}", None)
         title = f"Cost, with {self._dynamic} for what is dynamic" if self.guessed else "Cost"
         return table(title, ("statement", "op", "operations", "bytes", "source"), [*rows, total])
+
+
+def _is_cell(memory: Sym) -> bool:
+    return isinstance(memory.type, Array) and not memory.ndim
 
 
 def _is_view(op: Op) -> bool:

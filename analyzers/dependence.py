@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.affine import Affine, Atom, implies, solvable, user_name
-from graphkit.ir import Program, Sym
+from graphkit.ir import Array, Induction, Program, Sym
+from graphkit.ir.questions import inductions_of, trip_count
 from graphkit.passes import Pass
 from graphkit.passes.display import table
 
@@ -126,9 +126,10 @@ class Dependences:
 
 
 def loop_name(loop: Sym) -> str:
-    """A loop as its author would name it: by its variable, if it has one."""
-    name = user_name(loop.op.iterator) if isinstance(loop.op, ops.For) else None
-    return name if name and name != "_" else "the loop"
+    """A loop as its author would name it: by its variables, if it has any."""
+    inductions = (x for block in loop.op.blocks for x in inductions_of(loop.op, block))
+    names = (user_name(induction.iterator) for induction in inductions)
+    return " and ".join(name for name in names if name and name != "_") or "the loop"
 
 
 class _Meeting:
@@ -139,13 +140,18 @@ class _Meeting:
     ) -> None:
         self.patterns, self.fixed = owner.patterns, fixed
         self.loops = tuple(x for x, y in zip(a.loops, b.loops) if x is y)[fixed:]
+        self.nests = [
+            self.patterns.inductions[x] if x is y else () for x, y in zip(a.bodies, b.bodies)
+        ][fixed : fixed + len(self.loops)]
+        """For each of the loops, the inductions that both accesses are under."""
         self.facts = [*a.facts, *map(self.primed, b.facts)]
         self.equations: list[Affine] = []
         self.tries = 0
         # An array that is made in the loop, or carried by it, is another one in each iteration.
         self.remade = self.patterns.level(a.array) - fixed
         self.is_private = a.array is b.array and owner.aliases.roots(a.array) == {a.array}
-        for axis in range(len(a.indices) if a.array is b.array else 0):
+        are_comparable = a.array is b.array and len(a.indices) == len(b.indices)
+        for axis in range(len(a.indices) if are_comparable else 0):
             first, second = (self.position(access, axis, trust) for access in (a, b))
             if first is not None and second is not None:
                 self.equations += self.delinearized(first - self.primed(second))
@@ -157,7 +163,10 @@ class _Meeting:
             return at
         if not access.exact or not access.signs[axis]:
             return None
-        return at if access.signs[axis] > 0 else at + self.patterns.size(access.array, axis)
+        if access.signs[axis] > 0:
+            return at
+        wraps = isinstance(access.array.type, Array)
+        return at + self.patterns.size(access.array, axis) if wraps else None
 
     def moves(self, atom: Atom, still: int = 0) -> bool:
         return atom.kind == "span" or self.patterns.level(atom.sym) > self.fixed + still
@@ -181,24 +190,32 @@ class _Meeting:
                 return self.delinearized(row) + self.delinearized(column)
         return [gap]
 
-    def ahead(self, loop: Sym) -> tuple[Affine, int | None] | None:
+    def ahead(self, induction: Induction) -> tuple[Affine, int | None]:
         """How far the iterator of `b` is above that of `a`, and the step if it is constant."""
-        if not isinstance(loop.op, ops.For):
-            return None
-        at = Affine.of(loop.op.iterator)
-        return self.primed(at) - at, self.patterns.affine(loop.op.step).constant
+        at = Affine.of(induction.iterator)
+        return self.primed(at) - at, self.patterns.affine(induction.step).constant
 
     def distances(self) -> list[int | None]:
-        def distance(loop: Sym) -> int | None:
-            gap, step = self.ahead(loop) or (Affine(), None)
-            for equation in self.equations if step else ():
-                times = equation.terms.get(max(gap.terms), 0)
-                offset = (equation - gap * times).constant
-                if times and step and offset is not None and offset % (times * step) == 0:
-                    return -offset // (times * step)
-            return None
+        return [None if self.remade > 0 else self.runs_ahead(nest) for nest in self.nests]
 
-        return [None if self.remade > 0 else distance(loop) for loop in self.loops]
+    def runs_ahead(self, nest: tuple[Induction, ...]) -> int | None:
+        """How many runs of a block `b` is after `a`, if that is one number."""
+        total = 0
+        for induction in nest:
+            steps, trips = self.steps_ahead(induction), trip_count(induction)
+            if steps is None or (total and trips is None):
+                return None
+            total = total * (trips or 0) + steps
+        return total if nest else None
+
+    def steps_ahead(self, induction: Induction) -> int | None:
+        gap, step = self.ahead(induction)
+        for equation in self.equations if step else ():
+            times = equation.terms.get(max(gap.terms), 0)
+            offset = (equation - gap * times).constant
+            if times and step and offset is not None and offset % (times * step) == 0:
+                return -offset // (times * step)
+        return None
 
     def directions(self) -> list[str]:
         equations = self.equations + self.strides()
@@ -207,14 +224,11 @@ class _Meeting:
     def strides(self) -> list[Affine]:
         """An iterator is a whole number of steps from its start."""
         found: list[Affine] = []
-        for loop in self.loops:
-            if isinstance(loop.op, ops.For):
-                at, start, step = map(
-                    self.patterns.affine, (loop.op.iterator, *loop.op.inputs[:3:2])
-                )
-                if abs(step.constant or 0) > 1:
-                    equation = at - start - step * Affine.of(loop.op.iterator, "trips")
-                    found += equation, self.primed(equation)
+        for induction in itertools.chain.from_iterable(self.nests):
+            at, start, _, step = map(self.patterns.affine, induction)
+            if abs(step.constant or 0) > 1:
+                equation = at - start - step * Affine.of(induction.iterator, "trips")
+                found += equation, self.primed(equation)
         return found
 
     def refine(self, chosen: str, facts: list[Affine], equations: list[Affine]) -> Iterator[str]:
@@ -230,20 +244,22 @@ class _Meeting:
         if depth == len(self.loops):
             yield chosen
             return
-        ahead = self.ahead(self.loops[depth])
+        aheads = [self.ahead(induction) for induction in self.nests[depth]]
         self.tries += 1
-        is_free = ahead is None or not self.mentions(ahead[0]) or self.tries > _MAX_TRIES
+        is_free = not any(self.mentions(gap) for gap, _ in aheads) or self.tries > _MAX_TRIES
         if is_free and not level_so_far:
             yield from self.refine(chosen + "*", facts, equations)
-        elif ahead is None:
+        elif not aheads:
             for way in "<=>":
                 yield from self.refine(chosen + way, facts, equations)
         else:
-            gap, step = ahead
-            yield from self.refine(chosen + "=", facts, [*equations, gap])
-            for sign in 1, -1:
-                for way in "<>" if not step else "<" if sign * step > 0 else ">":
-                    yield from self.refine(chosen + way, [*facts, gap * sign - 1], equations)
+            gaps = [gap for gap, _ in aheads]
+            yield from self.refine(chosen + "=", facts, equations + gaps)
+            for first, (gap, step) in enumerate(aheads):  # The outermost iterator that differs.
+                same = equations + gaps[:first]
+                for sign in 1, -1:
+                    for way in "<>" if not step else "<" if sign * step > 0 else ">":
+                        yield from self.refine(chosen + way, [*facts, gap * sign - 1], same)
 
     def mentions(self, gap: Affine) -> bool:
         iterators = set(gap.atoms)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit import ops
-from graphkit.ir import Op, Program, Scalar, Sym
+from graphkit.ir import Induction, Op, Program, Scalar, Sym
 from graphkit.ir.core import Dim, Project
+from graphkit.ir.questions import inductions_of
 from graphkit.passes import Traversal
 from graphkit.passes.display import table
 
@@ -76,16 +77,22 @@ class RangeAnalyzer(Traversal):
         return self.ranges
 
     def visit(self, sym: Sym, op: Op) -> None:
-        if isinstance(op, ops.For):
-            start, stop, step = (self.ranges[bound] for bound in op.inputs[:3])
-            low = start.low if step.low >= 0 else min(start.low, stop.low + 1)
-            high = start.high if step.high <= 0 else max(start.high, stop.high - 1)
-            self.ranges[op.iterator] = Interval(low, high)
-        elif _is_integer(sym):
+        for block in op.blocks:
+            for induction in inductions_of(op, block):
+                self.ranges[induction.iterator] = self._swept(induction)
+        if _is_integer(sym) and not op.blocks:
             found = self._interval(op)
             # What does not fit its type wraps around, and may then be anything.
             if found is not None and found.within(self.ranges[sym]):
                 self.ranges[sym] = found
+
+    def _swept(self, induction: Induction) -> Interval:
+        start, stop, step = (
+            self.ranges[x] if isinstance(x, Sym) else _hull(int(x)) for x in induction[1:]
+        )
+        low = start.low if step.low >= 0 else min(start.low, stop.low + 1)
+        high = start.high if step.high <= 0 else max(start.high, stop.high - 1)
+        return Interval(low, high)
 
     def _interval(self, op: Op) -> Interval | None:
         match op:

@@ -6,11 +6,14 @@ inner loop joins the enclosing block's list, where it may leave the next loop to
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
-from graphkit.ir import Block, Op, Program, Roots, Sym, constant, overlap, unpack
-from graphkit.ops import For, While, cond
+from graphkit.ir import Block, Induction, Op, Program, Roots, Sym, as_sym, overlap, unpack
+from graphkit.ir.questions import counted_loop, known
+from graphkit.ops import While, cond
 from graphkit.passes import Transformer
 
 
@@ -18,7 +21,7 @@ class LoopInvariantCodeMotion(Transformer):
     """Hoist invariant statements, loads, views and checks among them.
 
     A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
-    any `For` or `While`, and the two go under a test of whether the loop runs.
+    any counted loop or `While`, and the two go under a test of whether the loop runs.
     """
 
     def __init__(self, *, guard: bool = False) -> None:
@@ -43,23 +46,35 @@ class LoopInvariantCodeMotion(Transformer):
             self.hits["hoisted"] += len(self._plan.hoisted[sym]) + len(guarded)
         if not guarded:
             return None
-        assert isinstance(op, For | While)
 
         def run() -> tuple[Sym, ...]:
             self.transform_statements(guarded)
             return unpack(self.mirror(sym, self.transform_blocks(sym, op)))
 
-        return cond(_runs(op), run, lambda: op.inits)
+        if isinstance(op, While):
+            return cond(op.condition, run, lambda: op.inits)
+        loop = counted_loop(op, sym.type)
+        assert loop is not None
+        runs = functools.reduce(operator.and_, map(_has_values, loop.inductions))
+        return cond(runs, run, lambda: loop.outputs(loop.inits))
 
 
-def _runs(loop: For | While) -> Sym:
-    if isinstance(loop, While):
-        return loop.condition
-    return loop.start < loop.stop if constant(loop.step) > 0 else loop.start > loop.stop
+def _has_values(induction: Induction) -> Sym:
+    _, start, stop, step = induction
+    return as_sym(start < stop if (known(step) or 0) > 0 else start > stop)
 
 
-def _can_guard(op: Op) -> bool:
-    return isinstance(op, While) or (isinstance(op, For) and bool(constant(op.step)))
+def _always_runs(sym: Sym) -> bool:
+    loop = counted_loop(sym.op, sym.type)
+    return sym.op.always_runs() or (loop is not None and bool(loop.trips))
+
+
+def _can_guard(sym: Sym) -> bool:
+    """Whether a test can say beforehand if the loop runs."""
+    loop = counted_loop(sym.op, sym.type)
+    if loop is None:
+        return isinstance(sym.op, While)
+    return all(known(induction.step) for induction in loop.inductions)
 
 
 class _Plan:
@@ -84,8 +99,8 @@ class _Plan:
 
     def _hoist(self, loop: Sym, body: Block) -> list[Sym]:
         """Take the invariant statements out of `body`, and return those that need no guard."""
-        certain = loop.op.always_runs()
-        reached = certain or (self.guard and _can_guard(loop.op))
+        certain = _always_runs(loop)
+        reached = certain or (self.guard and _can_guard(loop))
         writes = self.program.aliases.footprint(loop).writes
         varying = set(body.inputs)
         free: list[Sym] = []

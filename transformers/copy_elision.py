@@ -10,8 +10,9 @@ import math
 from collections.abc import Iterable
 
 from graphkit.analyzers import Liveness, Uses
-from graphkit.ir import Program, Roots, Sym
-from graphkit.ops import Assign, Copy, Dim, Elementwise, Load, Reduction, Subscript, Transpose
+from graphkit.ir import Op, Program, Roots, Sym
+from graphkit.ir.questions import elements_of
+from graphkit.ops import Assign, Copy, Dim, Elementwise, Reduction, Subscript, Transpose
 from graphkit.passes import Transformer, analyze
 
 
@@ -87,7 +88,8 @@ def layout_shows(program: Program, array: Sym, keeps_order: bool = True) -> bool
     """
     pending = [array]
     while pending:
-        for user in analyze(program, Uses)[pending.pop()]:
+        view = pending.pop()
+        for user in analyze(program, Uses)[view]:
             op = user.op
             if isinstance(op, Subscript | Transpose):
                 pending.append(user)
@@ -97,6 +99,13 @@ def layout_shows(program: Program, array: Sym, keeps_order: bool = True) -> bool
             elif isinstance(op, Reduction):
                 if op.array.ndim > 1:
                     return True
-            elif not isinstance(op, Load | Dim | Assign):
+            elif not isinstance(op, Dim | Assign) and not _reads_elements(op, view):
                 return True
     return False
+
+
+def _reads_elements(op: Op, array: Sym) -> bool:
+    """Whether all that `op` does with the array is to read single elements."""
+    touched = [(at, writes) for memory, at, writes in elements_of(op) if memory is array]
+    by_element = all(len(at) == array.ndim and not writes for at, writes in touched)
+    return bool(touched) and by_element and array not in set(op.effects().aliases)

@@ -1,17 +1,24 @@
-"""Repeat a loop's body in place of some or all of its iterations."""
+"""Repeat a loop's body in place of some or all of its iterations.
+
+for i in range(3):          ->      s1 = s + a[0]
+    s = s + a[i]                    s2 = s1 + a[1]
+                                    s3 = s2 + a[2]
+"""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit.ir import Op, Sym, constant
-from graphkit.ops import For, for_loop, scalar_max
+from graphkit.ir import Op, Sym, index
+from graphkit.ir.questions import CountedLoop, counted_loop, inductions_of, known, static_range
+from graphkit.ops import cast, for_loop, scalar_max
 from graphkit.passes import Transformer
 
 
 class Unroll(Transformer):
-    """Unroll `For` loops, inner ones first.
+    """Unroll loops that declare their `inductions`, such as `For`, inner ones first.
 
     A loop of at most `limit` iterations, known now, disappears. With a `factor`, any other does
     that many iterations at a time, and a second loop does the rest. No loop grows beyond
@@ -28,20 +35,25 @@ class Unroll(Transformer):
         return True
 
     def transform(self, sym: Sym, op: Op) -> Any:
-        if not isinstance(op, For) or not self.selects(sym):
+        if not any(inductions_of(op, block) for block in op.blocks) or not self.selects(sym):
             return None
-        steps = op.static_range
-        if steps is not None and not steps[self.limit :]:
-            if self._allows(op, len(steps)):
+        loop = counted_loop(op, sym.type)
+        if loop is None:
+            self.remark("not unrolled: it does more than run one block and carry values around")
+            return None
+        if loop.trips is not None and loop.trips <= self.limit:
+            if self._allows(loop, loop.trips):
                 self.hits["unrolled"] += 1
-                return self._repeat(op, steps, op.inits)
-        elif self.factor > 1 and constant(op.step) and self._allows(op, self.factor):
+                return loop.outputs(self._repeat(loop, _points(loop), loop.inits))
+        elif (
+            self.factor > 1 and known(loop.inductions[-1].step) and self._allows(loop, self.factor)
+        ):
             self.hits["unrolled in part"] += 1
-            return self._in_groups(op, constant(op.step))
+            return loop.outputs(self._in_groups(loop, (), loop.inits))
         return None
 
-    def _allows(self, loop: For, copies: int) -> bool:
-        if loop.keep_going is not None:
+    def _allows(self, loop: CountedLoop, copies: int) -> bool:
+        if loop.may_stop:
             self.remark("not unrolled: it may stop early")
         elif copies * sum(1 for _ in loop.body.walk()) > self.max_statements:
             self.remark(f"not unrolled: it would have over {self.max_statements} statements")
@@ -49,19 +61,40 @@ class Unroll(Transformer):
             return True
         return False
 
-    def _repeat(self, loop: For, steps: Iterable[Any], carried: Sequence[Sym]) -> tuple[Sym, ...]:
-        for i in steps:
-            carried = self.inline(loop.body, i, *carried)
+    def _repeat(
+        self, loop: CountedLoop, points: Iterable[Sequence[Any]], carried: Sequence[Sym]
+    ) -> tuple[Sym, ...]:
+        for point in points:
+            carried = loop.next_values(self.inline(loop.body, *loop.arguments(point, carried)))
         return tuple(carried)
 
-    def _in_groups(self, loop: For, step: int) -> tuple[Sym, ...]:
+    def _in_groups(
+        self, loop: CountedLoop, outer: tuple[Sym, ...], inits: Sequence[Sym]
+    ) -> tuple[Sym, ...]:
+        """Emit loops for the inductions inside those at `outer`, and unroll the innermost."""
+        _, start, stop, step = loop.inductions[len(outer)]
+        if len(outer) + 1 < len(loop.inductions):
+            return for_loop(
+                start, stop, step, inits, lambda i, *xs: self._in_groups(loop, (*outer, i), xs)
+            )
+        stride = known(step) or 1
+
         def group(i: Sym, *carried: Sym) -> tuple[Sym, ...]:
-            return self._repeat(loop, (i + k * step for k in range(self.factor)), carried)
+            points = ((*outer, i + k * stride) for k in range(self.factor))
+            return self._repeat(loop, points, carried)
 
         def single(i: Sym, *carried: Sym) -> tuple[Sym, ...]:
-            return self._repeat(loop, [i], carried)
+            return self._repeat(loop, [(*outer, i)], carried)
 
-        count = scalar_max(-((loop.start - loop.stop) // step), 0)
-        middle = loop.start + count // self.factor * (self.factor * step)
-        carried = for_loop(loop.start, middle, self.factor * step, loop.inits, group)
-        return for_loop(middle, loop.stop, step, carried, single)
+        start, stop = cast(start, index), cast(stop, index)
+        count = scalar_max(-((start - stop) // stride), 0)
+        middle = start + count // self.factor * (self.factor * stride)
+        carried = for_loop(start, middle, self.factor * stride, inits, group)
+        return for_loop(middle, stop, stride, carried, single)
+
+
+def _points(loop: CountedLoop) -> Iterable[tuple[int, ...]]:
+    """The iterators' values in each run of a short loop. One with none may have a vast range."""
+    return (
+        itertools.product(*(static_range(x) or () for x in loop.inductions)) if loop.trips else ()
+    )

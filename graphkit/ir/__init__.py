@@ -29,7 +29,7 @@ from graphkit.ir.fields import (
     require,
 )
 from graphkit.ir.interpreter import interpret
-from graphkit.ir.op import Effects, Flow, Op
+from graphkit.ir.op import Effects, Element, Flow, Induction, Op
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Metadata, Sym, Value, implements
 from graphkit.ir.tracing import trace, trace_block
@@ -77,12 +77,14 @@ __all__ = [
     "ConstraintError",
     "DType",
     "Effects",
+    "Element",
     "Flow",
     "Footprint",
     "GraphkitError",
     "GuardError",
     "History",
     "Indices",
+    "Induction",
     "Location",
     "Metadata",
     "NDArray",

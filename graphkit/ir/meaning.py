@@ -68,13 +68,17 @@ def _is_abstract(method: Any) -> bool:
 @functools.cache  # Two bases with a common ancestor must agree on where it comes.
 def _likeness(original: type[Any]) -> type:
     """A class with the members of an op class, which is not an op class itself."""
-    likeness: Any = type(f"Like{original.__name__}", (), {})
+    likeness: Any = type(f"Like{original.__name__}", (), {"_is_likeness": True})
     for name, member in vars(original).items():
         if name not in ("__dict__", "__weakref__", "__module__"):
             setattr(likeness, name, _moved(member, likeness))
     # Another meaning may read what the original only wrote or viewed, as `a[i] += x` does.
     likeness.fields = tuple(replace(field, reads=True, repeats=True) for field in original.fields)
     return likeness  # type: ignore[no-any-return]
+
+
+def is_likeness(cls: type) -> bool:
+    return "_is_likeness" in vars(cls)
 
 
 def _moved(member: Any, owner: type) -> Any:

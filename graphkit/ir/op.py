@@ -53,6 +53,33 @@ class Flow(NamedTuple):
         return [op.blocks[b].inputs[i] for b, i in self.inputs]
 
 
+class Induction(NamedTuple):
+    """A block's input that takes the values of `range(start, stop, step)`, in that order.
+
+    Each bound is an int, or an operand of the op.
+    """
+
+    iterator: Sym
+    start: Sym | int
+    stop: Sym | int
+    step: Sym | int = 1
+
+
+class Element(NamedTuple):
+    """The place in a mutable operand at `indices`, which are ints or operands of the op.
+
+    Different indices that are not negative must be different places. A negative one may be any
+    place along its axis, unless the memory is an array, where it counts from the end.
+    """
+
+    memory: Sym
+    indices: Sequence[Sym | int]
+
+
+# An op may have a field, or inherit a member, that has one of these names and another meaning.
+_FREE_NAMES = frozenset({"inductions", "elements"})
+
+
 @dataclass_transform(
     eq_default=False,
     field_specifiers=(operand, operands, mixed, block, param),
@@ -90,8 +117,9 @@ class Op:
     def __init_subclass__(cls) -> None:
         set_apart(cls, Op)
         own = declared_fields(cls)
-        for name in own.keys() & vars(Op).keys():
+        for name in own.keys() & vars(Op).keys() - _FREE_NAMES:
             raise TypeError(f"{cls.__name__}.{name}: every op has a `{name}`; rename the field")
+        _prefer_mixins(cls)
         inherited = {f.name: f for base in cls.__mro__[:0:-1] for f in getattr(base, "fields", ())}
         fields = tuple((inherited | own).values())
         if own or fields != cls.fields:
@@ -139,6 +167,17 @@ class Op:
     def controls(self) -> Sequence[Sym]:
         """The operands and block results that decide how often the blocks run."""
         return [*self.inputs, *(sym for block in self.blocks for sym in block.results)]
+
+    def inductions(self) -> Sequence[Induction]:
+        """Over which values its blocks run. Several for one block are a nest, outermost first.
+
+        The block runs once for each, unless one of its results stops it early.
+        """
+        return ()
+
+    def elements(self) -> Sequence[Element]:
+        """The only places that it touches in these operands. Any other may be touched anywhere."""
+        return ()
 
     def always_runs(self) -> bool:
         """Whether every block is certain to run at least once."""
@@ -239,6 +278,15 @@ class Op:
     def __repr__(self) -> str:
         values = ", ".join(brief_repr(getattr(self, field.name)) for field in self.fields)
         return f"{type(self).__name__}({values})"
+
+
+def _prefer_mixins(cls: type) -> None:
+    """Keep a standard op's answer from hiding a member of a class that comes later in the bases."""
+    for name in _FREE_NAMES:
+        members = [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
+        foreign = [x for x in members if not getattr(x, "__module__", "").startswith("graphkit.")]
+        if foreign and foreign[0] is not members[0]:
+            setattr(cls, name, foreign[0])
 
 
 class Input(Op):

@@ -8,6 +8,7 @@ from typing import Any
 from graphkit.ir import (
     Block,
     Flow,
+    Induction,
     Op,
     Operand,
     Operands,
@@ -99,6 +100,9 @@ class For(Loop):
     def verify(self) -> None:
         if len(self.body.inputs) != len(self.inits) + 1 or self.iterator.type is not index:
             raise VerificationError("the body must take an index and the carried values")
+
+    def inductions(self) -> list[Induction]:
+        return [Induction(self.iterator, self.start, self.stop, self.step)]
 
     def always_runs(self) -> bool:
         return bool(self.static_range)

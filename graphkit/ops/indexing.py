@@ -11,6 +11,7 @@ import numpy as np
 from graphkit.ir import (
     Array,
     ArrayOf,
+    Element,
     Indices,
     NDArray,
     Op,
@@ -85,6 +86,9 @@ class ElementAccess(Op):
             raise _index_error(f"{self.array.type} takes {self.array.ndim} indices")
         for axis, (entry, size) in enumerate(zip(self.indices, self.array.numeric.shape)):
             _check_position(entry, size, axis)
+
+    def elements(self) -> list[Element]:
+        return [Element(self.array, self.indices)]
 
     def simplify(self) -> Sym | None:
         if (inner := _through_view(self.array, self.indices)) is not None:

@@ -40,7 +40,7 @@ class Costs:
 
     def _atom(self, atom: Atom) -> float:
         loop = self.patterns.iterators.get(atom.sym)
-        if loop is None or atom.kind != "value":
+        if loop is None or not isinstance(loop.op, ops.For) or atom.kind != "value":
             return _UNKNOWN_SIZE / 20 if atom in self._short else _UNKNOWN_SIZE
         return sum(map(self._guess, self.nest.bounds(loop)[:2])) / 2
 

@@ -1,0 +1,201 @@
+"""Asking an op over which values its blocks run, and which elements it touches.
+
+Passes ask through these functions, which check the answers. An op may have a field or a method
+called `inductions` or `elements` that means something else, and then it declares nothing by it.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from graphkit.ir.blocks import Block
+from graphkit.ir.core import constant
+from graphkit.ir.errors import VerificationError
+from graphkit.ir.meaning import is_likeness
+from graphkit.ir.op import INPUT, Element, Flow, Induction, Op
+from graphkit.ir.symbol import Sym, active_builder
+from graphkit.ir.types import Array, Scalar, TupleType, Type, index
+
+
+def inductions_of(op: Op, block: Block) -> tuple[Induction, ...]:
+    """The inductions of one of the op's blocks, outermost first."""
+    declared = _declared(op, "inductions", Induction)
+    if not declared:
+        return ()
+    inputs, operands = {sym for each in op.blocks for sym in each.inputs}, set(op.inputs)
+    for iterator, *bounds in declared:
+        if not isinstance(iterator, Sym) or iterator not in inputs or iterator.type is not index:
+            raise _fault(op, "inductions", "an iterator must be an index input of its blocks")
+        if not all(_is_integer(bound, operands) for bound in bounds):
+            raise _fault(op, "inductions", "a bound must be an int or one of its integer operands")
+    return tuple(x for x in declared if x.iterator.scope is block.scope)
+
+
+def elements_of(op: Op) -> list[tuple[Sym, tuple[Sym | int, ...], bool]]:
+    """(memory, indices, whether it writes) for all that an op itself touches, reads first.
+
+    There are no indices where it may touch any part of the memory.
+    """
+    reads, writes, _ = op.effects()
+    if not reads and not writes:
+        return []
+    declared = _declared(op, "elements", Element)
+    originals: dict[Sym, Sym] = {}
+    if declared and len(set(op.inputs)) < len(op.inputs):
+        op, originals = _with_distinct_memories(op)
+        declared, (reads, writes, _) = _declared(op, "elements", Element), op.effects()
+    for element in declared:
+        _check_element(op, element, {*reads, *writes})
+    return [
+        (originals.get(memory, memory), indices, writing)
+        for memories, writing in ((reads, False), (writes, True))
+        for memory in dict.fromkeys(memories)
+        for indices in [tuple(x.indices) for x in declared if x.memory is memory] or [()]
+    ]
+
+
+def _with_distinct_memories(op: Op) -> tuple[Op, dict[Sym, Sym]]:
+    """`op` on a stand-in for each memory operand, so that one passed twice has both its roles."""
+    originals: dict[Sym, Sym] = {}
+
+    def stand_in(sym: Sym) -> Sym:
+        if not sym.type.mutable:
+            return sym
+        new = Sym(sym.type, INPUT, sym.scope)
+        originals[new] = sym
+        return new
+
+    return op.map_inputs(stand_in), originals
+
+
+def _check_element(op: Op, element: Element, memories: set[Sym]) -> None:
+    memory, indices = element
+    if not isinstance(memory, Sym) or memory not in memories:
+        raise _fault(op, "elements", "a memory must be a mutable operand that it reads or writes")
+    operands = set(op.inputs)
+    if not isinstance(indices, tuple | list) or not all(_is_integer(x, operands) for x in indices):
+        raise _fault(op, "elements", "indices must be a tuple of ints and its integer operands")
+    if isinstance(memory.type, Array) and len(indices) > memory.ndim:
+        raise _fault(op, "elements", f"{memory.type} does not take {len(indices)} indices")
+
+
+def _is_integer(value: Any, operands: set[Sym]) -> bool:
+    if not isinstance(value, Sym):
+        return isinstance(value, numbers.Integral)
+    return value in operands and isinstance(value.type, Scalar) and value.type.kind in "iu"
+
+
+def _fault(op: Op, name: str, problem: str) -> VerificationError:
+    return VerificationError(f"{type(op).__name__}.{name}(): {problem}")
+
+
+def _declared(op: Op, name: str, kind: type) -> Sequence[Any]:
+    """The answer of the nearest method called `name` that gives a list of `kind`."""
+    cls: type = type(op)
+    for method in _methods(cls, name):
+        outer = active_builder.set(None)  # A question must not add to the program being built.
+        try:
+            answer = method(op)
+            answer = list(answer) if isinstance(answer, Iterator) else answer
+        except Exception as error:
+            if not _mentions(method.__code__, kind.__name__):
+                continue
+            problem = f"it must name operands and ints, and emit nothing, but raised {error!r}"
+            raise _fault(op, name, problem) from error
+        finally:
+            active_builder.reset(outer)
+        if type(answer) is kind:
+            return [answer]
+        if type(answer) in (list, tuple) and all(type(item) is kind for item in answer):
+            return answer
+    return ()
+
+
+def _mentions(code: CodeType, name: str) -> bool:
+    inner = (x for x in code.co_consts if isinstance(x, CodeType))
+    return name in code.co_names or any(_mentions(x, name) for x in inner)
+
+
+@functools.lru_cache(1024)
+def _methods(cls: type, name: str) -> tuple[FunctionType, ...]:
+    """Nearest first. An op with a meaning of its own has none from the op that it extends."""
+    members = (vars(x).get(name) for x in cls.__mro__ if x is not Op and not is_likeness(x))
+    return tuple(member for member in members if isinstance(member, FunctionType))
+
+
+def known(bound: Sym | int) -> int | None:
+    """A bound or an index as an int, if it is a constant."""
+    value = constant(bound) if isinstance(bound, Sym) else bound
+    return None if value is None else int(value)
+
+
+def static_range(induction: Induction) -> range | None:
+    """The values of the iterator, if its bounds are constants."""
+    start, stop, step = map(known, induction[1:])
+    return None if start is None or stop is None or not step else range(start, stop, step)
+
+
+def trip_count(induction: Induction) -> int | None:
+    """How many values the iterator takes, if its bounds are constants."""
+    steps = static_range(induction)
+    return None if steps is None else max(-((steps.start - steps.stop) // steps.step), 0)
+
+
+class CountedLoop(NamedTuple):
+    """An op that does no more than run one block over its inductions, and carry values around."""
+
+    body: Block
+    inductions: tuple[Induction, ...]
+    carried: tuple[Flow, ...]
+    """Each goes from an operand to an input of the body, and from one of its results back."""
+    inits: tuple[Sym, ...]
+    may_stop: bool
+    """Whether the body has a further result, which may end the loop early."""
+
+    @property
+    def trips(self) -> int | None:
+        """How often the body runs unless it stops early, if that is known now."""
+        counts = [trip_count(induction) for induction in self.inductions]
+        return None if None in counts else math.prod(count or 0 for count in counts)
+
+    def arguments(self, iterators: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+        """The body's inputs, from a value for each induction and each carried value."""
+        given = {x.iterator: value for x, value in zip(self.inductions, iterators)}
+        given |= {self.body.inputs[x.inputs[0][1]]: value for x, value in zip(self.carried, values)}
+        return [given[sym] for sym in self.body.inputs]
+
+    def next_values(self, results: Sequence[Any]) -> tuple[Any, ...]:
+        """The carried values among the body's results."""
+        return tuple(results[flow.results[0][1]] for flow in self.carried)
+
+    def outputs(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """The op's result, given the last of the carried values."""
+        placed = {flow.output: value for flow, value in zip(self.carried, values)}
+        placed.pop(None, None)
+        return tuple(placed[position] for position in range(len(placed)))
+
+
+def counted_loop(op: Op, type: Type) -> CountedLoop | None:
+    """`op`, whose result has this type, as a counted loop, if its declarations account for it."""
+    if len(op.blocks) != 1 or op.observable or op.effects().writes:
+        return None
+    (body,), flows = op.blocks, tuple(op.flows() or ())
+    inductions = inductions_of(op, body)
+    is_carried = (x.operand is not None and len(x.inputs) == len(x.results) == 1 for x in flows)
+    if not inductions or not all(is_carried):
+        return None
+    bounds = {x for induction in inductions for x in induction[1:] if isinstance(x, Sym)}
+    inits = [flow.operand or 0 for flow in flows]
+    if not all(at in inits or sym in bounds for at, sym in enumerate(op.inputs)):
+        return None  # Another operand, such as an enable, may decide whether it runs.
+    outputs = {flow.output for flow in flows} - {None}
+    gives_carried = isinstance(type, TupleType) and len(outputs) == len(type.items)
+    if len(body.inputs) != len(inductions) + len(flows) or not gives_carried:
+        return None
+    may_stop = len(body.results) > len({flow.results for flow in flows})
+    return CountedLoop(body, inductions, flows, tuple(op.inputs[at] for at in inits), may_stop)
