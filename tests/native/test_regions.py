@@ -311,3 +311,25 @@ def test_float32_tanh_is_within_four_ulp_everywhere():
     numbers = ~np.isnan(x)
     assert np.array_equal(np.isnan(actual), ~numbers)
     assert np.abs(actual.view(np.int32) - expected.view(np.int32))[numbers].max() <= 4
+
+
+def assigns_nothing(a, k):
+    for i in range(1, a.shape[0]):
+        a[i][:-1] -= k
+
+
+def assigns_an_empty_range(a, k):
+    for i in range(a.shape[0]):
+        a[i, k:k] = 1.0
+
+
+@pytest.mark.parametrize("function", [assigns_nothing, assigns_an_empty_range])
+def test_assigning_no_elements_of_a_read_only_array_raises(function):
+    frozen = floats(4, 1)
+    frozen.flags.writeable = False
+    static = gk.compile(gk.stage(function, frozen, gk.index), backend=EVERYTHING)
+    for kernel in static, dynamic(function, frozen, 1):
+        assert regions(kernel)
+        with pytest.raises(ValueError, match="read-only"):
+            kernel(frozen, 1)
+        assert_same(function, kernel, floats(4, 1), 1)

@@ -29,7 +29,18 @@ from graphkit.backends.c.orders import copies_an_order, permuted_arrays
 from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, isolate
 from graphkit.backends.c.selection import is_matrix_product, obstacle, work
 from graphkit.backends.c.temporaries import short_lived
-from graphkit.ir import Array, Block, Footprint, Op, Program, Sym, emit, trace_block, unpack
+from graphkit.ir import (
+    Array,
+    Block,
+    Footprint,
+    Op,
+    Program,
+    Sym,
+    emit,
+    overlap,
+    trace_block,
+    unpack,
+)
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.copying import copy_block, copy_statements
 from graphkit.passes import Transformer
@@ -153,6 +164,8 @@ class Outline(Transformer):
             written = [copies[x] for x in written_inputs(loops)]
             strict = any(x.ndim > 1 for x in returned) and (is_loop or copies_an_order(region))
             tests.append(emit(IsRowMajor([x for x in given if x.type.mutable], written, strict)))
+        if idle := _may_write_nothing(region):
+            tests.append(emit(IsRowMajor([], [given[at] for at in idle])))
 
         def native() -> list[Sym]:
             inner = dict(copies)
@@ -176,6 +189,18 @@ def _computes(sym: Sym) -> bool:
     op = sym.op
     is_bulk = isinstance(op, ops.Elementwise | ops.Reduction | ops.Assign | ops.Copy)
     return is_bulk and any(x.ndim for x in op.inputs)
+
+
+def _may_write_nothing(region: Program) -> list[int]:
+    """The inputs with a part that is assigned to and may be empty, by position.
+
+    NumPy raises if such an array is read-only, and a loop over no elements does not.
+    """
+    targets = (
+        x for _, op in region.walk() if not isinstance(op, ops.Store) for x in op.effects().writes
+    )
+    roots = region.aliases.all_roots(x for x in targets if not all(x.numeric.shape))
+    return [at for at, x in enumerate(region.inputs) if overlap(region.aliases.roots(x), roots)]
 
 
 def _is_sized(op: Op, known: dict[Sym, None]) -> bool:
