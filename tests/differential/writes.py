@@ -3,6 +3,7 @@
 import numpy as np
 from differential.variations import WORK_LIMIT
 
+from graphkit import ops
 from graphkit.passes.metered import MeteredRun
 
 
@@ -19,6 +20,8 @@ class WriteLog(MeteredRun):
                 self.written |= {(position, tuple(at)) for at in np.argwhere(hit).tolist()}
 
     def evaluate(self, sym):
+        if isinstance(sym.op, ops.Assign):  # A blank would not show `v[...] = v`.
+            self.addresses.update(_addresses(self.values[sym.op.array]).ravel().tolist())
         for target in () if sym.op.blocks else sym.op.effects()[1]:
             if isinstance(array := self.values[target], np.ndarray):
                 for filler in 0, 1:
