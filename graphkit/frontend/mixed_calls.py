@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import agreement, intrinsics, library
+from graphkit.frontend import agreement, callees, intrinsics
 from graphkit.frontend.attributes import example_of
 from graphkit.frontend.frame import Frame
 from graphkit.frontend.joins import type_in
@@ -37,12 +37,12 @@ _MAX_SPLIT_ITEMS = 2
 
 
 def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """`library.call`, for a function and arguments that may be mixed."""
+    """`callees.call`, for a function and arguments that may be mixed."""
 
     def plain_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if isinstance(function, Direct):
-            return library.directly(frame, function.function, args, kwargs)
-        return library.call(frame, function, args, kwargs)
+            return callees.directly(frame, function.function, args, kwargs)
+        return callees.call(frame, function, args, kwargs)
 
     def method_call(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return frame.call(frame.call(getattr, owner, function.name), *args, **kwargs)

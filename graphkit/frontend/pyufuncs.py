@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphkit.frontend import library
+from graphkit.frontend import callees
 from graphkit.frontend.frame import Frame, python
 from graphkit.frontend.standins import is_plain
 from graphkit.ir import Sym
@@ -22,7 +22,7 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         source = f"{name}(*{outside.constant(args)}, **{outside.constant(kwargs)})"
         [value] = python(lambda: [function(*args, **kwargs)])
         return outside.read(source, (source,), value, "result")
-    result = library.call(frame, function, args, kwargs)
+    result = callees.call(frame, function, args, kwargs)
     if not kwargs:
         samples = [sample(x.type) if isinstance(x, Sym) else x for x in frame.concrete(args)]
         kind = outside.constant(type(function(*samples)))

@@ -45,6 +45,14 @@ class Sized(Op):
         return None
 
 
+class SizedItems(Op):
+    """The family of ops that can tell the same of the arrays in their tuple."""
+
+    def size_of_item(self, path: tuple[int, ...], axis: int) -> int | Sym | None:
+        """As `size_of`, for the array at `result[path[0]][path[1]]…`."""
+        return None
+
+
 class Const(Total):
     """A Python or NumPy scalar."""
 
@@ -110,7 +118,7 @@ class MakeTuple(Total):
         return items
 
 
-class Project(Total):
+class Project(Total, Sized, SizedItems):
     """One item of a tuple."""
 
     source: Operand = operand(TupleType, reads=False, aliased=True)
@@ -122,6 +130,13 @@ class Project(Total):
         if not 0 <= self.position < len(items):
             raise VerificationError.of(IndexError("tuple index out of range"))
         return items[self.position]
+
+    def size_of(self, axis: int) -> int | Sym | None:
+        return self.size_of_item((), axis)
+
+    def size_of_item(self, path: tuple[int, ...], axis: int) -> int | Sym | None:
+        made, path = self.source.op, (self.position, *path)
+        return made.size_of_item(path, axis) if isinstance(made, SizedItems) else None
 
     def evaluate(self, source: tuple[Any, ...]) -> Any:
         return source[self.position]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,9 +27,10 @@ from graphkit.ir import (
     unit,
     unpack,
 )
-from graphkit.ir.core import Raise
+from graphkit.ir.core import Raise, Sized, SizedItems
 from graphkit.ir.trees import leaves, map_tree
-from graphkit.ops import functions
+from graphkit.ops import library
+from graphkit.ops.library.sizes import Formula, is_static
 from graphkit.ops.samples import quietly, samples
 from graphkit.ops.signatures import Arguments, bind, rejection
 
@@ -57,7 +58,7 @@ class Invocation(Op):
             raise UnsupportedError(
                 f"{name} gave {_described(result)}, but the kernel was compiled for {expected}",
                 "A result's dtype and rank must not depend on the values of the arguments. "
-                + functions.VALUE_TYPED.get(name.removeprefix("np."), ""),
+                + library.VALUE_TYPED.get(name.removeprefix("np."), ""),
             )
         return result
 
@@ -76,7 +77,7 @@ def _described(value: Any) -> str:
         return type(value).__name__
 
 
-class Call(Invocation):
+class Call(Invocation, Sized, SizedItems):
     """A pure NumPy function, by its name in the table. The result may alias the arguments."""
 
     function: str
@@ -85,13 +86,73 @@ class Call(Invocation):
     type: Type
 
     def verify(self) -> None:
-        if self.function not in functions.PURE:
+        if self.function not in library.PURE:
             raise VerificationError(f"np.{self.function} is not in the table of pure functions")
         super().verify()
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function: Any = functions.function_named(self.function)
+        function: Any = library.function_named(self.function)
         return self.checked(f"np.{self.function}", function(*args, **kwargs))
+
+    def size_of(self, axis: int) -> int | Sym | None:
+        return self.size_of_item((), axis)
+
+    def size_of_item(self, path: tuple[int, ...], axis: int) -> int | Sym | None:
+        shapes, type = self._shapes(), self.type
+        for position in path:
+            assert isinstance(type, TupleType)
+            shapes, type = _item_shapes(shapes, type)[position], type.items[position]
+        if not _fits(shapes, type):
+            return None
+        size = shapes[axis]
+        if isinstance(size, Formula):
+            return size.stage() if size.is_known else None
+        return int(size)
+
+    def shaped(self) -> Self:
+        """With the static sizes that the function's shape rule gives, and no others."""
+        return Op.replace(self, type=_with_shapes(self.type, self._shapes()))
+
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**changes)
+        return changed if "type" in changes else self._followed_by(changed)
+
+    def map_inputs(self, function: Callable[[Sym], Any]) -> Self:
+        changed = super().map_inputs(function)
+        pairs = zip(self.inputs, changed.inputs)
+        same = all(not isinstance(new, Sym) or new.type is old.type for old, new in pairs)
+        return changed if same else self._followed_by(changed)
+
+    def _followed_by(self, changed: Self) -> Self:
+        """Sizes that came from the rule follow other arguments. Those that someone chose stay."""
+        return changed.shaped() if self.shaped().type is self.type else changed
+
+    def _shapes(self) -> Any:
+        return library.result_shapes(self.function, self.args, self.kwargs)
+
+
+def _item_shapes(shapes: Any, type: TupleType) -> list[Any]:
+    """What a rule says of each of several results. One shape is that of them all."""
+    if not isinstance(shapes, list):
+        return [shapes] * len(type.items)
+    return shapes if len(shapes) == len(type.items) else [None] * len(type.items)
+
+
+def _fits(shape: Any, type: Type) -> bool:
+    """Whether a rule's shape is for such an array. A negative size is for NumPy to refuse."""
+    if not isinstance(shape, tuple) or not isinstance(type, Array):
+        return False
+    return len(shape) == len(type.shape) and all(n >= 0 for n in shape if is_static(n))
+
+
+def _with_shapes(type: Type, shapes: Any) -> Type:
+    if isinstance(type, TupleType):
+        return TupleType(tuple(map(_with_shapes, type.items, _item_shapes(shapes, type))))
+    if not isinstance(type, Array):
+        return type
+    if not _fits(shapes, type):
+        return Array(type.dtype, (None,) * len(type.shape))
+    return Array(type.dtype, tuple(int(n) if is_static(n) else None for n in shapes))
 
 
 class CheckedCall(Call):
@@ -111,14 +172,14 @@ class CallInto(Invocation):
     type: Type
 
     def verify(self) -> None:
-        if self.function not in functions.PURE:
+        if self.function not in library.PURE:
             raise VerificationError(f"np.{self.function} is not in the table of pure functions")
         super().verify()
 
     def evaluate(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], written: dict[str, Any]
     ) -> Any:
-        function: Any = functions.function_named(self.function)
+        function: Any = library.function_named(self.function)
         return self.checked(f"np.{self.function}", function(*args, **kwargs, **written))
 
 
@@ -132,11 +193,11 @@ class CallInPlace(Op):
     result = unit
 
     def verify(self) -> None:
-        if self.function not in functions.IN_PLACE:
+        if self.function not in library.IN_PLACE:
             raise VerificationError(f"np.{self.function} is not in the table of functions")
 
     def evaluate(self, array: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        function: Any = functions.function_named(self.function)
+        function: Any = library.function_named(self.function)
         function(array, *args, **kwargs)
 
 
@@ -157,7 +218,7 @@ def as_arguments(tree: Any) -> Any:
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Emit a general call. Several results come back in the container that NumPy uses."""
-    name = functions.name_of(function)
+    name = library.name_of(function)
     if name is None:
         raise UnsupportedError(
             f"{getattr(function, '__name__', function)} is not one of the NumPy functions that "
@@ -166,16 +227,16 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         )
     arguments = bind(function, args, kwargs).map(_specialised)
     arguments = arguments.map(lambda _, value: as_arguments(value))
-    if name in functions.IN_PLACE:
+    if name in library.IN_PLACE:
         return _call_in_place(name, arguments)
     written = _written(name, arguments.named())
     for key in ("out", *written):
         arguments = arguments.without(key)
     _, args, kwargs = arguments
     if not written:
-        op = CheckedCall if name in functions.VALUE_TYPED else Call
+        op = CheckedCall if name in library.VALUE_TYPED else Call
         return invoke(
-            f"np.{name}", function, args, kwargs, functools.partial(op, name, args, kwargs)
+            f"np.{name}", function, args, kwargs, lambda type: op(name, args, kwargs, type).shaped()
         )
     make = functools.partial(CallInto, name, args, kwargs, written)
     out = written.get("out")
@@ -206,7 +267,7 @@ def _written(name: str, given: dict[str, Any]) -> dict[str, Any]:
 
 def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A pure function of known values: constants, or if those would be large, a typed call."""
-    result, name = function(*args, **kwargs), functions.name_of(function)
+    result, name = function(*args, **kwargs), library.name_of(function)
     size = sum(getattr(x, "size", 1) for x in leaves(result))
     if name is None or size <= _LARGEST_CONSTANT + len(leaves(args)):
         return map_tree(lambda leaf: as_sym(leaf) if isinstance(leaf, np.ndarray) else leaf, result)
@@ -250,7 +311,7 @@ def _is_array(value: Any) -> bool:
 
 def _result_type(name: str, result: Any) -> Type:
     try:
-        return unit if result is None else _dynamic(type_of(_as_tuples(result)))
+        return unit if result is None else _with_shapes(type_of(_as_tuples(result)), None)
     except TypeError as error:
         problem = f"the result of {name} cannot be compiled: {error}"
         raise UnsupportedError(problem, "Call it outside the kernel.") from None
@@ -261,12 +322,6 @@ def _like(result: Any, sym: Sym, own: dict[int, Sym]) -> Any:
         return None if result is None else own.get(id(result), sym)
     items = [_like(item, part, own) for item, part in zip(result, unpack(sym))]
     return getattr(type(result), "_make", type(result))(items)
-
-
-def _dynamic(type: Type) -> Type:
-    if isinstance(type, TupleType):
-        return TupleType(tuple(map(_dynamic, type.items)))
-    return Array(type.dtype, (None,) * len(type.shape)) if isinstance(type, Array) else type
 
 
 def _specialised(name: str, argument: Any) -> Any:

@@ -24,7 +24,7 @@ from graphkit.ir import (
 from graphkit.ir.core import Check
 from graphkit.ir.inference import infer
 from graphkit.ir.symbol import IMPLEMENTATIONS
-from graphkit.ops import creation, functions, reductions
+from graphkit.ops import creation, library, reductions
 from graphkit.ops.calls import call
 from graphkit.ops.casts import cast
 from graphkit.ops.elementwise import (
@@ -65,7 +65,7 @@ def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def apply_with(own: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Stage a call with `own`, if that models all of it. Otherwise NumPy gets all of it."""
     result = NotImplemented
-    if own is not None and functions.name_of(function) and is_numeric((args, kwargs)):
+    if own is not None and library.name_of(function) and is_numeric((args, kwargs)):
         arguments = bind(function, args, kwargs)
         rehearse(function, arguments)
         if has_usual_forms(arguments):

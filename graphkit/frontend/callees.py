@@ -17,7 +17,7 @@ from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_pl
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
 from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import map_tree
-from graphkit.ops import functions
+from graphkit.ops import library
 from graphkit.ops.calls import precomputed
 from graphkit.ops.outside import OpaqueFunction, make_generator
 from graphkit.ops.signatures import Arguments, rehearse
@@ -67,7 +67,7 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if _is_graphkit(function, module):
         return directly(frame, function, args, kwargs)
     is_ufunc = isinstance(function, np.ufunc) or isinstance(owner, np.ufunc)
-    if is_ufunc or functions.name_of(function) or _has_op(function, module):
+    if is_ufunc or library.name_of(function) or _has_op(function, module):
         if known and function not in _CREATORS:
             return frame.context.own(python(precomputed, function, *args, **kwargs))
         return directly(frame, functools.partial(ops.apply, function), args, kwargs)

@@ -1,0 +1,105 @@
+"""The table of library functions, and how a call is put to a function's shape rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphkit.ir import GraphkitError
+from graphkit.ir.symbol import active_builder
+from graphkit.ops.library.sizes import Shapes, Undecided
+from graphkit.ops.signatures import bind
+
+Rule = TypeVar("Rule", bound=Callable[..., Shapes])
+
+PURE: dict[str, Callable[..., Shapes] | None] = {}
+"""With their shape rules. They write to no argument unless they are asked to, as by `out=`. They
+call nothing that they are given, and touch no file."""
+
+IN_PLACE = frozenset(("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")) | {
+    "ndarray.fill",
+    "ndarray.partition",
+    "ndarray.sort",
+}
+"""They write to their first argument, and return nothing."""
+
+VALUE_TYPED: dict[str, str] = {}
+"""The dtype or rank of their result depends on their arguments' values. Each has advice."""
+
+# Parameters that change no shape, unless a rule names them. Any other leaves the sizes unknown.
+_NEUTRAL = {"dtype", "casting", "order", "subok", "copy", "device", "like", "signature"}
+_NEUTRAL |= {"kind", "stable", "method", "interpolation", "mode", "norm", "optimize", "bitorder"}
+_NEUTRAL |= {"where", "initial", "weights", "ddof", "correction", "overwrite_input", "out"}
+
+
+def declare(names: str, *, value_typed: str = "") -> Callable[[Rule], Rule]:
+    """Declare pure functions, by their names under `np`, with the decorated shape rule.
+
+    The rule's positional-only parameters take the function's first arguments, and the others go by
+    NumPy's names. It returns a shape, or for several results a list of them or one for all.
+    `value_typed` is the advice for a function whose result's type depends on values.
+    """
+
+    def register(rule: Rule) -> Rule:
+        declare_unshaped(names, value_typed=value_typed)
+        PURE.update(dict.fromkeys(names.split(), rule))
+        return rule
+
+    return register
+
+
+def declare_unshaped(names: str, *, value_typed: str = "") -> None:
+    """Declare pure functions whose results have no sizes, or sizes that depend on values."""
+    PURE.update(dict.fromkeys(names.split()))
+    if value_typed:
+        VALUE_TYPED.update(dict.fromkeys(names.split(), value_typed))
+
+
+@functools.cache
+def function_named(name: str) -> Callable[..., Any] | None:
+    """The function for a name in the tables, or None if this NumPy lacks it."""
+    if name not in PURE and name not in IN_PLACE:
+        return None
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)  # type: ignore[arg-type,return-value]
+
+
+@functools.cache
+def _names_by_last_part() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in sorted((*PURE, *IN_PLACE), key=lambda name: (name.count("."), name)):
+        found.setdefault(name.rpartition(".")[2], []).append(name)
+    return found
+
+
+def name_of(function: Any) -> str | None:
+    """The name under which the tables hold `function`, if they do."""
+    short = getattr(function, "__name__", "")
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        names = [f"{owner.__name__}.{short}"]
+    else:
+        names = _names_by_last_part().get(str(short), [])
+    return next((name for name in names if function_named(name) == function), None)
+
+
+def result_shapes(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shapes | None:
+    """What the function's rule says of a call, or None if it cannot tell."""
+    rule, function = PURE.get(name), function_named(name)
+    if rule is None or function is None:
+        return None
+    code = rule.__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    outer = active_builder.set(None)  # So that a rule which looks at a symbol's value raises.
+    try:
+        arguments = bind(function, args, kwargs)
+        names, named = arguments.names, arguments.named()
+        first = [named.pop(key) for key in names[: code.co_posonlyargcount]]
+        rest = {key: x for key, x in named.items() if key in own or key not in _NEUTRAL}
+        return rule(*first, *arguments.args[len(names) :], **rest)
+    except (Undecided, GraphkitError, TypeError, ValueError, LookupError, ArithmeticError):
+        return None  # A form that the rule does not know, or a call that NumPy will refuse.
+    finally:
+        active_builder.reset(outer)

@@ -1,0 +1,118 @@
+"""Functions whose result has the shape of an argument, or of their arguments broadcast."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.sizes import Sizes, along, broadcast, items, padded, shape
+
+UFUNCS = {name: ufunc for name, ufunc in vars(np).items() if isinstance(ufunc, np.ufunc)}
+
+
+@declare("angle around fix i0 imag iscomplex isneginf isposinf isreal nan_to_num real round sinc")
+@declare("flip fliplr flipud roll unwrap sort_complex gradient digitize interp isin")
+@declare("asanyarray asarray astype copy fft.fftshift fft.ifftshift linalg.cholesky linalg.inv")
+@declare("ndarray.astype ndarray.copy generic.astype generic.copy")
+@declare("linalg.matrix_power", value_typed="Pass a float array.")
+@declare("real_if_close", value_typed="Take .real, or keep the complex array.")
+def _like_the_first(a: Any, /, *others: Any, **options: Any) -> Sizes:
+    return shape(a)
+
+
+@declare("searchsorted")
+def _like_the_second(a: Any, v: Any, /, **options: Any) -> Sizes:
+    return shape(v)
+
+
+@declare("array")
+def _array(a: Any, /, ndmin: int = 0) -> Sizes:
+    return padded(shape(a), ndmin)
+
+
+@declare("ascontiguousarray asfortranarray")
+def _contiguous(a: Any, /) -> Sizes:
+    return padded(shape(a), 1)
+
+
+@declare("cumprod cumsum nancumprod nancumsum")
+def _scan(a: Any, /, axis: Any = None) -> Sizes:
+    return along(a, axis)[0]
+
+
+@declare("argpartition argsort partition sort")
+def _sort(a: Any, /, kth: Any = None, axis: Any = -1) -> Sizes:
+    return along(a, axis)[0]
+
+
+@declare("lexsort")
+def _lexsort(keys: Any, /, axis: Any = -1) -> Sizes:
+    return shape(keys)[1:]
+
+
+@declare("tril triu")
+def _triangle(m: Any, /, k: Any = 0) -> Sizes:
+    found = shape(m)
+    return found * 2 if len(found) == 1 else found
+
+
+@declare(" ".join(name for name, ufunc in UFUNCS.items() if ufunc.signature is None))
+def _ufunc(x1: Any, /, x2: Any = 0, x3: Any = 0, where: Any = True) -> Sizes:
+    return broadcast(*map(shape, (x1, x2, x3, where)))
+
+
+@declare("broadcast_arrays")
+def _broadcast_arrays(*arrays: Any) -> Sizes:
+    return broadcast(*map(shape, arrays))
+
+
+@declare("where")
+def _where(condition: Any, x: Any, y: Any, /) -> Sizes:
+    return broadcast(*map(shape, (condition, x, y)))
+
+
+@declare("clip")
+def _clip(
+    a: Any, /, a_min: Any = 0, a_max: Any = 0, min: Any = 0, max: Any = 0, where: Any = True
+) -> Sizes:
+    return broadcast(*(shape(x) for x in (a, a_min, a_max, min, max, where) if x is not None))
+
+
+@declare("isclose")
+def _isclose(a: Any, b: Any, /, rtol: Any = 0, atol: Any = 0, equal_nan: Any = False) -> Sizes:
+    return broadcast(*map(shape, (a, b, rtol, atol)))
+
+
+@declare("choose")
+def _choose(a: Any, choices: Any, /) -> Sizes:
+    return broadcast(shape(a), *items(choices))
+
+
+@declare("select")
+def _select(conditions: Any, choices: Any, /, default: Any = 0) -> Sizes:
+    return broadcast(*items(conditions), *items(choices), shape(default))
+
+
+@declare("ravel_multi_index")
+def _ravel_multi_index(indices: Any, dims: Any, /) -> Sizes:
+    return broadcast(*items(indices))
+
+
+@declare("unravel_index")
+def _unravel_index(indices: Any, dims: Any, /) -> Sizes:
+    return shape(indices)
+
+
+@declare(" ".join(f"{name}.accumulate" for name in UFUNCS))
+def _accumulate(array: Any, /, axis: Any = 0) -> Sizes:
+    return shape(array)
+
+
+@declare(" ".join(f"{name}.outer" for name in UFUNCS))
+def _outer(a: Any, b: Any, /, where: Any = True) -> Sizes:
+    return broadcast(shape(a) + shape(b), shape(where))
+
+
+declare_unshaped("allclose array_equal array_equiv iscomplexobj isrealobj ndim size")
