@@ -11,6 +11,10 @@ from typing import Any
 _CLASSES: dict[str, dict[str, type]] = {}
 # The text format's own words are in lower case, but for these.
 _KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
+# Version 1 files may use these for users' classes, which therefore come before graphkit's own.
+_LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Attempt", "CallInto"}
+_LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
+_LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying"}
 
 
 def qualified(definition: Any) -> str:
@@ -28,12 +32,13 @@ def names() -> list[str]:
 
 
 def candidates(name: str) -> list[type]:
-    """The classes that a short or qualified name may mean. graphkit's own keep their names."""
+    """The classes that a short or qualified name may mean. graphkit's first ones keep theirs."""
     known = _CLASSES.get(name.rpartition(".")[2], {})
     if "." in name:
         return [known[name]] if name in known else []
     own = [cls for key, cls in known.items() if key.startswith("graphkit.")]
-    return own or list(known.values())
+    others = [cls for cls in known.values() if cls not in own]
+    return (others or own) if name in _LATER_NAMES else (own or others)
 
 
 def name_of(cls: type) -> str:

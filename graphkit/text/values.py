@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ from graphkit.text.numbers import SCALARS, Numbers
 from graphkit.text.references import resolve
 
 T = TypeVar("T")
+# The C back end defines these, and is not loaded until it is needed.
+_C_OPS = {"Assume", "Fallback", "IsRowMajor", "Native", "Pick"}
 
 MAX_DEPTH = 32
 MAX_KEYS = 4096  # Keys can be chosen to collide, which makes a dict quadratic.
@@ -76,6 +79,8 @@ class Values(Numbers):
         """The op or type class that the next token names."""
         start = self.at
         name = self.name(description)
+        if name.rpartition(".")[2] in _C_OPS and not registry.candidates(name):
+            importlib.import_module("graphkit.backends.c")
         found = [cls for cls in registry.candidates(name) if issubclass(cls, base)]
         if len(found) > 1:
             self.fail(f"{name} may be {' or '.join(map(registry.qualified, found))}", start)

@@ -13,6 +13,7 @@ from graphkit.backends.c.calling import Build, CompiledRegion
 from graphkit.backends.c.compiler import compiler_command
 from graphkit.backends.c.functions import Strides
 from graphkit.backends.c.outline import Outline
+from graphkit.backends.c.rechecks import Recheck, is_unproved
 from graphkit.backends.c.regions import Native, Outlined, isolate
 from graphkit.backends.c.reruns import blank_value
 from graphkit.backends.c.swaps import NumberSwappedArrays
@@ -38,11 +39,16 @@ class CBackend(NumPyBackend):
     def pipeline(self, options: Options) -> Pipeline:
         shared = Backend.pipeline(self, options).passes
         rest = _Remainder(super().pipeline(options).passes[len(shared) :], name="numpy")
+        return Pipeline([*shared, *self._outlining(options), rest], name="standard")
+
+    def _outlining(self, options: Options) -> list[Pass]:
         outline = Outline(exact=options.exact, min_work=self.min_work)
-        return Pipeline([*shared, NumberSwappedArrays(), outline, rest], name="standard")
+        return [Recheck(), NumberSwappedArrays(), outline]
 
     def build(self, program: Program, options: Options) -> Executable:
         compiler_command()  # A missing compiler should not show only for some programs.
+        if any(is_unproved(sym) for sym, _ in program.walk()):  # It came by another pipeline.
+            program = Pipeline(self._outlining(options)).run(program)
         build = Build(options.threads, options.exact, not self.min_parallel_size, tuple(self.flags))
         linker = _Link(build, NumPyBackend(self.tile_size, self.min_parallel_size), options)
         built = super().build(linker.run(program), options)

@@ -26,7 +26,7 @@ from graphkit.backends.c.expressions import Inexpressible
 from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.optimize import optimize
 from graphkit.backends.c.orders import copies_an_order, permuted_arrays
-from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, isolate
+from graphkit.backends.c.regions import Fallback, IsRowMajor, Native, Proved, isolate
 from graphkit.backends.c.selection import is_matrix_product, obstacle, work
 from graphkit.backends.c.temporaries import short_lived
 from graphkit.ir import (
@@ -175,7 +175,9 @@ class Outline(Transformer):
 
         def fast() -> tuple[Sym, ...]:
             copy_statements(arrays, copies)
-            scalars = iter(unpack(emit(Native(trace_block(native)))))
+            outlined = emit(Native(trace_block(native)))
+            outlined.set(Proved())
+            scalars = iter(unpack(outlined))
             return tuple(copies[x] if x.type.mutable else next(scalars) for x in loops.results)
 
         def slow() -> tuple[Sym, ...]:

@@ -11,6 +11,7 @@ from graphkit.ir import (
     ArrayOf,
     Block,
     Flow,
+    Metadata,
     NDArray,
     Op,
     Operands,
@@ -49,6 +50,12 @@ class Outlined(Op):
 
 class Native(Outlined):
     """Loops that run as C."""
+
+
+class Proved(Metadata):
+    """Marks a `Native` whose indices were proved or checked here. Text does not keep it."""
+
+    survives = True
 
 
 class Fallback(Outlined):
