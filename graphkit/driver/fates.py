@@ -16,7 +16,7 @@ from graphkit.ir import Block, Location, Program, Sym
 from graphkit.ops.fused import Fused
 from graphkit.ops.strips import AnyStrips, Attempt
 from graphkit.passes import Report, Step
-from graphkit.transformers import Vectorize
+from graphkit.transformers import DeadCode, Vectorize
 
 _BOOKKEEPING = (ops.Const, ops.Project, ops.MakeTuple, ops.Undefined, ops.Dim, ops.ShapeCast)
 _ELEMENT = (ops.Load, ops.Store)
@@ -66,9 +66,11 @@ class Fates:
         self.lines |= {line: ["vectorized"] for line in missing & vectorized}
         missing -= vectorized
         for step in reversed(report.steps):
-            for line in missing & self._by_line(step.before).keys() if missing else ():
-                missing.remove(line)
-                self.lines[line] = _absence(first[line], last)
+            gone = missing & self._by_line(step.before).keys() if missing else set()
+            live = _live_lines(step) if gone else set()
+            missing -= gone
+            for line in gone:
+                self.lines[line] = _absence(first[line], last, line in live)
                 if self.lines[line] in (["removed"], ["no loop"]):
                     self.removed_by[line] = step.name
         guards = (sym.location for sym, _ in report.program.walk() if self._is_guard(sym))
@@ -146,11 +148,25 @@ def _tags(
     return ["serial" if around(after) else "scalar"]
 
 
-def _absence(before: list[Placed], last: dict[Location, list[Placed]]) -> list[str]:
+def _live_lines(step: Step) -> set[Location | None]:
+    """The lines whose values were needed before a step, but for branches that it did away with."""
+    kept = {sym.id for sym, _ in step.after.walk()}
+
+    def visit(block: Block) -> Iterator[Location | None]:
+        for sym, op in block:
+            yield sym.location
+            if sym.id in kept or not op.exclusive:
+                for inner in op.blocks:
+                    yield from visit(inner)
+
+    return set(visit(DeadCode().run(step.before).body))
+
+
+def _absence(before: list[Placed], last: dict[Location, list[Placed]], is_live: bool) -> list[str]:
     """The tags of a line with no statements left. A loop may have left its body behind."""
     bodies = [block for x in before if x.is_loop for block in x.sym.op.blocks]
     lines = {sym.location for block in bodies for sym, _ in block.walk() if sym.location}
     left = [x for line in lines for x in last.get(line, ())]
     if not left:
-        return ["removed"]
+        return ["merged" if is_live else "removed"]
     return sorted({x.region for x in left if x.region and x.loops}) or ["no loop"]

@@ -34,7 +34,8 @@ _LEGEND = {
     "serial": ("yellow", "runs one iteration at a time"),
     "hoisted": ("cyan", "now outside a loop that it was in"),
     "no": ("cyan", "the loop is gone, and its body is in its place"),
-    "removed": ("cyan", "unused, known in advance, or computed on another line"),
+    "merged": ("cyan", "its value is known in advance, or computed on another line"),
+    "removed": ("cyan", "unused, or never reached"),
 }
 _Notes = dict[Location, list[str]]
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.analyzers.naming import statement_name
 from graphkit.ir import (
     Op,
     Scalar,
@@ -66,13 +67,12 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
     result = _elementwise(frame, sym, args)
     if result.dtype != sym.dtype:
-        raise unsupported(op)
+        raise unsupported(sym)
     return result
 
 
-def unsupported(op: Op) -> Blocked:
-    name = getattr(op, "function", None) or type(op).__name__
-    return Blocked(f"{getattr(name, '__name__', name)} has no form for whole arrays")
+def unsupported(sym: Sym) -> Blocked:
+    return Blocked(f"{statement_name(sym)} has no form for whole arrays")
 
 
 def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
@@ -106,7 +106,7 @@ def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
                 frame.mask is None or not op.may_fail()
             ):
                 return emit(op.with_inputs(args))
-    raise unsupported(op)
+    raise unsupported(sym)
 
 
 def _is_weak_array(old: Sym, new: Sym) -> bool:
@@ -232,7 +232,7 @@ def _extremum(frame: Frame, greater: bool, a: Sym, b: Sym) -> Sym:
 
 def _math(frame: Frame, sym: Sym, name: str, args: list[Sym]) -> Sym:
     if any(x.numeric.kind == "c" for x in args) or name in ("factorial", "comb", "perm", "lcm"):
-        raise unsupported(sym.op)
+        raise unsupported(sym)
     if name in _ROUNDS:
         return _to_integer(frame, MATH_UFUNCS[name], args[0])
     has_rule = name in _OUTSIDE_DOMAIN or name in _OVERFLOWS or name in _NEVER_FAILS
@@ -297,7 +297,7 @@ def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
         if not op.kwargs and op.inputs[0].numeric.kind == "f":
             return emit(ops.Sqrt(total(args[0] * args[0], range(rank, args[0].ndim))))
     if not isinstance(op, ops.Reduction) or (isinstance(op, ops.ArgReduction) and op.axes[1:]):
-        raise unsupported(op)
+        raise unsupported(sym)
     spans = frame.nest.patterns.region(op.array).spans
     if (
         frame.mask is not None

@@ -11,6 +11,7 @@ from graphkit import ops
 from graphkit.analyzers.access_patterns import Access, AccessPatterns, Region
 from graphkit.analyzers.affine import Affine, Atom
 from graphkit.analyzers.dependence import DependenceAnalyzer, Dependences
+from graphkit.analyzers.naming import statement_name
 from graphkit.analyzers.ranges import RangeAnalyzer, Ranges
 from graphkit.analyzers.recurrences import RecurrenceAnalyzer, Recurrences
 from graphkit.ir import Op, Program, Scalar, Sym, index
@@ -33,9 +34,9 @@ class Nest:
         self.accesses = self.patterns.inside[loop]
         self.depth = len(self.patterns.loops[loop]) - 1
         self.statements = [sym for sym, _ in loop.op.blocks[0].walk()]
-        for op in (sym.op for sym in self.statements):
-            if op.blocks and not isinstance(op, ops.For | ops.While | ops.If):
-                raise Blocked(f"it holds a {type(op).__name__}")
+        for sym in self.statements:
+            if sym.op.blocks and not isinstance(sym.op, ops.For | ops.While | ops.If):
+                raise Blocked(f"{statement_name(sym)} has no form for whole arrays")
         self.defined = set(loop.op.blocks[0].defined())
         self.hoisted: dict[Sym, None] = {}
         """The statements that can run once, before the nest."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from graphkit import ops
 from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import loop_name
+from graphkit.ir import Array, Scalar, Sym, TupleType
+from graphkit.transformers.loops.lowerable import can_lower
 from graphkit.transformers.vectorize.conflicts import Conflicts
 from graphkit.transformers.vectorize.plans import Mode, Plan
 
@@ -50,3 +53,29 @@ def describe(conflicts: Conflicts, plan: Plan) -> str:
         if plan.loop in update.write.loops and conflicts.collides(update.write, {plan.loop}):
             parts.append(f"{update.write} accumulated")
     return f"{name} is vectorized" + (f", with {', '.join(dict.fromkeys(parts))}" if parts else "")
+
+
+def suits_c(loop: Sym, exact: bool) -> bool:
+    """Whether a loop does scalar work, and has no call, output or dtype that keeps it out of C."""
+    statements = [sym for sym, _ in loop.op.blocks[0].walk()]
+    is_scalar = any(
+        isinstance(x.op, ops.Load | ops.Store | ops.Elementwise) and not x.type.mutable
+        for x in statements
+    )
+    return is_scalar and all(_has_loop_form(sym, exact) for sym in statements)
+
+
+def _has_loop_form(sym: Sym, exact: bool) -> bool:
+    op, values = sym.op, (sym, *sym.op.inputs)
+    if not type(op).__module__.startswith("graphkit.") and not getattr(op, "c_expression", None):
+        return False
+    if isinstance(op, ops.Loop | ops.If | ops.Project | ops.Dim | ops.Check | ops.Raise):
+        return True
+    numbers = [x.type for x in values if not isinstance(x.type, TupleType)]
+    if op.observable or not all(
+        isinstance(x, Scalar | Array) and x.dtype.char not in "egFG" for x in numbers
+    ):
+        return False
+    if any(x.type.mutable for x in values):
+        return can_lower(sym, exact)
+    return not isinstance(op, ops.Invocation)

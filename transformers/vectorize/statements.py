@@ -7,6 +7,7 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.analyzers.affine import user_name
+from graphkit.analyzers.naming import statement_name
 from graphkit.ir import Array, Op, Scalar, Sym, as_sym, constant, dim, emit
 from graphkit.ir.builder import fold
 from graphkit.transformers.vectorize import memory
@@ -27,7 +28,7 @@ def emit_statement(frame: Frame, step: Step) -> None:
     if isinstance(op, ops.Check):
         return frame.fail_if(negation(frame.operand(op.condition)), op.error, op.message)
     if op.has_writes or (op.observable and not isinstance(op, ops.Raise)):
-        raise Blocked(f"each {type(op).__name__} has to happen in its turn")
+        raise Blocked(f"{statement_name(sym)} has to happen once for each iteration, in order")
     value = _value(frame, sym, op)
     if isinstance(sym.type, Array) and frame.nest.program.history.written(
         frame.nest.program.aliases.roots(sym)
@@ -56,7 +57,7 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
     if all(is_uniform(new, old) for old, new in values.items()):
         return _once(frame, sym, op.map_inputs(values.__getitem__))
     if op.observable or not isinstance(sym.type, Scalar | Array):
-        raise unsupported(op)
+        raise unsupported(sym)
     return compute(frame, sym, values)
 
 
@@ -69,7 +70,7 @@ def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:
         isinstance(sym.op, ops.Load) and operand is sym.op.array
     ):
         if access is None:
-            raise unsupported(sym.op)
+            raise unsupported(sym)
         return memory.read(frame, access)
     return frame[operand]
 
@@ -77,7 +78,7 @@ def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:
 def _once(frame: Frame, sym: Sym, op: Op) -> Sym:
     """A statement that is the same in all lanes. If it may fail, some lane must want it."""
     if sym.type.mutable and op.effects().aliases:
-        raise unsupported(op)
+        raise unsupported(sym)
     if (known := fold(op, sym.type)) is not None:
         return as_sym(known)
     if isinstance(sym.type, Array) and frame.neutral.intersection(op.inputs):
@@ -119,7 +120,7 @@ def _store(frame: Frame, step: Step) -> None:
     for store in reversed(step.stores or [step]):
         old = store.sym.op.inputs[-1]
         if old.ndim > items:
-            raise unsupported(store.sym.op)
+            raise unsupported(store.sym)
         frame.mask = frame.mask_of(store.predicate) if step.stores else mask
         own = frame.lift(_operand(frame, store.sym, old), old.ndim, items)
         own = memory.stored(frame, own, old, array)

@@ -18,7 +18,7 @@ from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Blocked, Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.plans import Mode, Plan
-from graphkit.transformers.vectorize.remarks import describe
+from graphkit.transformers.vectorize.remarks import describe, suits_c
 
 _WORTHWHILE, _LONG_SEARCH = 1.3, 512
 
@@ -30,6 +30,9 @@ class Vectorize(Transformer):
     vectorized wherever that is right, even if it is too short to gain. A loop runs in strips of as
     many iterations as fit in memory, and at most `strip_size`.
     """
+
+    suggests_c = True
+    """Whether a remark may advise the C back end, as it may not once that has had its turn."""
 
     _RUN_STATE = (*Transformer._RUN_STATE, "_planners", "_times")
 
@@ -56,7 +59,7 @@ class Vectorize(Transformer):
                 self._require_gain(planner)
             results = self._emit(planner)
         except Blocked as reason:
-            return self._stay_serial(sym, op, reason)
+            return self._stay_serial(sym, reason)
         self.hits["vectorized"] += 1
         for plan in planner.plan.walk():
             self.remark(describe(planner.conflicts, plan), plan.loop)
@@ -89,15 +92,11 @@ class Vectorize(Transformer):
         self.remarks[remarks:], self.hits = [], hits
         return new
 
-    def _stay_serial(self, sym: Sym, op: Op, reason: Blocked) -> Sym:
+    def _stay_serial(self, sym: Sym, reason: Blocked) -> Sym:
         position, vectorized = len(self.remarks), self.hits["vectorized"]
         new = self.mirror(sym)
         message = f"{loop_name(sym)} stays serial: {reason}"
-        is_scalar = any(
-            isinstance(x, ops.Load | ops.Store | ops.Elementwise) and not s.type.mutable
-            for s, x in op.blocks[0].walk()
-        )
-        if is_scalar and self.hits["vectorized"] == vectorized:
+        if self.suggests_c and self.hits["vectorized"] == vectorized and suits_c(sym, self.exact):
             message += '; backend="c" would compile it'
         self.remark(message, sym)
         self.remarks.insert(position, self.remarks.pop())

@@ -23,6 +23,7 @@ from graphkit.ir import Block, Effects, Op, Operands, Program, Sym, Type, emit, 
 from graphkit.ir.calling import written_inputs
 from graphkit.ops.indexing import is_whole
 from graphkit.passes import Pass, Pipeline, Transformer
+from graphkit.transformers import Vectorize
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,9 @@ class CBackend(NumPyBackend):
     def pipeline(self, options: Options) -> Pipeline:
         shared = Backend.pipeline(self, options).passes
         rest = _Remainder(super().pipeline(options).passes[len(shared) :], name="numpy")
+        for step in rest.passes:
+            if isinstance(step, Vectorize):
+                step.suggests_c = False
         return Pipeline([*shared, *self._outlining(options), rest], name="standard")
 
     def _outlining(self, options: Options) -> list[Pass]:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from graphkit import ops
+from graphkit.analyzers.naming import operation_name
 from graphkit.backends.c.complexes import complex_expression
 from graphkit.backends.c.templates import FITS, TEMPLATES, TRANSCENDENTALS
 from graphkit.backends.numpy.expressions import is_standard
@@ -44,6 +45,10 @@ _FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 
 
+UNNAMED = "an operation"
+"""Stands for the statement itself, which whoever has it can name better."""
+
+
 class Inexpressible(GraphkitError):
     """C cannot be relied on for something, which `what` names."""
 
@@ -68,7 +73,7 @@ def c_type(type: Type) -> str:
         name = "u8" if type.kind == "b" else f"{type.kind}{type.dtype.itemsize * 8}"
         if type.kind in "biu" or name in ("f32", "f64", "c128"):
             return name
-    raise Inexpressible(f"values of type {type}")
+    raise Inexpressible(f"values of type {type}" if isinstance(type, Scalar | Array) else UNNAMED)
 
 
 def literal(value: Any, type: Scalar) -> str:
@@ -116,7 +121,7 @@ class _Expression:
             case _ if any(type.kind == "c" for type in (result, *self.types)):
                 if text := complex_expression(op, result, given, self.require):
                     return text
-                raise Inexpressible(f"{type(op).__name__} of complex numbers")
+                raise Inexpressible(f"{operation_name(op) or UNNAMED} of complex numbers")
             case Ufunc():
                 return self.python(op) if result.weak else self.numpy(op.ufunc)
             case ops.ApplyUfunc(ufunc) if ufunc is getattr(np, ufunc.__name__, None):
@@ -148,7 +153,7 @@ class _Expression:
                 fits += " || {0} == 1" * (stretch == "either")
                 self.require(fits.format(*given), ValueError, "operands' shapes do not match")
                 return "{1} == 1 ? {0} : {1}".format(*given)
-        raise Inexpressible(type(op).__name__)
+        raise Inexpressible(UNNAMED)
 
     def from_user(self, own: Callable[..., str]) -> str:
         text = own(*self.operands)

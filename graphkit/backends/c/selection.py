@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.analyzers.naming import statement_name
 from graphkit.backends.c.compiler import has_vector_math
-from graphkit.backends.c.expressions import Inexpressible, c_type, expression
+from graphkit.backends.c.expressions import UNNAMED, Inexpressible, c_type, expression
 from graphkit.backends.c.regions import isolate
 from graphkit.backends.c.swaps import Pick
 from graphkit.backends.c.templates import TRANSCENDENTALS
@@ -35,31 +36,42 @@ class _Discard:
 
 
 def obstacle(sym: Sym, exact: bool) -> str | None:
-    """What keeps one statement, its blocks aside, out of C."""
+    """What keeps one statement, its blocks aside, out of C, and on which line."""
+    reason = _obstacle(sym, exact)
+    if reason == UNNAMED:
+        return statement_name(sym)
+    return (
+        reason
+        if reason is None or sym.location is None
+        else f"{reason} on line {sym.location.line}"
+    )
+
+
+def _obstacle(sym: Sym, exact: bool) -> str | None:
     op = sym.op
     try:
         for value in (sym, *op.inputs):
             for type in value.type.items if isinstance(value.type, TupleType) else [value.type]:
                 c_type(type)
         if isinstance(op, _STRUCTURE) or (isinstance(op, Raise) and not op.inputs):
-            return None if is_standard(op) else op.__class__.__name__
+            return None if is_standard(op) else UNNAMED
         on_arrays = any(isinstance(x.type, Array) for x in (sym, *op.inputs))
         if on_arrays and not can_lower(sym, exact):
-            return op.__class__.__name__
+            return UNNAMED
         if isinstance(op, ops.Elementwise) or not on_arrays:
             if not isinstance(sym.type, Scalar | Array):
-                return op.__class__.__name__
+                return UNNAMED
             expression(op, sym.type.element, ["0"] * len(op.inputs), _Discard())
     except Inexpressible as reason:
         return reason.what
     if isinstance(op, ops.Reduction | ops.Scan | ops.MatMul) and op.inputs[0].numeric.kind == "c":
-        return f"{op.__class__.__name__} of complex numbers"
+        return "a reduction or product of complex numbers"
     if isinstance(op, ops.MatMul) and min(op.a.ndim, op.b.ndim) > 1 and sym.numeric.kind == "f":
         return "a large matrix product" if work(sym, 0) > _SMALL_PRODUCT else None
     name = getattr(getattr(op, "ufunc", None), "__name__", None)
     if on_arrays and name in TRANSCENDENTALS and sym.numeric.kind == "f":
         is_slow = work(sym, 0) > 64 and (exact or not has_vector_math())
-        return f"{name} of an array" if is_slow else None
+        return f"np.{name} of an array" if is_slow else None
     return None
 
 

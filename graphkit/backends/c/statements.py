@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from graphkit import ops
+from graphkit.analyzers.naming import statement_name
 from graphkit.backends.c.expressions import NO_MEMORY, Inexpressible, c_type, expression, literal
 from graphkit.backends.c.swaps import Pick
 from graphkit.backends.c.temporaries import last_users
@@ -174,7 +175,7 @@ class StatementPrinter:
             case _ if isinstance(sym.type, Scalar) and all(x in self.values for x in op.inputs):
                 self.define(sym, expression(op, sym.type, [*map(self.value, op.inputs)], self))
             case _:
-                raise Inexpressible(type(op).__name__)
+                raise Inexpressible(statement_name(sym))
 
     def define(self, sym: Sym, value: str) -> None:
         self.values[sym] = self.declare(sym.name, c_type(sym.type), value)

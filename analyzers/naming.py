@@ -1,0 +1,39 @@
+"""What a remark calls a statement: what its author wrote, and never one of graphkit's classes."""
+
+from __future__ import annotations
+
+from graphkit import ops
+from graphkit.ir import Op, Sym
+from graphkit.ops.outside import Draw, MakeGenerator, Opaque, Print
+
+
+def operation_name(op: Op) -> str | None:
+    """The function that an op calls, or a user's own name for it, if it has either."""
+    if not type(op).__module__.startswith("graphkit."):
+        return type(op).__name__
+    match op:
+        case Print():
+            return "print"
+        case MakeGenerator():
+            return "np.random.default_rng"
+        case Draw():
+            return f"Generator.{op.method}"
+        case Opaque():
+            return getattr(op.function, "__name__", None)
+        case ops.MathCall():
+            return f"math.{op.function}"
+        case ops.Invocation() | ops.CallInPlace():
+            return f"np.{op.function}"  # type: ignore[union-attr]
+        case ops.Ufunc() if op.operator is None:
+            return f"np.{op.ufunc.__name__}"
+        case ops.ApplyUfunc():
+            return op.ufunc.__name__
+    return None
+
+
+def statement_name(sym: Sym) -> str:
+    """As `np.sort on line 12`, or else the text of the line."""
+    name, place = operation_name(sym.op), sym.location
+    if place is None:
+        return name or "an operation"
+    return f"{name or (f'`{place.text}`' if place.text else 'an operation')} on line {place.line}"
