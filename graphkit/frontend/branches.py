@@ -108,7 +108,7 @@ def refusal(error: Exception, where: str, location: Location | None) -> NeedsVal
     if isinstance(error, UnsupportedError):
         return NeedsValueError(error.args[0], error.hint, error.location or location)
     hint = f"Give it the same dtype, rank and structure {where}."
-    if "None" in str(error):
+    if isinstance(error, MismatchError) and error.with_none:
         hint = "Use a number such as -1 or np.nan in place of None."
     return NeedsValueError(str(error), hint, location)
 
@@ -180,7 +180,7 @@ def unify_variable(frame: Frame, name: str, a: Any, b: Any, test: Sym | None = N
             with contextlib.suppress(MismatchError):
                 return unify(a, b, how._replace(loose=True))
         shown = "the result" if name.startswith("$") else name
-        raise MismatchError(f"{shown} is {mismatch}") from None
+        raise MismatchError(f"{shown} is {mismatch}", with_none=mismatch.with_none) from None
     return promoted(form) if name in FLAGS else form
 
 

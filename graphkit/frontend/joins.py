@@ -63,6 +63,10 @@ class Joining(NamedTuple):
 class MismatchError(Exception):
     """Two values have no common form."""
 
+    def __init__(self, message: str, *, with_none: bool = False) -> None:
+        super().__init__(message)
+        self.with_none = with_none
+
 
 def is_number(value: Any) -> bool:
     return type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_)
@@ -156,7 +160,8 @@ def _is_visible(value: Sym | Mixed) -> bool:
 
 
 def _mismatch(a: Any, b: Any) -> MismatchError:
-    return MismatchError(f"{describe(a)} on one path and {describe(b)} on another")
+    message = f"{describe(a)} on one path and {describe(b)} on another"
+    return MismatchError(message, with_none=a is None or b is None)
 
 
 def kinds_in(value: Any) -> Kinds:

@@ -35,6 +35,7 @@ from graphkit.ir import (
 )
 from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.calling import may_overlap
+from graphkit.ir.errors import ScopeError
 from graphkit.ir.hints import signature_of
 from graphkit.ir.trees import map_tree
 
@@ -139,11 +140,11 @@ def _refusing(builder: Builder) -> Iterator[None]:
     except UnsupportedError as error:
         error.location = error.location or builder.location
         raise
-    except (GraphkitError, DeadEndError) as error:
-        if "outside the block" not in str(error):
-            raise
+    except ScopeError as error:
         problem = "a range, an iterator or a method cannot outlive the branch or loop that made it"
         raise UnsupportedError(problem, "Make it where it is used.", builder.location) from error
+    except (GraphkitError, DeadEndError):
+        raise
     except RecursionError:
         problem = "the function is nested too deeply to be compiled"
         raise UnsupportedError(problem, "Split it up.", builder.location) from None

@@ -19,6 +19,7 @@ from graphkit.ir.errors import (
     ConstraintError,
     GraphkitError,
     Location,
+    ScopeError,
     UnsupportedError,
     VerificationError,
 )
@@ -152,7 +153,7 @@ class Builder:
         if sym.scope.builder is self:
             return sym
         if sym.scope.owner is self.token:
-            raise VerificationError(f"{sym} is used outside the block that defines it")
+            raise ScopeError(f"{sym} is used outside the block that defines it")
         raise VerificationError(
             f"{sym} belongs to another program; in a transformer, self[sym] is its new symbol"
         )

@@ -46,6 +46,10 @@ class VerificationError(GraphkitError):
         return cls(str(error), error)
 
 
+class ScopeError(VerificationError):
+    """A symbol is used outside the block that defines it."""
+
+
 class ConstraintError(GraphkitError, ValueError):
     """A relation that could not be checked when the op was built failed at run time."""
 

@@ -71,3 +71,22 @@ def test_beyond_the_limits(name):
     source, problem = BEYOND[name]
     with pytest.raises(gk.UnsupportedError, match=problem):
         gk.jit(define(source, {"np": np}))(np.zeros(3))
+
+
+def test_advice_on_none_follows_the_value_and_not_a_name():
+    def optional(x):
+        found = None
+        if x[0] > 0:
+            found = x[1]
+        return found
+
+    def reshaped(x):
+        None_of_it = x
+        if x[0] > 0:
+            None_of_it = x[1]
+        return None_of_it
+
+    with pytest.raises(gk.UnsupportedError, match="in place of None"):
+        gk.stage(optional, gk.f64[2])
+    with pytest.raises(gk.UnsupportedError, match="the same dtype, rank and structure"):
+        gk.stage(reshaped, gk.f64[2])

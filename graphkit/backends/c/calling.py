@@ -9,12 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from graphkit.backends.c.compiler import HAS_VECTOR_FORMS, has_vector_math, load_libraries
 from graphkit.backends.c.functions import FunctionPrinter, Strides
 from graphkit.backends.c.reruns import Undo
 from graphkit.backends.c.statements import Failure
 from graphkit.backends.c.templates import TRANSCENDENTALS
-from graphkit.ir import Array, NDArray, Program, Sym
+from graphkit.ir import Array, GraphkitError, NDArray, Program, Sym
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.core import filled
 
@@ -171,12 +173,20 @@ def _address(array: NDArray) -> int:
     return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
+def _check_address() -> None:
+    """A wrong address would have C write anywhere."""
+    view = np.zeros(2)[1:]
+    if _address(view) != view.ctypes.data:
+        raise GraphkitError("the C back end does not know how this Python and NumPy lay out arrays")
+
+
 def _serves(compiled: Strides, given: Strides) -> bool:
     return compiled == given or (compiled, given) == ("rows", "dense")
 
 
 def _load(sources: list[str], build: Build) -> list[Callable[..., int]]:
     """For each source, a function of the packed inputs and a buffer for the results."""
+    _check_address()
     sources = [_header("kernel.h") + source for source in (*sources, _header("runtime.h"))]
     *libraries, runtime = load_libraries(sources, build.flags)
     threads = ctypes.c_int64(build.threads)
