@@ -16,6 +16,10 @@ class CarriedValues(Transformer):
     """Give carried arrays their static shapes, and bypass unchanged and duplicate values.
 
     What is bypassed is left unused, for `DeadCode`.
+
+    for i in range(n):     ->    for i in range(n):
+        s, k = s + k, k              s, k = s + k0, k0
+    return s, k                  return s, k0
     """
 
     def transform_blocks(self, sym: Sym, op: Op) -> Op:

@@ -22,6 +22,10 @@ class LoopInvariantCodeMotion(Transformer):
 
     A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
     any counted loop or `While`, and the two go under a test of whether the loop runs.
+
+    for i in range(n):    ->    t = x * y
+        a[i] *= x * y           for i in range(n):
+                                    a[i] *= t
     """
 
     def __init__(self, *, guard: bool = False) -> None:

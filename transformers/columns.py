@@ -11,7 +11,12 @@ from graphkit.passes import Transformer
 
 
 class CarryColumns(Transformer):
-    """In `for t: a[:, t] = f(a[:, t - 1])`, keep the last column: a strided read is slow."""
+    """In `for t: a[:, t] = f(a[:, t - 1])`, keep the last column: a strided read is slow.
+
+    for t in range(1, n):           ->    last = a[:, 0]
+        a[:, t] = f(a[:, t - 1])          for t in range(1, n):
+                                              a[:, t] = last = f(last)
+    """
 
     def process(self, program: Program) -> Program:
         found = {sym: self._recurrence(sym, op) for sym, op in program.walk() if op.blocks}

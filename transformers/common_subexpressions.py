@@ -11,7 +11,11 @@ from graphkit.passes import Transformer
 
 
 class CommonSubexpressions(Transformer):
-    """Reuse an earlier statement with the same op, unless a write has come between the two."""
+    """Reuse an earlier statement with the same op, unless a write has come between the two.
+
+    x = a[i] * b        ->    x = a[i] * b
+    y = b * a[i] + 1          y = x + 1
+    """
 
     _RUN_STATE = (*Transformer._RUN_STATE, "_available")
 

@@ -11,7 +11,11 @@ from graphkit.passes import Transformer
 
 
 class ConstantFolding(Transformer):
-    """Evaluate scalar ops on constants, and let each op `simplify` itself."""
+    """Evaluate scalar ops on constants, and let each op `simplify` itself.
+
+    if 2 * 3 > 5:         ->    y = x + 2
+        y = x + 4 // 2
+    """
 
     def transform(self, sym: Sym, op: Op) -> Any:
         value = folded(op, sym.type)

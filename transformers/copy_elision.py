@@ -17,7 +17,11 @@ from graphkit.passes import Transformer, analyze
 
 
 class CopyElision(Transformer):
-    """Use the source of a `Copy` in its place, where that changes no result and no aliasing."""
+    """Use the source of a `Copy` in its place, where that changes no result and no aliasing.
+
+    b = (x + y).copy()    ->    b = x + y
+    b[0] = 0                    b[0] = 0
+    """
 
     def process(self, program: Program) -> Program:
         return super().process(program) if self.analysis(_Plan).elided else program

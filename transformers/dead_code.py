@@ -105,7 +105,13 @@ def _prunable(op: Op) -> Sequence[Flow]:
 
 
 class DeadCode(Transformer):
-    """Delete unused statements and carried values, and writes that nothing can read."""
+    """Delete unused statements and carried values, and writes that nothing can read.
+
+    for i in range(n):    ->    for i in range(n):
+        count += 1                  total += a[i]
+        total += a[i]           return total
+    return total
+    """
 
     _RUN_STATE = (*Transformer._RUN_STATE, "_marks", "_projected")
 

@@ -13,7 +13,10 @@ _MAX_DEPTH = 32
 
 
 class Lower(Transformer):
-    """Call `lower` on each op that defines it, and again on what that emits."""
+    """Call `lower` on each op that defines it, and again on what that emits.
+
+    y = Softplus(x)    ->    y = np.log1p(np.exp(x))
+    """
 
     def process(self, program: Program) -> Program:
         for _ in range(_MAX_DEPTH):

@@ -14,6 +14,8 @@ class SelectMasked(Transformer):
     """Rewrite `x[mask] = value` as a store that fuses with the statements that make the mask.
 
     It takes a scalar value, and leaves arrays known to have fewer than `min_size` elements.
+
+    x[x < 0] = 0    ->    x[...] = np.where(x < 0, 0, x)    # Where nobody else sees x.
     """
 
     def __init__(self, min_size: int = 0) -> None:

@@ -23,7 +23,11 @@ _MAX_SWEEPS = 32
 
 
 class Simplify(Pass):
-    """Fold constants, branches and checks, apply identities, merge, and delete what is unused."""
+    """Fold constants, branches and checks, apply identities, merge, and delete what is unused.
+
+    k = (i + 3) * 4 - i * 4    ->    return x + 12
+    return -(-x) * 1 + k
+    """
 
     def process(self, program: Program) -> Program:
         if Simplify in program.analyses:

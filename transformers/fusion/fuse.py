@@ -24,6 +24,9 @@ class Fuse(Transformer):
 
     Groups known to cover fewer than `min_size` elements are left as they are. With `exact`, sums
     and products of floats are not fused, since tiles would reorder them.
+
+    t = a * b                ->    for each tile:
+    total = (t + c).sum()              total += (a[tile] * b[tile] + c[tile]).sum()
     """
 
     def __init__(self, exact: bool = False, min_size: int = MIN_SIZE) -> None:

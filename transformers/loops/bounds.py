@@ -48,7 +48,13 @@ class _Indices(AccessPatternAnalyzer):
 
 
 class RemoveIndexChecks(PlannedTransformer):
-    """Delete each `Position` that is proved in range, or that a test before its loops covers."""
+    """Delete each `Position` that is proved in range, or that a test before its loops covers.
+
+    for i in range(n):           ->    if n < len(a):
+        a[checked(i + 1)] = 0              for i in range(n): a[i + 1] = 0
+                                       else:
+                                           the loop as it was
+    """
 
     def plan(self, program: Program) -> _Plan | None:
         if not any(isinstance(op, Position) for _, op in program.walk()):

@@ -16,7 +16,11 @@ from graphkit.transformers.loops.windows import is_checked, stored
 
 
 class ForwardStores(CommonSubexpressions):
-    """Merge equal statements, and replace a load by the value that was just stored there."""
+    """Merge equal statements, and replace a load by the value that was just stored there.
+
+    a[i] = x        ->    a[i] = x
+    y = a[i] * 2          y = x * 2
+    """
 
     def process(self, program: Program) -> Program:
         self._stores: dict[Any, tuple[Sym, Sym]] = {}
@@ -50,7 +54,12 @@ class ForwardStores(CommonSubexpressions):
 
 
 class ContractArrays(PlannedTransformer):
-    """Where each iteration of a loop uses only its own row of an array, allocate just that row."""
+    """Where each iteration of a loop uses only its own row of an array, allocate just that row.
+
+    t = empty((n, m))                ->    for i in range(n):
+    for i in range(n):                         t = empty(m)
+        fill t[i, :], then use it              fill t[:], then use it
+    """
 
     def plan(self, program: Program) -> dict[Any, Any]:
         uses: defaultdict[Sym, list[tuple[Op | None, tuple[Sym, ...]]]] = defaultdict(list)
@@ -109,7 +118,13 @@ def _indexes(loop: Sym, axis: int, uses: list[Any]) -> bool:
 
 
 class PromoteCells(PlannedTransformer):
-    """Carry a cell through a loop as a scalar, if it is all that the loop touches of its array."""
+    """Carry a cell through a loop as a scalar, if it is all that the loop touches of its array.
+
+    for k in range(m):    ->    cell = c[i]
+        c[i] += a[k]            for k in range(m):
+                                    cell += a[k]
+                                c[i] = cell
+    """
 
     def plan(self, program: Program) -> dict[Sym, Any]:
         plan: dict[Sym, Any] = {}

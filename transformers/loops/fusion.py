@@ -48,6 +48,10 @@ class FuseLoops(PlannedTransformer):
     """Fuse loops where the dependences allow, outer ones first, and remark where they do not.
 
     With `keep_parallel`, a loop whose iterations are independent never loses that.
+
+    for i in range(n): t[i] = a[i] * 2    ->    for i in range(n):
+    for i in range(n): b[i] = t[i] + 1              t[i] = a[i] * 2
+                                                    b[i] = t[i] + 1
     """
 
     def __init__(self, *, keep_parallel: bool = False) -> None:

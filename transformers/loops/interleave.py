@@ -22,7 +22,12 @@ _LARGEST_TEMPORARY = 2**18  # In bytes. Each of the rows gets its own.
 
 
 class InterleaveRows(PlannedTransformer):
-    """Jam each `ParallelFor` around one short recurrence on floats whose range is the same."""
+    """Jam each `ParallelFor` around one short recurrence on floats whose range is the same.
+
+    for i in rows:         ->    for i in rows, a few at a time:
+        for t in steps:              for t in steps:
+            step(i, t)                   step(i, t); step(i + 1, t); ...
+    """
 
     def plan(self, program: Program) -> dict[Sym, int]:
         plan = {}

@@ -63,6 +63,10 @@ class LowerToLoops(Transformer):
 
     With `exact`, sums and products of floats stay too, since loops would change their order.
     Without `keep_order`, new arrays are in C order whatever the order of the operands.
+
+    c = a + b    ->    c = empty(n)
+                       for i in range(n):
+                           c[i] = a[i] + b[i]
     """
 
     def __init__(self, *, exact: bool = False, keep_order: bool = True) -> None:

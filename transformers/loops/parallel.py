@@ -15,7 +15,11 @@ from graphkit.transformers.loops.nests import PlannedTransformer, carried_depend
 
 
 class MarkParallel(PlannedTransformer):
-    """Turn each `For` that allows it into a `ParallelFor`. With `exact`, float sums stay serial."""
+    """Turn each `For` that allows it into a `ParallelFor`. With `exact`, float sums stay serial.
+
+    for i in range(n):    ->    parallel for i in range(n), combined by add:
+        total += a[i]               total += a[i]
+    """
 
     def __init__(self, *, exact: bool = False) -> None:
         self.exact = exact

@@ -109,6 +109,10 @@ class InterchangeLoops(_Reordering):
 
     It takes the loops whose iterators have these `names`. With no names, it takes those where the
     innermost loop would then walk along rows rather than down columns.
+
+    for j in range(m):        ->    for i in range(n):
+        for i in range(n):              for j in range(m):
+            a[i, j] += 1                    a[i, j] += 1
     """
 
     def __init__(self, *names: str) -> None:
@@ -139,7 +143,12 @@ class InterchangeLoops(_Reordering):
 
 
 class TileLoops(_Reordering):
-    """Run each innermost pair of loops with steps of 1 in square tiles of `size` a side."""
+    """Run each innermost pair of loops with steps of 1 in square tiles of `size` a side.
+
+    for i in range(n):           ->    for each tile of rows and of columns:
+        for j in range(m):                 for i, j in the tile:
+            b[j, i] = a[i, j]                  b[j, i] = a[i, j]
+    """
 
     def __init__(self, size: int = 32) -> None:
         if type(size) is not int or size < 1:

@@ -84,6 +84,9 @@ class Virtualize(PlannedTransformer):
     An array qualifies if no cell is read more than `max_visits` times or, with
     `inline_scalar_constants`, if it holds one constant. Without `reorder_loops`, one that is
     accumulated a row at a time stays, as inlining it would walk down columns.
+
+    for i in range(n): t[i] = a[i] * 2        ->    for j in range(n):
+    for j in range(n): b[j] = t[n - 1 - j]              b[j] = a[n - 1 - j] * 2
     """
 
     def __init__(
