@@ -109,8 +109,8 @@ METHODS = f"""
     A.std() | axis dtype out ddof keepdims * where mean correction
     A.argpartition(1) | axis kind order
     A.partition(1) | axis kind order
-    A.argsort() | axis kind order * stable
-    A.sort() | axis kind order * stable
+    A.argsort() | axis kind order * stable descending
+    A.sort() | axis kind order * stable descending
     A.diagonal() | offset axis1 axis2
     A.trace() | offset axis1 axis2 dtype out
     A.dot(x) | out
@@ -157,7 +157,7 @@ BOUNDS = ["0", "None", "[0, 1, 2]"]
 VALUES = {
     **dict.fromkeys(["axis", "axis1", "source"], AXES),
     **dict.fromkeys(["axis2", "destination"], AXES[1:]),
-    **dict.fromkeys(["keepdims", "subok", "stable", "wrap"], FLAGS),
+    **dict.fromkeys(["keepdims", "subok", "stable", "descending", "wrap"], FLAGS),
     **dict.fromkeys(["a_min", "a_max", "min", "max"], BOUNDS),
     **dict.fromkeys(["b", "val", "value", "src", "prepend", "append", "nan"], ["a", "x", "[7]"]),
     **dict.fromkeys(["shape", "newshape"], ["(3, 2)", "[n, 3]", "6", "-1", "None", "2.0"]),

@@ -85,9 +85,12 @@ def test_a_file_of_the_c_pipeline_loads_with_nothing_imported():
 
 def test_no_later_class_takes_a_name_from_a_users_saved_class(monkeypatch):
     import_module("graphkit.backends.c")
-    monkeypatch.setattr(registry, "_CLASSES", {k: dict(v) for k, v in registry._CLASSES.items()})
-    own = [x for x in registry.names() if registry.candidates(x)[0].__module__[:9] == "graphkit."]
-    later = sorted(set(own) - set(RELEASED["classes"].split()))
+    own = {
+        name: {key: cls for key, cls in classes.items() if key.startswith("graphkit.")}
+        for name, classes in registry._CLASSES.items()
+    }
+    monkeypatch.setattr(registry, "_CLASSES", own)  # Without the ops of other tests.
+    later = sorted({name for name in own if own[name]} - set(RELEASED["classes"].split()))
     assert "Extent" in later
     for name in later:
         (ours,) = registry.candidates(name)

@@ -29,3 +29,14 @@ def draw(strategy, count, chosen_seed=0):
 @functools.cache
 def default_cases():
     return draw(programs(), 500)
+
+
+def cases_on_demand():
+    """The default cases, and then up to 2,000 more.
+
+    A seed does not fix them, since Hypothesis also draws on the constants in the source. So a
+    mistake that shows about twice in 500 cases may not show in the first 500.
+    """
+    yield from default_cases()
+    for chosen_seed in range(1, 5):
+        yield from draw(programs(), 500, chosen_seed)

@@ -1,7 +1,7 @@
 """The default strategy finds subtle mistakes, and the reducer makes them easy to read."""
 
 import pytest
-from testing.examples import default_cases
+from testing.examples import cases_on_demand
 from testing.wrong_passes import WRONG
 
 import graphkit as gk
@@ -10,7 +10,7 @@ from graphkit.testing import assert_preserves
 
 @pytest.mark.parametrize("wrong", WRONG, ids=lambda wrong: wrong.__name__)
 def test_a_wrong_pass_is_caught_and_reduced(wrong):
-    for case in default_cases():
+    for case in cases_on_demand():
         try:
             assert_preserves(wrong(), case.program, *case.args)
         except gk.MiscompileError as error:

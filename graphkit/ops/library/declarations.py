@@ -33,6 +33,7 @@ VALUE_TYPED: dict[str, str] = {}
 _NEUTRAL = {"dtype", "casting", "order", "subok", "copy", "device", "like", "signature"}
 _NEUTRAL |= {"kind", "stable", "method", "interpolation", "mode", "norm", "optimize", "bitorder"}
 _NEUTRAL |= {"where", "initial", "weights", "ddof", "correction", "overwrite_input", "out"}
+_NEUTRAL |= {"descending"}
 
 
 def declare(names: str, *, value_typed: str = "") -> Callable[[Rule], Rule]:
