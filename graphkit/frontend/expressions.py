@@ -53,7 +53,8 @@ def _key(frame: Frame, node: ast.expr) -> Any:
 
 @handles(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> Any:
-    return sets.displayed(frame, node, [_key(frame, item) for item in node.elts])
+    items = [_key(frame, item) for item in node.elts]
+    return frame.context.own(sets.displayed(frame, node, items))
 
 
 @handles(ast.Dict)

@@ -110,8 +110,8 @@ class Context:
             )
 
     def own(self, container: Any) -> Any:
-        """Note that the function made this list or dict here, so that it may change it here."""
-        if type(container) in (list, dict):
+        """Note that the function made this list, dict or set here, so it may change it here."""
+        if type(container) in (list, dict, set):
             self.containers[id(container)] = container, self.builder.scope
         return container
 

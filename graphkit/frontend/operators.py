@@ -23,6 +23,7 @@ from graphkit.frontend.mixed import Mixed, all_of, any_of, has_mixed, with_integ
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import External, StandIn, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, index, pybool, pyfloat
+from graphkit.ir.op import INPUT
 from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import leaves
 from graphkit.ops.elementwise import is_weak, sample
@@ -120,7 +121,7 @@ def _on_objects(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
         a, b = (_compared(frame, x) for x in (a, b))
     if name == "mul":
         _limit_repetition(a, b)
-    if in_place and (isinstance(a, list | dict) or frame.context.outside.is_set(a)):
+    if in_place and isinstance(a, list | dict | set):
         frame.context.require_own(a)
         b = items_of(b) if isinstance(b, Steps) else b
         return python(getattr(operator, f"__i{name}__"), a, b)
@@ -215,7 +216,8 @@ def _identical(frame: Frame, a: Any, b: Any) -> Any:
     for sym, other in (a, b), (b, a):
         if isinstance(sym, Sym) and isinstance(other, bool):
             return sym.type is pybool and (sym if other else negation(sym))
-    if type(a) is type(b) and a is not b and any(_is_chosen(frame, x) for x in (a, b)):
+    is_chosen = any(_is_chosen(frame, x) for x in (a, b)) or _differ_by_path(frame, a, b)
+    if type(a) is type(b) and a is not b and is_chosen:
         problem = f"`is` cannot be compiled for a {type(a).__name__} that is chosen at run time"
         raise UnsupportedError(problem, "Keep a flag that says which it is.")
     return frame.context.outside.identical(a, b)
@@ -226,6 +228,22 @@ def _is_chosen(frame: Frame, value: Any) -> bool:
     context = frame.context
     is_known = id(value) in context.containers or context.outside.origin(value) is not None
     return isinstance(value, list | dict) and not is_known
+
+
+def _differ_by_path(frame: Frame, a: Any, b: Any) -> bool:
+    """Whether two tuples differ only in items that a branch or a loop gave, and so may be one."""
+
+    def is_joined(item: Any) -> bool:
+        if not isinstance(item, Sym):
+            return isinstance(item, Mixed)
+        if isinstance(item.op, ops.Project):
+            return bool(item.op.source.op.blocks)
+        return item.op is INPUT and item not in frame.context.outside.inputs
+
+    if not isinstance(a, tuple) or not isinstance(b, tuple) or len(leaves(a)) != len(leaves(b)):
+        return False
+    pairs = [(x, y) for x, y in zip(leaves(a), leaves(b)) if x is not y]
+    return bool(pairs) and all(is_joined(x) or is_joined(y) for x, y in pairs)
 
 
 def _contains(frame: Frame, container: Any, item: Any) -> Any:

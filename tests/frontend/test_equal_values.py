@@ -212,6 +212,39 @@ def test_which_list_a_branch_chose_is_not_guessed():
         gk.jit(lambda x, a, b: (a if x[0] > 0 else b) is a)(X, [X], [X])
 
 
+def test_which_tuple_a_branch_or_a_loop_chose_is_not_guessed():
+    def unchanged(x):
+        first = best = (0.0, -1)
+        for i in range(len(x)):
+            if x[i] > 5:
+                best = (x[i], i)
+        return best is first
+
+    def chosen(x):
+        a, b = (x[0], 1), (x[1], 2)
+        return (a if x[0] > 0 else b) is a
+
+    def distinct(x):
+        a, b = (x[0], 1), (x[1], 2)
+        return a is b, a is a
+
+    for function in unchanged, chosen:
+        with pytest.raises(gk.UnsupportedError, match="tuple that is chosen at run time"):
+            gk.jit(function)(X)
+    assert gk.jit(distinct)(X) == (False, True)
+
+
+def test_a_set_changes_in_place_under_all_its_names():
+    def function(x):
+        first = second = {1, 2}
+        second |= {3}
+        third = fourth = first | {4}
+        fourth -= {1}
+        return len(first), len(third)
+
+    assert gk.jit(function)(X) == (3, 3)
+
+
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="it is new in Python 3.14")
 def test_placeholders_of_partial():
     def digits(a, b, c):
