@@ -284,9 +284,13 @@ def _prefer_mixins(cls: type) -> None:
     """Keep a standard op's answer from hiding a member of a class that comes later in the bases."""
     for name in _FREE_NAMES:
         members = [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
-        foreign = [x for x in members if not getattr(x, "__module__", "").startswith("graphkit.")]
+        foreign = [x for x in members if not _is_ours(x)]
         if foreign and foreign[0] is not members[0]:
             setattr(cls, name, foreign[0])
+
+
+def _is_ours(member: Any) -> bool:
+    return str(getattr(member, "__module__", "")).startswith("graphkit.")
 
 
 class Input(Op):

@@ -7,6 +7,7 @@ called `inductions` or `elements` that means something else, and then it declare
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import numbers
 from collections.abc import Iterator, Sequence
@@ -101,7 +102,8 @@ def _declared(op: Op, name: str, kind: type) -> Sequence[Any]:
         outer = active_builder.set(None)  # A question must not add to the program being built.
         try:
             answer = method(op)
-            answer = list(answer) if isinstance(answer, Iterator) else answer
+            if isinstance(answer, Iterator):  # One with another meaning may never end.
+                answer = list(itertools.takewhile(lambda item: type(item) is kind, answer))
         except Exception as error:
             if not _mentions(method.__code__, kind.__name__):
                 continue
@@ -111,7 +113,7 @@ def _declared(op: Op, name: str, kind: type) -> Sequence[Any]:
             active_builder.reset(outer)
         if type(answer) is kind:
             return [answer]
-        if type(answer) in (list, tuple) and all(type(item) is kind for item in answer):
+        if type(answer) in (list, tuple) and answer and all(type(item) is kind for item in answer):
             return answer
     return ()
 

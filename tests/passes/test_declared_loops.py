@@ -331,12 +331,17 @@ def test_members_of_these_names_may_mean_something_else():
     class Mixed(ops.Load, Counted):
         pass
 
+    class Endless(ops.Load):
+        def elements(self):
+            yield from itertools.count()
+
     def design(a):
+        gk.emit(Endless(a, (0,)))
         return gk.emit(Pack([a], 2)), gk.emit(Explode(a)), gk.emit(Mixed(a, (1,)))
 
     program = gk.trace(design, gk.f64[2])
     patterns = AccessPatternAnalyzer().run(program)
-    assert [str(access) for access in patterns] == ["a", "a", "a[1]"]
+    assert [str(access) for access in patterns] == ["a[0]", "a", "a", "a[1]"]
     assert only(program, Mixed).op.elements() == 4
 
 
