@@ -2,6 +2,10 @@
 
 Whole-array statements test ever longer stretches for the first iteration that would exit or raise,
 and the original loop takes over from there. It also runs the first few, as many searches are short.
+
+    for i in range(n):              for each stretch, until one has a hit:
+        if a[i] > x:        ->          first = where (a[stretch] > x) first holds
+            return i                the original loop, from first
 """
 
 from __future__ import annotations
