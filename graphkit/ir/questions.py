@@ -114,7 +114,7 @@ def _declared(op: Op, name: str, kind: type) -> Sequence[Any]:
         if type(answer) is kind:
             return [answer]
         if type(answer) in (list, tuple) and answer and all(type(item) is kind for item in answer):
-            return answer
+            return list(answer)
     return ()
 
 
