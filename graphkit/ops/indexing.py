@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -32,6 +33,7 @@ from graphkit.ir import (
     pybool,
     unit,
 )
+from graphkit.ir.builder import current_builder
 from graphkit.ir.constraints import INTEGER, NUMERIC
 from graphkit.ir.core import Project
 from graphkit.ops import creation
@@ -371,6 +373,12 @@ def getitem(array: Sym, index: Any) -> Sym:
     return emit(Gather(array, index) if any(map(_is_advanced, index)) else _view(array, index))
 
 
+def _was_written(view: Sym) -> bool:
+    """Whether this block has written through the view, which therefore is not read-only."""
+    since = itertools.takewhile(lambda x: x.time > view.time, reversed(current_builder().symbols))
+    return any(target is view for sym in since for target in sym.op.effects().writes)
+
+
 @implements(operator.setitem)
 def setitem(array: Sym, index: Any, value: Any) -> None:
     if not isinstance(array.type, Array):
@@ -382,7 +390,7 @@ def setitem(array: Sym, index: Any, value: Any) -> None:
         emit(Scatter(array, index, value))
     elif not _is_element(array, index):
         view = _view(array, index)
-        if value.op != view:  # `a[1:] += x` ends by assigning the view to itself.
+        if value.op != view or not _was_written(value):  # `a[1:] += x` ends with such a no-op.
             assign(array if all(map(is_whole, view.index)) else emit(view), value)
     elif isinstance(value.type, Scalar):
         store(array, index, value)

@@ -39,3 +39,11 @@ def test_two_calls(name, form, order):
         compiled(*maker())
         for value, copy in zip(held, copies):
             np.testing.assert_array_equal(value, copy)
+
+
+def test_assigning_a_read_only_view_to_itself_raises():
+    def function(v):
+        v[::-1] = v[::-1]
+
+    with pytest.raises(ValueError, match="read-only"):
+        gk.jit(function)(np.broadcast_to(1.0, 4))
