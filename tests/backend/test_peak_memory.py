@@ -144,3 +144,14 @@ def test_memory_is_reused_only_where_nobody_can_tell(function, tile_size):
     kernel = dynamic(function, x, backend=backend, threads=3)
     for array in x, np.asfortranarray(x):
         assert_same(function, kernel, array)
+
+
+def test_a_strip_is_freed_before_the_next_one_is_made():
+    def last(x, n):
+        for i in range(n):
+            x = i
+        return x
+
+    kernel = gk.compile(gk.stage(last, gk.pyfloat, gk.index))
+    assert kernel(1.5, 5_000_000) == 4_999_999
+    assert peak_bytes(kernel, (1.5, 5_000_000)) < 25_000_000

@@ -104,7 +104,8 @@ class BlockPrinter:
 
     # ---- Statements ----
 
-    def statements(self, block: Block) -> None:
+    def statements(self, block: Block) -> list[Sym]:
+        """Print them, and return the dead values that the block's results are still made from."""
         remaining = Counter(x for sym in block.symbols for x in sym.op.uses) + Counter(
             block.results
         )
@@ -127,6 +128,7 @@ class BlockPrinter:
             if not self.pending and not deferred:
                 self._free(dead)
                 dead = []
+        return dead
 
     def _starts_afresh(self, sym: Sym) -> bool:
         """Whether `sym` may allocate, and no array is waiting to be written inside it."""
@@ -162,9 +164,11 @@ class BlockPrinter:
 
     def _run_into(self, block: Block, targets: Sequence[str]) -> None:
         """Print a block, and move its results to these variables."""
-        self.statements(block)
+        dead = self.statements(block)
         self.assign(targets, block.results)
-        self._free(x for x in block.results if x.scope is block.scope and x not in block.inputs)
+        self._free(
+            x for x in (*dead, *block.results) if x.scope is block.scope and x not in block.inputs
+        )
 
     def statement(self, sym: Sym, op: Op) -> None:
         if type(op) is ops.Const:
