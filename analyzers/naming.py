@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from graphkit import ops
 from graphkit.ir import Op, Sym
+from graphkit.ir.op import is_standard
 from graphkit.ops.outside import Draw, MakeGenerator, Opaque, Print
 
 
 def operation_name(op: Op) -> str | None:
     """The function that an op calls, or a user's own name for it, if it has either."""
-    if not type(op).__module__.startswith("graphkit."):
+    if not is_standard(op):
         return type(op).__name__
     match op:
         case Print():

@@ -152,10 +152,6 @@ class Outside:
         self.require(f"{name!r} {'not ' * (not present)}in {found.variable}.__dict__")
         return present
 
-    def is_set(self, staged: Any) -> bool:
-        """Whether it is a set from outside, and not one that the function has made of it."""
-        return type(staged) is set and id(staged) in self._origins
-
     def identical(self, a: Any, b: Any) -> bool:
         """`a is b`. A staged value may be a copy, so the record tests the objects that it read."""
         first, second = self.origin(a), self.origin(b)

@@ -293,6 +293,11 @@ def _is_ours(member: Any) -> bool:
     return str(getattr(member, "__module__", "")).startswith("graphkit.")
 
 
+def is_standard(op: Op) -> bool:
+    """A user's subclass may mean something else than the op that it is built on."""
+    return type(op).__module__.startswith("graphkit.")
+
+
 class Input(Op):
     """The definition of a block's input, which is not a statement."""
 

@@ -16,6 +16,7 @@ from graphkit.ir import (
     index,
 )
 from graphkit.ir.core import ArrayConst, Copy, ShapeCast
+from graphkit.ir.op import is_standard
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import static_size
 from graphkit.ops.elementwise import may_overflow
@@ -31,7 +32,7 @@ def can_lower(sym: Sym, exact: bool = False) -> bool:
     """Whether `LowerToLoops` replaces this statement, or the uses of this view."""
     op = sym.op
     reorders = exact and isinstance(sym.type, Array | Scalar) and sym.type.kind in "fc"
-    if not type(op).__module__.startswith("graphkit.") and not isinstance(op, ops.Elementwise):
+    if not is_standard(op) and not isinstance(op, ops.Elementwise):
         return False  # A user's subclass may mean something else.
     match op:
         case ops.Creation() | ops.Arange() if _static_bytes(sym) > LARGEST_ARRAY:

@@ -6,6 +6,7 @@ from graphkit import ops
 from graphkit.analyzers.affine import user_name
 from graphkit.analyzers.dependence import loop_name
 from graphkit.ir import Array, Scalar, Sym, TupleType
+from graphkit.ir.op import is_standard
 from graphkit.transformers.loops.lowerable import can_lower
 from graphkit.transformers.vectorize.conflicts import Conflicts
 from graphkit.transformers.vectorize.plans import Mode, Plan
@@ -67,7 +68,7 @@ def suits_c(loop: Sym, exact: bool) -> bool:
 
 def _has_loop_form(sym: Sym, exact: bool) -> bool:
     op, values = sym.op, (sym, *sym.op.inputs)
-    if not type(op).__module__.startswith("graphkit.") and not getattr(op, "c_expression", None):
+    if not is_standard(op) and not getattr(op, "c_expression", None):
         return False
     if isinstance(op, ops.Loop | ops.If | ops.Project | ops.Dim | ops.Check | ops.Raise):
         return True

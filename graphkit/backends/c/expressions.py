@@ -16,7 +16,6 @@ from graphkit import ops
 from graphkit.analyzers.naming import operation_name
 from graphkit.backends.c.complexes import complex_expression
 from graphkit.backends.c.templates import FITS, TEMPLATES, TRANSCENDENTALS
-from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import (
     Array,
     GraphkitError,
@@ -34,6 +33,7 @@ from graphkit.ir import (
     u64,
 )
 from graphkit.ir.core import Undefined
+from graphkit.ir.op import is_standard
 from graphkit.ops import loop_level
 from graphkit.ops.elementwise import Ufunc, may_overflow
 from graphkit.ops.scalars import MATH_UFUNCS, Extremum

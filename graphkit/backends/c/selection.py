@@ -15,9 +15,9 @@ from graphkit.backends.c.expressions import UNNAMED, Inexpressible, c_type, expr
 from graphkit.backends.c.regions import isolate
 from graphkit.backends.c.swaps import Pick
 from graphkit.backends.c.templates import TRANSCENDENTALS
-from graphkit.backends.numpy.expressions import is_standard
 from graphkit.ir import Array, Block, Op, Program, Scalar, Sym, TupleType
 from graphkit.ir.core import Check, Dim, Project, Raise
+from graphkit.ir.op import is_standard
 from graphkit.ops.lanes import Contract
 from graphkit.ops.loop_level import Comment, Local, Position
 from graphkit.transformers.loops.lowerable import can_lower

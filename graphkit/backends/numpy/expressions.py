@@ -11,6 +11,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.backends.numpy.names import Names, printable
 from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index
+from graphkit.ir.op import is_standard
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.fused import SumOfProducts
 from graphkit.ops.loop_level import Comment
@@ -78,11 +79,6 @@ def expression(op: Op, sym: Sym, code: Context, out: str | None) -> str:
 
 def _default(op: Op, sym: Sym, code: Context, out: str | None) -> str:
     return expression.dispatch(object)(op, sym, code, out)
-
-
-def is_standard(op: Op) -> bool:
-    """A user's subclass may mean something else than the op that it is built on."""
-    return type(op).__module__.startswith("graphkit.")
 
 
 def print_op(sym: Sym, code: Context, out: str | None) -> str:

@@ -11,9 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
-from graphkit.backends.numpy.expressions import Statement, is_standard, print_op, tree
+from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.ir import Array, Block, Location, Op, Sym, unit
+from graphkit.ir.op import is_standard
 
 _LONGEST_INLINE = 160
 _SMALLEST_FREED = 4096

@@ -27,12 +27,12 @@ from graphkit.ops.library.sizes import (
 )
 
 
-def _rearranged(name: str, a: Any, *args: Any, **kwargs: Any) -> Sizes:
+def _rearranged(name: str, a: Any, **kwargs: Any) -> Sizes:
     """For a function that only moves and adds axes: it is asked, with a mark for each size."""
     found = (1, *shape(a))
     marked = np.broadcast_to(False, range(2, len(found) + 1))
     function: Any = function_named(name)
-    return tuple(found[mark - 1] for mark in function(marked, *args, **kwargs).shape)
+    return tuple(found[mark - 1] for mark in function(marked, **kwargs).shape)
 
 
 def _declare_rearranging(name: str) -> None:
