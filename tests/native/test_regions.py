@@ -281,6 +281,10 @@ def test_ctrl_c_stops_a_loop(function):
         signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.skipif(
+    "asan" in os.environ.get("LD_PRELOAD", ""),
+    reason="AddressSanitizer's malloc stays locked in a child that forks while a thread is in it",
+)
 def test_threads_work_after_a_fork_and_at_exit():
     script = (
         "import atexit, os, numpy as np, graphkit as gk\n"
