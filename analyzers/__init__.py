@@ -1,20 +1,20 @@
 """Passes and functions that learn facts about programs."""
 
-from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
-from graphkit.analyzers.affine import Affine
 from graphkit.analyzers.aliasing import Aliasing
 from graphkit.analyzers.array_usage import ArrayUsageAnalyzer
 from graphkit.analyzers.cost import CostEstimate
-from graphkit.analyzers.dependence import Dependence, DependenceAnalyzer, Dependences
 from graphkit.analyzers.graphs import to_networkx
 from graphkit.analyzers.liveness import Liveness
+from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.dependence import Dependence, DependenceAnalyzer, Dependences
+from graphkit.analyzers.loops.ranges import Interval, RangeAnalyzer
+from graphkit.analyzers.loops.recurrences import Recurrence, RecurrenceAnalyzer
 from graphkit.analyzers.memory_plan import MemoryPlan, MemoryPlanner
 from graphkit.analyzers.ordering import Ordering, critical_path
 from graphkit.analyzers.paths import backward_slice, between, data_path, forward_slice
 from graphkit.analyzers.picture import Picture, draw
-from graphkit.analyzers.ranges import Interval, RangeAnalyzer
-from graphkit.analyzers.recurrences import Recurrence, RecurrenceAnalyzer
-from graphkit.analyzers.uses import Uses
+from graphkit.kit import Uses
 
 __all__ = [
     "Access",

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from graphkit.ir import Program, Sym
-from graphkit.passes.display import Table, table
-from graphkit.passes.flow_graph import in_order
+from graphkit import Program, Sym
+from graphkit.kit import Table, in_order, table
 
 
 class Aliasing:

@@ -14,15 +14,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
-from graphkit.analyzers.affine import Affine
-from graphkit.ir import Array, Block, Op, Program, Sym, constant
-from graphkit.ir.questions import CountedLoop, counted_loop, trip_count
-from graphkit.ir.trees import exact_key
-from graphkit.ops.loop_level import Local, ZeroOut
-from graphkit.passes import Traversal
-from graphkit.passes.display import table
+from graphkit import Array, Block, Op, Program, Sym, Traversal, constant, ops
+from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.counted import CountedLoop, counted_loop, trip_count
+from graphkit.kit import exact_key, table
+from graphkit.ops import Local, ZeroOut
 
 _Cells: TypeAlias = tuple[Affine | None, ...]  # None stands for the whole axis.
 

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from graphkit.analyzers.uses import Uses
-from graphkit.ir import Program, Sym
-from graphkit.passes import analyze
-from graphkit.passes.flow_graph import FlowGraph, Node
+from graphkit import Program, Sym, analyze
+from graphkit.kit import FlowGraph, Node, Uses
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -7,26 +7,30 @@ uses it. Times are those of `Sym.time`.
 
 from __future__ import annotations
 
+import functools
 import math
 
-from graphkit.ir import Block, Program, Sym
-from graphkit.passes.display import Table, table
-from graphkit.passes.flow_graph import in_order
+from graphkit import Block, Program, Sym
+from graphkit.kit import Table, in_order, table
 
 
 class Liveness:
     """The lifetimes of a program's symbols. In a pass, ask for `self.analysis(Liveness)`."""
 
     def __init__(self, program: Program) -> None:
-        self._aliases = program.aliases
+        self._aliases, self._inputs = program.aliases, program.inputs
         self._last_user: dict[Sym, Sym | None] = {}
         self._blocks: dict[Sym, tuple[Block, Sym | None]] = {}
         self._scan(program.body, None)
-        self._memory: dict[Sym, float] = dict.fromkeys(program.inputs, math.inf)
+
+    @functools.cached_property
+    def _memory(self) -> dict[Sym, float]:
+        ends = dict.fromkeys(self._inputs, math.inf)
         for sym in self._last_user:
             for root in self._aliases.roots(sym):
                 if root.scope is sym.scope:
-                    self._memory[root] = max(self._memory.get(root, 0), self.until(sym))
+                    ends[root] = max(ends.get(root, 0), self.until(sym))
+        return ends
 
     def _scan(self, block: Block, owner: Sym | None) -> None:
         place = block, owner

@@ -11,16 +11,13 @@ allocates. Such a program gets a small arena, and its large temporaries come and
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit import ops
-from graphkit.ir import Aliases, Array, Block, Op, Program, Sym
-from graphkit.ops.fused import Fused
-from graphkit.ops.strips import ParallelStrips
-from graphkit.passes import Pass
+from graphkit import Array, Block, Op, Pass, Program, Sym, ops
+from graphkit.kit import Aliases, ParallelStrips, Uses
+from graphkit.ops import Fused
 
 ALIGNMENT = 64
 _SMALL_ARENA_BYTES = 16 << 20
@@ -255,11 +252,8 @@ def _works_in_place(op: Op) -> bool:
 
 
 def _direct_stores(block: Block) -> dict[Sym, Sym]:
-    uses = Counter(block.results)
-    blocks = [block]
-    for _, op in block.walk():
-        uses.update([*op.inputs, *(sym for inner in op.blocks for sym in inner.results)])
-        blocks += op.blocks
+    uses = Uses(block).counts
+    blocks = [block, *(inner for _, op in block.walk() for inner in op.blocks)]
     direct = {}
     for inner in blocks:
         previous = None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from graphkit import ops
-from graphkit.ir import Op, Sym
-from graphkit.ir.op import is_standard
-from graphkit.ops.outside import Draw, MakeGenerator, Opaque, Print
+from graphkit import Op, Sym, ops
+from graphkit.kit import MakeGenerator, is_standard
+from graphkit.ops import Draw, Opaque, Print
 
 
 def operation_name(op: Op) -> str | None:
@@ -23,6 +22,8 @@ def operation_name(op: Op) -> str | None:
             return getattr(op.function, "__name__", None)
         case ops.MathCall():
             return f"math.{op.function}"
+        case ops.Call():
+            return op.title
         case ops.Invocation() | ops.CallInPlace():
             return f"np.{op.function}"  # type: ignore[union-attr]
         case ops.Ufunc() if op.operator is None:
@@ -32,9 +33,11 @@ def operation_name(op: Op) -> str | None:
     return None
 
 
+def on_line(what: str, sym: Sym) -> str:
+    return what if sym.location is None else f"{what} on line {sym.location.line}"
+
+
 def statement_name(sym: Sym) -> str:
     """As `np.sort on line 12`, or else the text of the line."""
     name, place = operation_name(sym.op), sym.location
-    if place is None:
-        return name or "an operation"
-    return f"{name or (f'`{place.text}`' if place.text else 'an operation')} on line {place.line}"
+    return on_line(name or (f"`{place.text}`" if place and place.text else "an operation"), sym)

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, TypeAlias
 
+from graphkit import Block, PassError, Program, Sym
 from graphkit.analyzers.paths import Symbols
-from graphkit.ir import Block, PassError, Program, Sym
-from graphkit.passes.display import Table, table
-from graphkit.passes.flow_graph import in_order
+from graphkit.kit import Table, in_order, table
 
 Reason: TypeAlias = Literal["value", "memory", "effect"]
 

@@ -7,11 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphkit.analyzers.uses import Uses
-from graphkit.ir import PassError, Program, Sym
-from graphkit.passes import analyze
-from graphkit.passes.display import Table, statement_table
-from graphkit.passes.flow_graph import FlowGraph, Node, chain, in_order
+from graphkit import PassError, Program, Sym, analyze
+from graphkit.kit import FlowGraph, Node, Table, Uses, chain, in_order, statement_table
 
 
 class Symbols(list[Sym]):

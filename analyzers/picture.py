@@ -12,11 +12,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from graphkit import Block, GraphkitError, PassError, Program, Sym, constant
 from graphkit.analyzers.graphs import to_networkx
-from graphkit.ir import Block, GraphkitError, PassError, Program, Sym, constant
-from graphkit.ir.core import Project
-from graphkit.ir.printer import format_statement, format_type, format_value
-from graphkit.passes.document import visible
+from graphkit.kit import format_statement, format_type, format_value, visible
+from graphkit.ops import Project
 
 _FORMATS = ("svg", "png", "pdf")
 _LONGEST_LABEL = 44

@@ -39,6 +39,7 @@ from graphkit.ir import (
     Value,
     Var,
     VerificationError,
+    Work,
     as_sym,
     block,
     bool_,
@@ -60,6 +61,8 @@ from graphkit.ir import (
     index,
     inline,
     interpret,
+    lane_form,
+    loop_form,
     mixed,
     operand,
     operands,
@@ -93,6 +96,8 @@ from graphkit.passes import (
     Pass,
     Pattern,
     Pipeline,
+    PlannedTransformer,
+    Refusal,
     Remark,
     Report,
     ReverseTraversal,
@@ -113,7 +118,7 @@ _ON_FIRST_USE = {
 }
 
 if TYPE_CHECKING:
-    from graphkit import analyzers, backends, transformers
+    from graphkit import analyzers, backends, kit, transformers
     from graphkit.driver import (
         Explanation,
         JitFunction,
@@ -128,7 +133,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in ("analyzers", "backends", "transformers"):
+        if name in ("analyzers", "backends", "kit", "transformers"):
             return importlib.import_module(f"graphkit.{name}")
         for module, names in _ON_FIRST_USE.items():
             if name in names.split():
@@ -182,7 +187,9 @@ __all__ = [
     "PassError",
     "Pattern",
     "Pipeline",
+    "PlannedTransformer",
     "Program",
+    "Refusal",
     "Remark",
     "Report",
     "ReverseTraversal",
@@ -200,6 +207,7 @@ __all__ = [
     "Value",
     "Var",
     "VerificationError",
+    "Work",
     "analyze",
     "analyzers",
     "as_sym",
@@ -226,7 +234,10 @@ __all__ = [
     "inline",
     "interpret",
     "jit",
+    "kit",
+    "lane_form",
     "load",
+    "loop_form",
     "mixed",
     "opaque",
     "operand",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 
 def floats(*shape, seed=0, dtype=np.float64):

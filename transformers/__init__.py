@@ -1,18 +1,19 @@
 """The standard passes that rewrite programs."""
 
 from graphkit.transformers.code_motion import LoopInvariantCodeMotion
-from graphkit.transformers.columns import CarryColumns
-from graphkit.transformers.common_subexpressions import CommonSubexpressions
-from graphkit.transformers.constant_folding import ConstantFolding
 from graphkit.transformers.copy_elision import CopyElision
-from graphkit.transformers.dead_code import DeadCode
-from graphkit.transformers.fusion import Fuse
+from graphkit.transformers.loops.carrying import CarryColumns
 from graphkit.transformers.lowering import Lower
-from graphkit.transformers.masks import SelectMasked
 from graphkit.transformers.powers import ExpandPowers
-from graphkit.transformers.simplify import Simplify
+from graphkit.transformers.schedule import Schedule
+from graphkit.transformers.simplify.common_subexpressions import CommonSubexpressions
+from graphkit.transformers.simplify.constant_folding import ConstantFolding
+from graphkit.transformers.simplify.dead_code import DeadCode
+from graphkit.transformers.simplify.sweep import Simplify
+from graphkit.transformers.tiling.fuse import Fuse
+from graphkit.transformers.tiling.masks import SelectMasked
 from graphkit.transformers.unrolling import Unroll
-from graphkit.transformers.vectorize import Vectorize
+from graphkit.transformers.vectorize.strategy import Vectorize
 
 __all__ = [
     "CarryColumns",
@@ -24,6 +25,7 @@ __all__ = [
     "Fuse",
     "LoopInvariantCodeMotion",
     "Lower",
+    "Schedule",
     "SelectMasked",
     "Simplify",
     "Unroll",

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphkit.ir import Block, Induction, Op, Program, Roots, Sym, as_sym, overlap, unpack
-from graphkit.ir.questions import counted_loop, known
+from graphkit import Block, Induction, Op, PlannedTransformer, Program, Sym, as_sym, unpack
+from graphkit.analyzers.batches import may_fail
+from graphkit.analyzers.loops.counted import counted_loop, known
+from graphkit.kit import Roots, overlap
 from graphkit.ops import While, cond
-from graphkit.passes import Transformer
 
 
-class LoopInvariantCodeMotion(Transformer):
+class LoopInvariantCodeMotion(PlannedTransformer):
     """Hoist invariant statements, loads, views and checks among them.
 
     A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
@@ -31,23 +32,20 @@ class LoopInvariantCodeMotion(Transformer):
     def __init__(self, *, guard: bool = False) -> None:
         self.guard = guard
 
-    def process(self, program: Program) -> Program:
-        self._plan = _Plan(program, self.guard)
-        try:
-            return super().process(program) if self._plan.hoisted else program
-        finally:
-            del self._plan
+    def plan(self, program: Program) -> _Motion | None:
+        motion = _Motion(program, self.guard)
+        return motion if motion.hoisted else None
 
     def transform_block(self, block: Block, inputs: Sequence[Sym]) -> Any:
         for old, new in zip(block.inputs, inputs):
             self.substitute(old, new)
-        self.transform_statements(self._plan.statements[block])
+        self.transform_statements(self.planned.statements[block])
         return [self[sym] for sym in block.results]
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
-        guarded = self._plan.guarded.get(sym, [])
-        if sym in self._plan.hoisted:
-            self.hits["hoisted"] += len(self._plan.hoisted[sym]) + len(guarded)
+        guarded = self.planned.guarded.get(sym, [])
+        if sym in self.planned.hoisted:
+            self.hits["hoisted"] += len(self.planned.hoisted[sym]) + len(guarded)
         if not guarded:
             return None
 
@@ -55,12 +53,19 @@ class LoopInvariantCodeMotion(Transformer):
             self.transform_statements(guarded)
             return unpack(self.mirror(sym, self.transform_blocks(sym, op)))
 
-        if isinstance(op, While):
-            return cond(op.condition, run, lambda: op.inits)
-        loop = counted_loop(op, sym.type)
-        assert loop is not None
-        runs = functools.reduce(operator.and_, map(_has_values, loop.inductions))
-        return cond(runs, run, lambda: loop.outputs(loop.inits))
+        return if_it_runs(sym, op, run)
+
+
+def if_it_runs(loop: Sym, op: Op, run: Callable[[], Sequence[Sym]]) -> Sequence[Sym]:
+    """Emit `run` under a test of whether `op`, the new form of a loop that `can_guard`, runs."""
+    if _always_runs(loop) or op.always_runs():
+        return run()
+    if isinstance(op, While):
+        return cond(op.condition, run, lambda: op.inits)
+    counted = counted_loop(op, loop.type)
+    assert counted is not None
+    runs = functools.reduce(operator.and_, map(_has_values, counted.inductions))
+    return cond(runs, run, lambda: counted.outputs(counted.inits))
 
 
 def _has_values(induction: Induction) -> Sym:
@@ -73,7 +78,7 @@ def _always_runs(sym: Sym) -> bool:
     return sym.op.always_runs() or (loop is not None and bool(loop.trips))
 
 
-def _can_guard(sym: Sym) -> bool:
+def can_guard(sym: Sym) -> bool:
     """Whether a test can say beforehand if the loop runs."""
     loop = counted_loop(sym.op, sym.type)
     if loop is None:
@@ -81,7 +86,7 @@ def _can_guard(sym: Sym) -> bool:
     return all(known(induction.step) for induction in loop.inductions)
 
 
-class _Plan:
+class _Motion:
     def __init__(self, program: Program, guard: bool) -> None:
         self.program, self.guard = program, guard
         self.returned = program.aliases.all_roots(program.results)
@@ -104,7 +109,7 @@ class _Plan:
     def _hoist(self, loop: Sym, body: Block) -> list[Sym]:
         """Take the invariant statements out of `body`, and return those that need no guard."""
         certain = _always_runs(loop)
-        reached = certain or (self.guard and _can_guard(loop))
+        reached = certain or (self.guard and can_guard(loop))
         writes = self.program.aliases.footprint(loop).writes
         varying = set(body.inputs)
         free: list[Sym] = []
@@ -117,7 +122,7 @@ class _Plan:
             movable = varying.isdisjoint(needs) and self._is_steady(sym, writes)
             if footprint.observable:  # Whoever catches a failed check can see earlier writes.
                 movable = movable and sym.op.idempotent and not wrote
-            risky = movable and (footprint.observable or _may_fail(sym.op))
+            risky = movable and (footprint.observable or may_fail(sym))
             if not movable or (risky and not reached):
                 varying.add(sym)
                 kept.append(sym)
@@ -142,7 +147,3 @@ class _Plan:
         # Each iteration made an array of its own, which a write or the caller could tell.
         own = aliases.roots(sym) & memory
         return not history.written(own) and own.isdisjoint(self.returned)
-
-
-def _may_fail(op: Op) -> bool:
-    return op.may_fail() or any(inner.may_fail() for b in op.blocks for _, inner in b.walk())

@@ -9,27 +9,25 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from graphkit import Op, PlannedTransformer, Program, Sym, analyze
 from graphkit.analyzers import Liveness, Uses
-from graphkit.ir import Op, Program, Roots, Sym
-from graphkit.ir.questions import elements_of
+from graphkit.kit import Roots, elements_of
 from graphkit.ops import Assign, Copy, Dim, Elementwise, Reduction, Subscript, Transpose
-from graphkit.passes import Transformer, analyze
 
 
-class CopyElision(Transformer):
+class CopyElision(PlannedTransformer):
     """Use the source of a `Copy` in its place, where that changes no result and no aliasing.
 
     b = (x + y).copy()    ->    b = x + y
     b[0] = 0                    b[0] = 0
     """
 
-    def process(self, program: Program) -> Program:
-        return super().process(program) if self.analysis(_Plan).elided else program
+    def plan(self, program: Program) -> set[Sym]:
+        return _Elision(program).elided
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
-        elided = self.analysis(_Plan).elided
         for sym in symbols:
-            if sym in elided:
+            if sym in self.planned:
                 # Not a replacement, for which the base class would put the copy back.
                 self.substitute(sym, self[sym.op.inputs[0]])
                 self.hits["elided"] += 1
@@ -37,7 +35,7 @@ class CopyElision(Transformer):
                 super().transform_statements([sym])
 
 
-class _Plan:
+class _Elision:
     def __init__(self, program: Program) -> None:
         self.elided: set[Sym] = set()
         self.sharing: dict[Sym, Roots] = {}

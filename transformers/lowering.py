@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphkit.ir import Op, PassError, Program, Sym, VerificationError, emit
-from graphkit.ir.builder import emit_failure
-from graphkit.ir.core import Undefined
-from graphkit.passes import Transformer
+from graphkit import Op, PassError, PlannedTransformer, Program, Sym, VerificationError, emit
+from graphkit.kit import emit_failure
+from graphkit.ops import Undefined
 
 _MAX_DEPTH = 32
 
 
-class Lower(Transformer):
+class Lower(PlannedTransformer):
     """Call `lower` on each op that defines it, and again on what that emits.
 
     y = Softplus(x)    ->    y = np.log1p(np.exp(x))
     """
 
+    def plan(self, program: Program) -> bool:
+        return any(type(op).lower is not Op.lower for _, op in program.walk())
+
     def process(self, program: Program) -> Program:
         for _ in range(_MAX_DEPTH):
             before = self.hits.total()
-            if any(type(op).lower is not Op.lower for _, op in program.walk()):
-                self.program = program
-                program = super().process(program)
+            self.program = program = super().process(program)
             if self.hits.total() == before:
                 return program
         raise PassError(f"these ops keep lowering to themselves: {', '.join(self.hits)}")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphkit.ir import Op, Sym
+from graphkit import Op, Sym, Transformer
 from graphkit.ops import Const, Pow
-from graphkit.passes import Transformer
 
 _LARGEST = 16
 

@@ -11,10 +11,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit.ir import Op, Sym, index
-from graphkit.ir.questions import CountedLoop, counted_loop, inductions_of, known, static_range
+from graphkit import Op, Sym, Transformer, index
+from graphkit.analyzers.loops.counted import CountedLoop, counted_loop, known, static_range
+from graphkit.kit import inductions_of
 from graphkit.ops import cast, for_loop, scalar_max
-from graphkit.passes import Transformer
 
 
 class Unroll(Transformer):

@@ -15,7 +15,7 @@ import graphkit
 from graphkit.cli import bench, commands
 from graphkit.cli.loading import UsageError
 from graphkit.ir import GraphkitError
-from graphkit.passes.document import visible
+from graphkit.passes.report.document import visible
 
 __all__ = ["main"]
 
@@ -26,7 +26,7 @@ _ARGUMENTS = (
 _NEGATIVE = re.compile(r"-(\.?\d|inf$|nan$)")
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandLine(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see '{self.prog} --help'")
 
@@ -85,12 +85,14 @@ def _users_line(error: Exception) -> str:
     return f"{os.path.basename(own[-1].filename)}:{own[-1].lineno}: " if own else ""
 
 
-def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
-    top = _Parser(prog="graphkit", description="Compile, inspect and transform NumPy programs.")
+def _parsers() -> tuple[_CommandLine, dict[str, _CommandLine]]:
+    top = _CommandLine(
+        prog="graphkit", description="Compile, inspect and transform NumPy programs."
+    )
     top.add_argument("--version", action="version", version=f"graphkit {graphkit.__version__}")
     choices = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, run: Callable[[argparse.Namespace], None], *groups: str) -> _Parser:
+    def command(name: str, run: Callable[[argparse.Namespace], None], *groups: str) -> _CommandLine:
         summary = (run.__doc__ or "").partition("\n")[0]
         parser = choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         parser.set_defaults(command=run)
@@ -123,7 +125,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return top, dict(choices.choices)
 
 
-def _add_shared(parser: _Parser, groups: Sequence[str]) -> None:
+def _add_shared(parser: _CommandLine, groups: Sequence[str]) -> None:
     add = parser.add_argument
     if "program" in groups:
         add("program", metavar="PROGRAM", help="file.py:function, a .gk file, or - for stdin")

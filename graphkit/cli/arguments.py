@@ -67,12 +67,9 @@ def _array_file(path: str) -> NDArray:
     with open(path, "rb") as stream:
         try:
             array = np.lib.format.read_array(stream, allow_pickle=False)
-        except (
-            Exception
-        ) as error:  # A damaged header can fail in any of the ways of Python's parser.
-            pickled = "allow_pickle" in str(error) and "Object" in str(error)
-            why = "it holds Python objects, which are never unpickled" if pickled else str(error)
-            raise UsageError(f"cannot read {path} as a .npy file: {why}") from None
+        except Exception as error:  # A damaged header can fail in any way that Python's parser can.
+            problem = f"cannot read {path} as a .npy file, which is never unpickled"
+            raise UsageError(f"{problem}: {error}") from None
     if array.dtype.kind not in "biufc":
         raise UsageError(f"{path} holds {array.dtype}, not numbers")
     return array

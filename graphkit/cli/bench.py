@@ -16,8 +16,8 @@ import numpy as np
 from graphkit.cli.commands import show
 from graphkit.cli.subject import Subject
 from graphkit.driver import set_jit
-from graphkit.passes.compare import copy_arguments
-from graphkit.passes.document import counted, duration
+from graphkit.passes.check.compare import copy_arguments
+from graphkit.passes.report.document import counted, duration
 
 
 def bench(options: Namespace) -> None:
@@ -25,7 +25,7 @@ def bench(options: Namespace) -> None:
     from rich.console import Console, Group
     from rich.progress import Progress
 
-    from graphkit.passes.rendering import columns, plain
+    from graphkit.passes.report.rendering import columns, plain
 
     subject = Subject(options)
     call, (name, reference) = subject.call, subject.reference

@@ -16,12 +16,12 @@ import numpy as np
 from graphkit.analyzers import data_path, picture
 from graphkit.cli.loading import UsageError, built_in_passes, load_pass, suggestion
 from graphkit.cli.subject import Subject
-from graphkit.driver.explain import Explanation
+from graphkit.driver.kernel import Explanation
 from graphkit.ir import GraphkitError, Program, Sym
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.trees import leaves
 from graphkit.passes import Pipeline, Report
-from graphkit.passes.document import Document, plain_text
+from graphkit.passes.report.document import Document, plain_text
 from graphkit.text import save
 from graphkit.text.parser import VERSION
 
@@ -159,7 +159,7 @@ def passes(options: Namespace) -> None:
     """List the passes that -p accepts."""
     from rich.table import Column, Table
 
-    from graphkit.passes.rendering import plain, section, spaced
+    from graphkit.passes.report.rendering import plain, section, spaced
 
     groups = built_in_passes()
     width = max(len(name) for group in groups.values() for name in group)

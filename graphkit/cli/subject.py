@@ -14,13 +14,13 @@ import numpy as np
 from graphkit.cli.arguments import read_arguments, sample
 from graphkit.cli.loading import UsageError, import_file, load_passes, load_program
 from graphkit.driver import JitFunction, Kernel
-from graphkit.driver.kernel import Settings
+from graphkit.driver.settings import Settings
 from graphkit.frontend import stage
 from graphkit.ir import Program, interpret
 from graphkit.ir.calling import Signature
 from graphkit.ir.hints import signature_of
 from graphkit.passes import MiscompileError
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 
 class Subject:

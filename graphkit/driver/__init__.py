@@ -1,7 +1,7 @@
 """`jit`, `compile` and the standard pipeline."""
 
-from graphkit.driver.explain import Explanation
 from graphkit.driver.jitted import JitFunction, jit, set_jit
-from graphkit.driver.kernel import Kernel, compile, standard_pipeline
+from graphkit.driver.kernel import Explanation, Kernel, compile
+from graphkit.driver.settings import standard_pipeline
 
 __all__ = ["Explanation", "JitFunction", "Kernel", "compile", "jit", "set_jit", "standard_pipeline"]

@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphkit import ops
+from graphkit.analyzers.timing import is_bulk
 from graphkit.ir import Block, Location, Program, Sym
-from graphkit.ops.fused import Fused
 from graphkit.ops.strips import AnyStrips, Attempt
 from graphkit.passes import Report, Step
-from graphkit.transformers import DeadCode, Vectorize
+from graphkit.transformers import DeadCode
+from graphkit.transformers.schedule.chooser import Schedule
+from graphkit.transformers.vectorize.strategy import Lanes
 
 _BOOKKEEPING = (ops.Const, ops.Project, ops.MakeTuple, ops.Undefined, ops.Dim, ops.ShapeCast)
-_ELEMENT = (ops.Load, ops.Store)
 
 
 class Placed(NamedTuple):
@@ -32,14 +33,6 @@ class Placed(NamedTuple):
     def is_loop(self) -> bool:
         return any(map(self.sym.op.repeats, self.sym.op.blocks))
 
-    @property
-    def is_bulk(self) -> bool:
-        """Whether it goes over the elements of an array."""
-        op = self.sym.op
-        if op.blocks or isinstance(op, (*_ELEMENT, ops.View)):
-            return False
-        return any(x.type.mutable for x in (self.sym, *op.inputs))
-
 
 class Fates:
     """`lines` has the tags of each line that has code, and `removed_by` the pass that took it.
@@ -48,12 +41,7 @@ class Fates:
     """
 
     def __init__(self, report: Report) -> None:
-        statements = [Placed(sym, (), "") for sym, _ in report.original.walk()]
-        self._source = {x.sym.location for x in statements}
-        branches = [x.sym for x in statements if isinstance(x.sym.op, ops.If)]
-        self._branch_ids = {sym.id for sym in branches}
-        self._branch_lines = {sym.location for sym in branches}
-        self._branch_lines -= {x.sym.location for x in statements if x.is_loop}
+        self._source = {sym.location for sym, _ in report.original.walk()}
         self.regions: dict[str, Sym] = {}
         self.lines: dict[Location, list[str]] = {}
         self.removed_by: dict[Location, str] = {}
@@ -73,27 +61,24 @@ class Fates:
                 self.lines[line] = _absence(first[line], last, line in live)
                 if self.lines[line] in (["removed"], ["no loop"]):
                     self.removed_by[line] = step.name
-        guards = (sym.location for sym, _ in report.program.walk() if self._is_guard(sym))
+        guards = (
+            sym.location for sym, op in report.program.walk() if isinstance(op, ops.Versioned)
+        )
         self.guarded = {line for line in guards if line in self.lines}
 
     def _vectorized(self, step: Step) -> Iterator[Location]:
         """The lines of the loop nests that a step replaced by statements on whole arrays."""
-        if isinstance(step.source, Vectorize):
-            kept = {x.sym.id for placed in self._by_line(step.after).values() for x in placed}
-            for line, placed in self._by_line(step.before).items():
-                loops = (loop for x in placed for loop in (*x.loops, *[x.sym] * x.is_loop))
-                if any(loop.id not in kept for loop in loops):
+        if not isinstance(step.source, Schedule) or not step.hits.get(Lanes.name):
+            return
+        sealed: dict[str, Sym] = {}
+        kept = {x.sym.id for placed in self._by_line(step.after, sealed).values() for x in placed}
+        outlined = {sym.location for sym in sealed.values()}
+        for line, placed in self._by_line(step.before).items():
+            for nest in ([*x.loops, *[x.sym] * x.is_loop] for x in placed):
+                if any(x.id not in kept for x in nest) and outlined.isdisjoint(
+                    x.location for x in nest
+                ):
                     yield line
-
-    def _is_guard(self, sym: Sym) -> bool:
-        """Whether a pass added this branch, to keep a slow form in case the fast one is wrong."""
-        op = sym.op
-        if not isinstance(op, ops.If) or sym.id in self._branch_ids:
-            return False
-        return sym.location not in self._branch_lines and any(
-            isinstance(x, ops.Loop) or (x.sealed and not isinstance(x, Fused))
-            for _, x in op.otherwise.walk()
-        )
 
     def _by_line(
         self, program: Program, regions: dict[str, Sym] | None = None
@@ -108,7 +93,7 @@ class Fates:
                     inner = f"{kind} {numbers[kind]}"
                     if regions is not None:
                         regions[inner] = sym
-                elif self._is_guard(sym) or isinstance(op, Attempt):
+                elif isinstance(op, ops.Versioned | Attempt):
                     blocks = blocks[:1]
                 elif isinstance(op, AnyStrips):  # No loop of the user's is left in it.
                     yield from visit(op.body, loops, region)
@@ -128,24 +113,35 @@ class Fates:
 def _tags(
     before: list[Placed], after: list[Placed], is_vectorized: bool, loops: set[Location]
 ) -> list[str]:
-    def around(statements: list[Placed]) -> set[Location | None]:
-        return {loop.location for x in statements for loop in x.loops}
-
-    regions = list(dict.fromkeys(x.region for x in after if x.region))
+    """The tags of a line, from its statements at first and at last. `loops` are those left."""
     if any(x.is_loop and not x.region for x in after):
         return ["serial"]
     if any(x.is_loop for x in before) and not any(x.is_loop for x in after):
         return ["vectorized" if is_vectorized else "no loop"]
-    if regions:  # A helper may be inlined into a slow loop as well.
-        is_slow = any(x.loops and not x.region and isinstance(x.sym.op, _ELEMENT) for x in after)
-        return regions + ["serial"] * (is_slow and not is_vectorized)
+    if regions := list(dict.fromkeys(x.region for x in after if x.region)):
+        return regions if is_vectorized or not _is_also_slow(after) else [*regions, "serial"]
     if is_vectorized:
         return ["vectorized"]
-    if loops & (around(before) - around(after)):
+    if loops & (_loops_around(before) - _loops_around(after)):
         return ["hoisted"]
-    if any(x.is_bulk for x in after) or all(isinstance(x.sym.op, ops.View) for x in after):
+    if _is_on_arrays(after):
         return ["array"]
-    return ["serial" if around(after) else "scalar"]
+    return ["serial" if _loops_around(after) else "scalar"]
+
+
+def _is_also_slow(statements: list[Placed]) -> bool:
+    """A helper may be inlined into a region, and into a slow loop as well."""
+    outside = (x for x in statements if x.loops and not x.region)
+    return any(isinstance(x.sym.op, ops.Load | ops.Store) for x in outside)
+
+
+def _is_on_arrays(statements: list[Placed]) -> bool:
+    symbols = [x.sym for x in statements]
+    return any(map(is_bulk, symbols)) or all(isinstance(sym.op, ops.View) for sym in symbols)
+
+
+def _loops_around(statements: list[Placed]) -> set[Location | None]:
+    return {loop.location for x in statements for loop in x.loops}
 
 
 def _live_lines(step: Step) -> set[Location | None]:

@@ -11,14 +11,15 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from graphkit.backends import Backend
 from graphkit.driver import shipping
 from graphkit.driver.entry import MISS, Entry, entry_for
-from graphkit.driver.explain import Explanation
-from graphkit.driver.kernel import Kernel, Settings, compiling
-from graphkit.frontend.outside import Policy
-from graphkit.frontend.staging import stage, stage_call
+from graphkit.driver.kernel import Explanation, Kernel
+from graphkit.driver.settings import Settings
+from graphkit.frontend.environment import Policy
+from graphkit.frontend.staging import stage_call, stage_inline
 from graphkit.frontend.versions import remember
-from graphkit.ir import Sym, UnsupportedError, inline
+from graphkit.ir import Sym, UnsupportedError
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.trees import leaves, map_tree
+from graphkit.ir.locks import lock_of
+from graphkit.ir.trees import leaves
 from graphkit.passes import Pass, Pipeline
 
 P = ParamSpec("P")
@@ -72,7 +73,7 @@ class JitFunction(Generic[P, R]):
         found = self._find(args, kwargs)
         if found is None:
             if any(isinstance(leaf, Sym) for leaf in leaves((args, kwargs))):
-                return self._inline(args, kwargs)  # type: ignore[no-any-return]
+                return stage_inline(self.__wrapped__, args, kwargs)  # type: ignore[no-any-return]
             found = self._compile(args, kwargs)
         return found[0].function(*found[1])  # type: ignore[no-any-return]
 
@@ -82,11 +83,12 @@ class JitFunction(Generic[P, R]):
             values = variant.entry(args, kwargs)
             if values is not MISS:
                 buried = variant is not variants[0] and variant is not variants[1]
-                if buried and compiling.lock.acquire(blocking=False):  # Never wait for a compile.
+                # A call never waits for a compile.
+                if buried and (lock := lock_of(self)).acquire(blocking=False):
                     try:
                         self._promote(variant)
                     finally:
-                        compiling.lock.release()
+                        lock.release()
                 return variant, values
         return None
 
@@ -95,7 +97,7 @@ class JitFunction(Generic[P, R]):
         self._variants = (variant, *others[: MAX_KERNELS - 1])
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
-        with compiling.lock, collector_paused():
+        with lock_of(self), collector_paused():
             found = self._find(args, kwargs)  # Another thread may have just compiled it.
             if found is not None:
                 return found
@@ -105,7 +107,7 @@ class JitFunction(Generic[P, R]):
                 staged = stage_call(self.__wrapped__, args, kwargs, self._policy)
             kernel = Kernel(staged.program, self._settings)
             variant = _Variant(entry_for(staged, kernel), kernel.function, kernel)
-            values = variant.entry(args, kwargs)
+            values = variant.entry(args, kwargs, ())
             if values is MISS:
                 raise UnsupportedError(
                     f"{staged.program.name} reads something that is different each time",
@@ -114,17 +116,6 @@ class JitFunction(Generic[P, R]):
             self.compilations += 1
             self._promote(variant)
             return variant, values
-
-    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A call on symbols, from a traced function or a pass, emits the function's ops."""
-        given = map_tree(lambda x: x.type if isinstance(x, Sym) else x, (args, kwargs))
-        program = stage(self.__wrapped__, *given[0], **given[1])
-        values = [
-            x
-            for x in leaves((args, kwargs))
-            if not (x is None or isinstance(x, str) or callable(x))
-        ]
-        return inline(program, *values)
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """The kernel that a call with these arguments runs. Nothing is run."""
@@ -143,8 +134,8 @@ class JitFunction(Generic[P, R]):
 
     def check(self, /, *args: Any, **kwargs: Any) -> None:
         """Run the kernel and the plain function on copies; raise MiscompileError if they differ."""
-        from graphkit.passes.compare import difference, observe
-        from graphkit.passes.miscompile import MiscompileError
+        from graphkit.passes.check.compare import difference, observe
+        from graphkit.passes.check.miscompile import MiscompileError
 
         kernel = self.kernel(*args, **kwargs)
         shared = [(x, x.copy()) for x in kernel.program.hidden.values() if _is_writable(x)]

@@ -1,69 +1,22 @@
-"""Compiling a program: choosing a back end, running its passes, and calling the result."""
+"""Compiling a program: running its passes, and calling or explaining the result."""
 
 from __future__ import annotations
 
 import functools
-import importlib
-import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from graphkit.backends import Backend, NumPyBackend, Options
-from graphkit.backends.pool import default_threads
-from graphkit.driver.explain import Explanation
+from graphkit.backends import Backend
+from graphkit.driver.settings import Settings
 from graphkit.ir import Program
 from graphkit.ir.calling import Signature
-from graphkit.ir.forks import in_forked_child
 from graphkit.passes import Pass, Pipeline
+from graphkit.passes.report.document import Document
 
-
-class _CompileLock:
-    """Passes keep their state on themselves, and several kernels may share one."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-
-
-compiling = _CompileLock()
-in_forked_child(compiling.__init__)  # type: ignore[misc]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments that `jit` and `compile` share."""
-
-    passes: tuple[Pass, ...] = ()
-    pipeline: Pipeline | None = None
-    backend: str | Backend = "numpy"
-    exact: bool = False
-    threads: int | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.backend, Backend) and self.backend not in ("numpy", "c"):
-            raise ValueError(f'backend must be "numpy", "c" or a Backend, not {self.backend!r}')
-        if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
-            raise ValueError(f"threads must be a positive int or None, not {self.threads!r}")
-        if self.backend == "c":  # Load it with the user's imports, and not in the first call.
-            importlib.import_module("graphkit.backends.c")
-        Pipeline([*self.passes, *([] if self.pipeline is None else [self.pipeline])])
-
-    def resolve(self) -> tuple[Backend, Options]:
-        options = Options(self.exact, self.threads or default_threads())
-        if self.backend == "c":
-            from graphkit.backends.c import CBackend
-
-            return CBackend(), options
-        return self.backend if isinstance(self.backend, Backend) else NumPyBackend(), options
-
-
-def standard_pipeline(
-    backend: str | Backend = "numpy", *, exact: bool = False, threads: int | None = None
-) -> Pipeline:
-    """The passes that `jit` runs. Change a copy with `insert`, and give it back as `pipeline=`."""
-    chosen, options = Settings(backend=backend, exact=exact, threads=threads).resolve()
-    return chosen.pipeline(options)
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 class Kernel:
@@ -77,14 +30,13 @@ class Kernel:
         self._settings = settings
         backend, options = settings.resolve()
         standard = backend.pipeline(options) if settings.pipeline is None else settings.pipeline
-        with compiling.lock:
-            self.report = Pipeline([*settings.passes, standard]).report(program)
-            """What each pass did. Its `original` is the program as it was given."""
-            self.program = self.report.program
-            """The program after the last pass."""
-            start = time.perf_counter()
-            built = backend.build(self.program, options)
-            self.build_seconds = time.perf_counter() - start
+        self.report = Pipeline([*settings.passes, standard]).report(program)
+        """What each pass did. Its `original` is the program as it was given."""
+        self.program = self.report.program
+        """The program after the last pass."""
+        start = time.perf_counter()
+        built = backend.build(self.program, options)
+        self.build_seconds = time.perf_counter() - start
         self.function, self.source, self.memory = built.function, built.source, built.memory
 
     @functools.cached_property
@@ -105,6 +57,33 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<Kernel {self.program.name}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Document):
+    """What became of each source line, and what each pass did. Print it, or `save` it."""
+
+    kernel: Kernel
+    _: KW_ONLY
+    diff: bool = False
+    code: bool = False
+    full: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.kernel.report.original.name
+
+    def showing(self, *, diff: bool = False, code: bool = False, full: bool = False) -> Explanation:
+        """The same with each pass's `diff`, with the generated `code`, or with nothing elided."""
+        return replace(self, diff=diff or self.diff, code=code or self.code, full=full or self.full)
+
+    def __rich__(self) -> RenderableType:
+        from graphkit.driver.listing import Built, render
+
+        kernel = self.kernel
+        source = kernel.source if self.code else None
+        built = Built(kernel.build_seconds, kernel.memory, source)
+        return render(kernel.report, built, diff=self.diff, full=self.full)
 
 
 def compile(

@@ -17,9 +17,10 @@ import threading
 import types
 from typing import Any
 
-from graphkit.driver.kernel import Settings, compiling
+from graphkit.driver.settings import Settings
 from graphkit.frontend import source, versions
 from graphkit.ir import UnsupportedError
+from graphkit.ir.locks import lock_of
 
 _local = threading.local()
 
@@ -63,7 +64,7 @@ class _ByName(pickle.Pickler):
             return NotImplemented
         if _has_own_name(value):
             return value.__qualname__
-        _ByName(payload := io.BytesIO()).dump((value.__wrapped__, value._settings, []))
+        _ByName(payload := io.BytesIO()).dump((type(value), value.__wrapped__, value._settings, []))
         return _rebuild, (payload.getvalue(),)
 
 
@@ -100,7 +101,8 @@ def _look_up(reference: bytes, spare: bytes | None) -> Any:
 def _by_value(jitted: Any) -> bytes:
     function = jitted.__wrapped__
     is_importable = _has_own_name(function) and function.__module__ != "__main__"
-    return _cloudpickled((function, jitted._settings, [] if is_importable else _sources(function)))
+    files = [] if is_importable else _sources(function)
+    return _cloudpickled((type(jitted), function, jitted._settings, files))
 
 
 def _cloudpickled(value: Any) -> bytes:
@@ -156,17 +158,15 @@ def _contents(cell: types.CellType) -> list[Any]:
 
 @functools.lru_cache(32)
 def _load(payload: bytes) -> Any:
-    from graphkit.driver.jitted import JitFunction
-
-    function, settings, files = pickle.loads(payload)
+    cls, function, settings, files = pickle.loads(payload)
     for file, lines in files:
         versions.keep(file, lines)
-    jitted = JitFunction(function, settings)
+    jitted = cls(function, settings)
     vars(jitted)["_payload"] = payload
     return jitted
 
 
 def _rebuild(payload: bytes) -> Any:
     """Equal pickles give one function, so that a worker compiles once for all of its tasks."""
-    with compiling.lock:
+    with lock_of(_load):
         return _load(payload)

@@ -16,14 +16,7 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend.joins import Joining, tags_for, type_in, unify
-from graphkit.frontend.kinds import (
-    Kinds,
-    holds,
-    is_kept_apart,
-    merged,
-    outcome,
-    promoted_type,
-)
+from graphkit.frontend.kinds import Kinds, holds, is_kept_apart, merged, outcome, promoted_type
 from graphkit.frontend.mixed import Mixed, all_of, any_of, is_mixed_scalar, promoted
 from graphkit.frontend.splitting import split
 from graphkit.ir import Array, Scalar, Sym, constant, index, type_of
@@ -43,7 +36,7 @@ _ALIKE: dict[str, set[Any]] = {
 }
 
 
-class Case(NamedTuple):
+class Alternative(NamedTuple):
     """One thing that an operand may be. `value` is None unless that is a constant."""
 
     type: Any
@@ -59,7 +52,7 @@ class Case(NamedTuple):
         return self.type is self.wide or self.fits(self.wide)
 
 
-Rule = Callable[[Any, Sequence[Case]], bool]
+Rule = Callable[[Any, Sequence[Alternative]], bool]
 
 
 def operate(function: Any, rule: Rule, action: Callable[..., Any], *operands: Any) -> Any:
@@ -81,11 +74,11 @@ def _tag_of(operands: Sequence[Any], types: Sequence[Any]) -> Any:
     return all_of(x.tag(type) for x, type in zip(operands, types) if isinstance(x, Mixed))
 
 
-def cases_of(operand: Any) -> list[Case]:
+def cases_of(operand: Any) -> list[Alternative]:
     if not isinstance(operand, Mixed):
-        return [Case(type_in(operand), constant(operand), type_in(operand))]
+        return [Alternative(type_in(operand), constant(operand), type_in(operand))]
     return [
-        Case(kind, value, operand.promoted.type)
+        Alternative(kind, value, operand.promoted.type)
         for kind, constants in operand.kinds.items()
         for value in constants or [None]
     ]
@@ -124,7 +117,7 @@ def _result_type(function: Any, types: Sequence[Any]) -> Any:
     return None if result is None else type_of(result)
 
 
-def _folded(function: Any, cases: Sequence[Case], kind: Any, wide: Any) -> Any:
+def _folded(function: Any, cases: Sequence[Alternative], kind: Any, wide: Any) -> Any:
     """The result for constants, or None unless the promoted constants give it too."""
     if function in (operator.pow, operator.lshift) and not abs(cases[1].value) <= 1024:
         return None  # It could be a huge integer.
@@ -135,7 +128,7 @@ def _folded(function: Any, cases: Sequence[Case], kind: Any, wide: Any) -> Any:
     return real if exact_key(outcome(wide.python, real)) == exact_key(other) else None
 
 
-def _agrees(function: Any, rule: Rule, cases: Sequence[Case], kind: Any, wide: Any) -> bool:
+def _agrees(function: Any, rule: Rule, cases: Sequence[Alternative], kind: Any, wide: Any) -> bool:
     if all(case.type is case.wide for case in cases):
         return True
     return kind.dtype == wide.dtype and rule(function, cases)
@@ -154,7 +147,7 @@ def _is_carried_by(wide: Any, kinds: Kinds) -> bool:
 # ---- Rules ----
 
 
-def same_loop(function: Any, cases: Sequence[Case]) -> bool:
+def same_loop(function: Any, cases: Sequence[Alternative]) -> bool:
     """For a ufunc: NumPy works in one dtype, on the same values, with promotion and without."""
     dtype = _working_dtype([case.type for case in cases])
     if dtype != _working_dtype([case.wide for case in cases]):
@@ -162,7 +155,7 @@ def same_loop(function: Any, cases: Sequence[Case]) -> bool:
     return all(case.is_exact or case.wide.dtype == dtype for case in cases)
 
 
-def same_arithmetic(function: Any, cases: Sequence[Case]) -> bool:
+def same_arithmetic(function: Any, cases: Sequence[Alternative]) -> bool:
     """For an operator, which on Python's own numbers is not the ufunc."""
     in_python = all(_is_weak(case.type) for case in cases)
     if function in _COMPARISONS:
@@ -186,19 +179,19 @@ def same_arithmetic(function: Any, cases: Sequence[Case]) -> bool:
     return function in _ALIKE[kind]
 
 
-def same_number(function: Any, cases: Sequence[Case]) -> bool:
+def same_number(function: Any, cases: Sequence[Alternative]) -> bool:
     """For a function that looks only at the value of a real number, as `int` does."""
     return all(case.is_exact and case.wide.kind != "c" for case in cases)
 
 
-def same_float(function: Any, cases: Sequence[Case]) -> bool:
+def same_float(function: Any, cases: Sequence[Alternative]) -> bool:
     """For a function that first converts to Python's float, as `math.sin` does."""
     return all(
         (case.is_exact and case.wide.kind != "c") or case.wide.dtype == np.float64 for case in cases
     )
 
 
-def same_dtype(function: Any, cases: Sequence[Case]) -> bool:
+def same_dtype(function: Any, cases: Sequence[Alternative]) -> bool:
     """For a function that treats `float` as `np.float64`, `int` as `np.int64` and so on."""
     return all(case.type.dtype == case.wide.dtype for case in cases)
 
@@ -211,11 +204,11 @@ def _working_dtype(types: Sequence[Any]) -> Any:
     return np.result_type(*(type.python(0) if _is_weak(type) else type.dtype for type in types))
 
 
-def _is_rounded_alike(cases: Sequence[Case]) -> bool:
+def _is_rounded_alike(cases: Sequence[Alternative]) -> bool:
     return _working_dtype([case.type for case in cases]).kind == "f" and same_loop(None, cases)
 
 
-def _are_compared_exactly(cases: Sequence[Case]) -> bool:
+def _are_compared_exactly(cases: Sequence[Alternative]) -> bool:
     """Whether nothing is rounded on the way to a comparison, with promotion or without."""
 
     def is_exact_in(types: Sequence[Any]) -> bool:
@@ -265,7 +258,7 @@ def for_store(value: Any, dtype: Any) -> Any:
     return map_tree(item, value) if isinstance(value, list | tuple) else value
 
 
-def _is_stored_alike(case: Case, dtype: Any) -> bool:
+def _is_stored_alike(case: Alternative, dtype: Any) -> bool:
     def stored(item: Any) -> Any:
         cell = np.zeros(1, dtype)
         cell[0] = item

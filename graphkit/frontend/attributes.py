@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import operate, same_dtype
-from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.environment import is_library
 from graphkit.frontend.iteration import Flat, items_of
 from graphkit.frontend.mixed import Mixed
-from graphkit.frontend.outside import is_library
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, External, Method, Partial, StandIn
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError
@@ -27,7 +27,7 @@ from graphkit.ops.elementwise import is_weak, sample
 _OF_NAMED_TUPLES = dir(collections.namedtuple("Empty", ()))
 
 
-def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
+def get_attribute(frame: Activation, owner: Any, name: str) -> Any:
     if isinstance(owner, Sym):
         return _of_symbol(frame, owner, name)
     if isinstance(owner, Mixed):
@@ -50,7 +50,7 @@ def get_attribute(frame: Frame, owner: Any, name: str) -> Any:
     return python(getattr, owner, name)
 
 
-def special_method(frame: Frame, owner: Any, name: str) -> Any:
+def special_method(frame: Activation, owner: Any, name: str) -> Any:
     """The method such as `__add__` that a user's class gives `owner`, or None."""
     cls = type(owner.value if isinstance(owner, External) else owner)
     if not isinstance(owner, External | tuple) or cls is tuple:
@@ -66,7 +66,7 @@ def _is_staged(member: Any) -> bool:
     return hasattr(function, "is_graphkit_jit")
 
 
-def _of_object(frame: Frame, owner: External, name: str) -> Any:
+def _of_object(frame: Activation, owner: External, name: str) -> Any:
     outside, cls = frame.context.outside, type(owner.value)
     member = inspect.getattr_static(owner.value, name, None)
     if _is_staged(member) and member is inspect.getattr_static(cls, name, None):
@@ -81,7 +81,7 @@ def _of_object(frame: Frame, owner: External, name: str) -> Any:
     return outside.attribute(owner, name, value)
 
 
-def bound(frame: Frame, owner: Any, cls: type, name: str) -> Any:
+def bound(frame: Activation, owner: Any, cls: type, name: str) -> Any:
     """The method of `cls` for `owner`, or the value of its property."""
     outside, member = frame.context.outside, getattr(cls, name)
     source, path = f"getattr({outside.constant(cls)}, {name!r})", (id(cls), name)
@@ -103,7 +103,7 @@ def example_of(value: Any) -> Any:
     return "" if isinstance(value.type, Text) else sample(value.type)
 
 
-def _of_symbol(frame: Frame, sym: Sym, name: str) -> Any:
+def _of_symbol(frame: Activation, sym: Sym, name: str) -> Any:
     if name in ("type", "op") or not isinstance(sym.type, Scalar | Array | GeneratorType):
         return getattr(sym, name)
     if not hasattr(example := example_of(sym), name):
@@ -124,7 +124,7 @@ def _of_symbol(frame: Frame, sym: Sym, name: str) -> Any:
     raise UnsupportedError(f".{name} cannot be compiled", "Use it outside the kernel.")
 
 
-def _of_mixed(frame: Frame, owner: Mixed, name: str) -> Any:
+def _of_mixed(frame: Activation, owner: Mixed, name: str) -> Any:
     def again(owner: Any) -> Any:
         return get_attribute(frame, owner, name)
 
@@ -136,7 +136,7 @@ def _of_mixed(frame: Frame, owner: Mixed, name: str) -> Any:
     return split(again, owner)
 
 
-def _to_list(frame: Frame, sym: Sym) -> Any:
+def _to_list(frame: Activation, sym: Sym) -> Any:
     if not sym.ndim:
         return sym.item()
     frame.context.count(int(sym.shape[0]))

@@ -7,19 +7,19 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from graphkit import ops
-from graphkit.frontend.frame import (
+from graphkit.frontend.activation import (
     FLAGS,
     RETURNED,
     SKIP,
-    Attempt,
+    Activation,
     DeadEndError,
-    Frame,
+    StagingRound,
     name_symbols,
     python,
 )
-from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.joins import UNBOUND, UNUSED, MismatchError, fill_from, take, unify
 from graphkit.frontend.mixed import Mixed, promoted
+from graphkit.frontend.specialising import GrowthError, NeedsValueError
 from graphkit.frontend.splitting import follows_from_a_split, split
 from graphkit.frontend.standins import External, StandIn
 from graphkit.ir import (
@@ -73,7 +73,7 @@ def negation(value: Any) -> bool | Sym:
 
 
 def branch(
-    frame: Frame,
+    frame: Activation,
     condition: Any,
     then: Callable[[], Any],
     otherwise: Callable[[], Any] = lambda: None,
@@ -113,13 +113,13 @@ def refusal(error: Exception, where: str, location: Location | None) -> NeedsVal
     return NeedsValueError(str(error), hint, location)
 
 
-def _side(frame: Frame, before: Variables, action: Callable[[], Any]) -> Side:
+def _side(frame: Activation, before: Variables, action: Callable[[], Any]) -> Side:
     frame.variables = dict(before)
     end = None
 
     def build() -> tuple[tuple[()], None]:
         nonlocal end
-        with Attempt():
+        with StagingRound():
             value = action()
             end = frame.variables | {_VALUE: value}
         return (), None
@@ -128,7 +128,11 @@ def _side(frame: Frame, before: Variables, action: Callable[[], Any]) -> Side:
 
 
 def _join(
-    frame: Frame, before: Variables, test: Sym, sides: Sequence[Side], live: Container[str] | None
+    frame: Activation,
+    before: Variables,
+    test: Sym,
+    sides: Sequence[Side],
+    live: Container[str] | None,
 ) -> Any:
     """Emit the `If`, set the frame's variables to what they are after it, and give its value."""
     (_, first), (_, second) = sides
@@ -170,7 +174,7 @@ def value_in(variables: Variables | None, name: str) -> Any:
     return variables.get(name, UNBOUND)
 
 
-def unify_variable(frame: Frame, name: str, a: Any, b: Any, test: Sym | None = None) -> Any:
+def unify_variable(frame: Activation, name: str, a: Any, b: Any, test: Sym | None = None) -> Any:
     """The form of a variable. The sides of a `test` of a mixed value's type may differ more."""
     how = frame.context.joining
     try:
@@ -184,7 +188,9 @@ def unify_variable(frame: Frame, name: str, a: Any, b: Any, test: Sym | None = N
     return promoted(form) if name in FLAGS else form
 
 
-def unless(frame: Frame, flag: str, action: Callable[[], Any], live: Container[str] | None) -> None:
+def unless(
+    frame: Activation, flag: str, action: Callable[[], Any], live: Container[str] | None
+) -> None:
     """Stage `action` for the paths on which a control flag is not set."""
 
     def resumed() -> None:

@@ -10,17 +10,17 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import intrinsics, text
-from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.mixed import promoted
 from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
 from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import map_tree
-from graphkit.ops import library
+from graphkit.ops.arguments.signatures import Arguments, rehearse
 from graphkit.ops.calls import precomputed
+from graphkit.ops.library import declarations
 from graphkit.ops.outside import OpaqueFunction, make_generator
-from graphkit.ops.signatures import Arguments, rehearse
 
 # With known arguments these have no effect but their result, so they run while staging.
 _PURE = {abs, bin, bool, callable, chr, complex, divmod, float, format, hex, int, issubclass, max}
@@ -33,7 +33,7 @@ _READERS = {"copy", "count", "index", "get", "keys", "values", "items", "__len__
 _KEYED = {"get", "pop", "setdefault", "__getitem__"}
 
 
-def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not callable(function):
         kind = type(function).__name__
         raise VerificationError.of(TypeError(f"{kind!r} object is not callable"))
@@ -67,7 +67,7 @@ def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if _is_graphkit(function, module):
         return directly(frame, function, args, kwargs)
     is_ufunc = isinstance(function, np.ufunc) or isinstance(owner, np.ufunc)
-    if is_ufunc or library.name_of(function) or _has_op(function, module):
+    if is_ufunc or declarations.name_of(function) or _has_op(function, module):
         if known and function not in _CREATORS:
             return frame.context.own(python(precomputed, function, *args, **kwargs))
         return directly(frame, functools.partial(ops.apply, function), args, kwargs)
@@ -100,7 +100,9 @@ def _is_graphkit(function: Any, module: str) -> bool:
     return module.startswith("graphkit.") or hasattr(function, "is_graphkit_primitive")
 
 
-def directly(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def directly(
+    frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """Call a function that emits ops. Any function that it is given stages its body when called."""
 
     def plain(leaf: Any) -> Any:
@@ -122,7 +124,7 @@ def _is_function(value: Any) -> bool:
     return isinstance(value, Partial) or (isinstance(value, StandIn) and callable(value))
 
 
-def _container_method(frame: Frame, method: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _container_method(frame: Activation, method: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     owner, name = method.__self__, method.__name__
     if not isinstance(owner, tuple) and name not in _READERS:
         frame.context.require_own(owner)

@@ -10,7 +10,7 @@ import dataclasses
 from typing import Any
 
 from graphkit.frontend import prelude
-from graphkit.frontend.frame import Attempt, Frame
+from graphkit.frontend.activation import Activation, StagingRound
 from graphkit.frontend.intrinsics import in_python
 from graphkit.frontend.iteration import Steps, items_of, steps_of
 from graphkit.frontend.joins import type_in
@@ -22,7 +22,7 @@ from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.held import HeldItem, Hold, HoldNothing
 
 
-def as_listed(frame: Frame, steps: Steps) -> Steps:
+def as_listed(frame: Activation, steps: Steps) -> Steps:
     """Steps whose items are those that a finished list of `steps` would have."""
     try:
         items, changed = _try_out(frame, steps)
@@ -38,7 +38,7 @@ def as_listed(frame: Frame, steps: Steps) -> Steps:
     return _held(frame, steps, forms[0])
 
 
-def _try_out(frame: Frame, steps: Steps) -> tuple[list[Any], bool]:
+def _try_out(frame: Activation, steps: Steps) -> tuple[list[Any], bool]:
     """Stage the steps and throw them away. Give their items, and whether they may write to one."""
     builder, counted = frame.context.builder, frame.context.steps
     aliases, start, location = builder.history.aliases, builder.now(), builder.location
@@ -46,7 +46,7 @@ def _try_out(frame: Frame, steps: Steps) -> tuple[list[Any], bool]:
 
     def build() -> tuple[list[Sym], None]:
         note = Direct(lambda _, item: items.append(item))
-        with Attempt():
+        with StagingRound():
             in_python(prelude.fold, frame, note, None, dataclasses.replace(steps))
         return [], None
 
@@ -63,7 +63,7 @@ def _try_out(frame: Frame, steps: Steps) -> tuple[list[Any], bool]:
     return items, overlap(older(held), older(written))
 
 
-def _held(frame: Frame, steps: Steps, form: Any) -> Steps:
+def _held(frame: Activation, steps: Steps, form: Any) -> Steps:
     """Run all the steps, whose items are trees with the types in `form`, and then give those."""
 
     def hold(so_far: tuple[Sym, Any], item: Any) -> tuple[Sym, Any]:

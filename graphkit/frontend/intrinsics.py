@@ -15,14 +15,14 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import iteration, operators, prelude, text
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import extremum
 from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
 from graphkit.frontend.branches import negation, truth
-from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.items import get_item
 from graphkit.frontend.iteration import Filtered, Flat, Nested, Steps, items_of, steps_of
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.standins import Direct, External, Partial, StandIn, has_symbols
-from graphkit.frontend.subscripts import get_item
 from graphkit.ir import (
     Scalar,
     Sym,
@@ -49,7 +49,7 @@ def _stages(*keys: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def in_python(function: Any, frame: Frame, /, *args: Any, **kwargs: Any) -> Any:
+def in_python(function: Any, frame: Activation, /, *args: Any, **kwargs: Any) -> Any:
     """Stage a function of the prelude."""
     return frame.call(frame.context.outside.fixed(function), *args, **kwargs)
 
@@ -61,7 +61,7 @@ for _builtin, _written in prelude.DEFINITIONS.items():
 # ---- Numbers ----
 
 
-def convert(to: Scalar, frame: Frame, value: Any) -> Sym:
+def convert(to: Scalar, frame: Activation, value: Any) -> Sym:
     """`to(value)`, as in `int(x)` or `np.float32(x)`."""
     if isinstance(value, list | tuple):
         return python(to.python, [1]) if to.weak else ops.array(value, to.dtype)
@@ -73,33 +73,33 @@ STAGED[float] = functools.partial(convert, pyfloat)
 
 
 @_stages(bool, operator.truth)
-def _bool(frame: Frame, value: Any) -> Any:
+def _bool(frame: Activation, value: Any) -> Any:
     test = truth(value)
     return ops.cast(test, pybool) if isinstance(test, Sym) else test
 
 
 @_stages(complex)
-def _complex(frame: Frame, real: Any, imag: Any = None) -> Sym:
+def _complex(frame: Activation, real: Any, imag: Any = None) -> Sym:
     if imag is None:
         return convert(pycomplex, frame, real)
     return emit(MakeComplex(ops.as_scalar(real), ops.as_scalar(imag)))
 
 
 @_stages(round)
-def _round(frame: Frame, number: Any, ndigits: Any = None) -> Sym:
+def _round(frame: Activation, number: Any, ndigits: Any = None) -> Sym:
     if isinstance(number, Sym) and not isinstance(number.type, Scalar):
         python(round, example_of(number))  # Arrays raise.
     return emit(ops.Round(number, frame.known(ndigits)))
 
 
 @_stages(pow)
-def _pow(frame: Frame, base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(frame: Activation, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operators.binary(frame, "pow", base, exp)
     return emit(ops.scalars.ModularPower(base, exp, mod))
 
 
-def _math(op: Any, name: str, frame: Frame, *args: Any) -> Sym:
+def _math(op: Any, name: str, frame: Activation, *args: Any) -> Sym:
     return emit(op(name, [ops.as_scalar(arg) for arg in args]))
 
 
@@ -109,7 +109,7 @@ for _name in COMPLEX_MATH_TYPES:
     STAGED[getattr(cmath, _name)] = functools.partial(_math, ComplexMathCall, _name)
 
 
-def _operator(name: str, frame: Frame, *operands: Any) -> Any:
+def _operator(name: str, frame: Activation, *operands: Any) -> Any:
     return (operators.unary if len(operands) == 1 else operators.binary)(frame, name, *operands)
 
 
@@ -122,7 +122,7 @@ _stages(operator.index)(lambda frame, x: iteration.as_index(x))
 
 
 def _extremum(
-    staged: Any, better: Any, frame: Frame, *args: Any, key: Any = None, **rest: Any
+    staged: Any, better: Any, frame: Activation, *args: Any, key: Any = None, **rest: Any
 ) -> Any:
     def pick(a: Any, b: Any) -> Any:
         found = (
@@ -156,7 +156,7 @@ STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
 
 
 @_stages(len)
-def _len(frame: Frame, value: Any) -> Any:
+def _len(frame: Activation, value: Any) -> Any:
     if isinstance(value, Sym) and value.ndim:
         return dim(value, 0)
     if isinstance(value, Flat):
@@ -168,24 +168,24 @@ def _len(frame: Frame, value: Any) -> Any:
 
 
 @_stages(np.ndindex)
-def _ndindex(frame: Frame, *shape: Any) -> Steps:
+def _ndindex(frame: Activation, *shape: Any) -> Steps:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return iteration.product([iteration.range_of(size) for size in sizes])
 
 
 @_stages(np.ndenumerate)
-def _ndenumerate(frame: Frame, array: Sym) -> Steps:
+def _ndenumerate(frame: Activation, array: Sym) -> Steps:
     ranges = [iteration.range_of(size) for size in array.shape]
     return iteration.product(ranges, lambda index: (index, array[index]))
 
 
 @_stages(map)
-def _map(frame: Frame, function: Any, *iterables: Any) -> Steps:
+def _map(frame: Activation, function: Any, *iterables: Any) -> Steps:
     return iteration.zipped(*iterables).mapped(lambda items: frame.call(function, *items))
 
 
 @_stages(filter)
-def _filter(frame: Frame, function: Any, iterable: Any) -> Steps:
+def _filter(frame: Activation, function: Any, iterable: Any) -> Steps:
     def keep(item: Any) -> Filtered:
         return Filtered(
             truth(item if function is None else frame.call(function, item)), lambda: item
@@ -195,7 +195,7 @@ def _filter(frame: Frame, function: Any, iterable: Any) -> Steps:
 
 
 @_stages(functools.reduce)
-def _reduce(frame: Frame, function: Any, items: Any, *initial: Any) -> Any:
+def _reduce(frame: Activation, function: Any, items: Any, *initial: Any) -> Any:
     if initial:
         return in_python(prelude.fold, frame, function, *initial, items)
     steps = iteration.flat_steps(items)
@@ -204,7 +204,7 @@ def _reduce(frame: Frame, function: Any, items: Any, *initial: Any) -> Any:
 
 
 @_stages(sorted)
-def _sorted(frame: Frame, iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+def _sorted(frame: Activation, iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     items = items_of(iterable)
     keys = items if key is None else [frame.call(key, item) for item in items]
     try:
@@ -216,7 +216,7 @@ def _sorted(frame: Frame, iterable: Any, *, key: Any = None, reverse: Any = Fals
 
 
 @_stages(dict)
-def _dict(frame: Frame, items: Any = (), /, **named: Any) -> Any:
+def _dict(frame: Activation, items: Any = (), /, **named: Any) -> Any:
     pairs = map(items_of, items.items() if isinstance(items, dict) else items_of(items))
     return frame.context.own({frame.known(key): value for key, value in pairs} | named)
 
@@ -244,21 +244,21 @@ _stages(np.iinfo)(lambda frame, x: python(np.iinfo, example_of(x)))
 
 
 @_stages(callable)
-def _callable(frame: Frame, value: Any) -> bool:
+def _callable(frame: Activation, value: Any) -> bool:
     if isinstance(value, StandIn) and not isinstance(value, External):
         return isinstance(value, Partial | Direct) or callable(value)
     return callable(example_of(value))
 
 
 @_stages(getattr)
-def _getattr(frame: Frame, owner: Any, name: str, *default: Any) -> Any:
+def _getattr(frame: Activation, owner: Any, name: str, *default: Any) -> Any:
     if default and not _hasattr(frame, owner, name):
         return default[0]
     return get_attribute(frame, owner, name)
 
 
 @_stages(hasattr)
-def _hasattr(frame: Frame, owner: Any, name: str) -> bool:
+def _hasattr(frame: Activation, owner: Any, name: str) -> bool:
     outside, example = frame.context.outside, example_of(owner)
     if type_in(owner) is not None or type(owner) in (tuple, list, dict):
         return hasattr(example, name)
@@ -276,12 +276,12 @@ class Super(StandIn):
     bases: tuple[type, ...]
     what = "super()"
 
-    def attribute(self, frame: Frame, name: str) -> Any:
+    def attribute(self, frame: Activation, name: str) -> Any:
         return bound(frame, self.owner, next(c for c in self.bases if name in vars(c)), name)
 
 
 @_stages(super)
-def _super(frame: Frame, *args: Any) -> Super:
+def _super(frame: Activation, *args: Any) -> Super:
     code = frame.function.value.__code__
     cls, owner = args or (frame.lookup("__class__"), frame.lookup(code.co_varnames[0]))
     order = type(example_of(owner)).__mro__
@@ -292,7 +292,7 @@ def _super(frame: Frame, *args: Any) -> Super:
 
 
 @_stages(print)
-def _print(frame: Frame, *values: Any, **options: Any) -> None:
+def _print(frame: Activation, *values: Any, **options: Any) -> None:
     if "file" in options:
         raise UnsupportedError("print can be compiled only for standard output", "Use gk.opaque.")
     values = tuple(str(x) if type(x) is set else x for x in values)  # A set has no text form.

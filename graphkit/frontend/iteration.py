@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphkit import ops
-from graphkit.frontend.frame import python
-from graphkit.frontend.guards import NeedsValueError
+from graphkit.frontend.activation import python
 from graphkit.frontend.mixed import Mixed, with_integers_promoted
+from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import StandIn
 from graphkit.ir import (

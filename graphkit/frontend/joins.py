@@ -129,29 +129,36 @@ def unify(a: Any, b: Any, how: Joining) -> Any:
         a, b = _as_maybe(a), _as_maybe(b)
     if is_number(a) and exact_key(a) == exact_key(b):
         return a
-    types, parts = (type_in(a), type_in(b)), (parts_of(a), parts_of(b))
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _mix(a, b, how)
-    if types[0] is not None and types[1] is not None:
-        if (common := join(types[0], types[1])) is not None:
+    if (first := type_in(a)) is not None and (second := type_in(b)) is not None:
+        if (common := join(first, second)) is not None:
             return _mix(a, b, how) if isinstance(common, Scalar) else Slot(common)
-    elif parts[0] is not None and parts[1] is not None:
-        alike = type(a) is type(b) and len(parts[0]) == len(parts[1])
-        if alike and (type(a) is not dict or state_of([*a]) == state_of([*b])):
-            joined = rebuilt(a, [unify(x, y, how) for x, y in zip(parts[0], parts[1])])
-            if isinstance(a, tuple) and a is not b and hasattr(a, "__dict__"):
-                return tuple.__new__(type(a), joined)  # Their own attributes may differ.
-            if isinstance(a, tuple | slice) or joined is a is b:
-                return joined
-            # Neither of two different lists stands for the other, even if they are equal now.
-            how.copied(a)
-            how.copied(b)
-            return type(a)(joined)
+    elif (left := parts_of(a)) is not None and (right := parts_of(b)) is not None:
+        if _are_built_alike(a, b) and len(left) == len(right):
+            return _container(a, b, [unify(x, y, how) for x, y in zip(left, right)], how)
     elif a is b or (isinstance(a, str | np.dtype | range) and state_of(a) == state_of(b)):
         return a
     if how.loose:
         return _mix(a, b, how)
     raise _mismatch(a, b)
+
+
+def _are_built_alike(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and (type(a) is not dict or state_of([*a]) == state_of([*b]))
+
+
+def _container(a: Any, b: Any, parts: list[Any], how: Joining) -> Any:
+    """What stands for two containers of one kind, given what stands for their parts."""
+    joined = rebuilt(a, parts)
+    if isinstance(a, tuple) and a is not b and hasattr(a, "__dict__"):
+        return tuple.__new__(type(a), joined)  # Their own attributes may differ.
+    if isinstance(a, tuple | slice) or joined is a is b:
+        return joined
+    # Neither of two different lists stands for the other, even if they are equal now.
+    how.copied(a)
+    how.copied(b)
+    return type(a)(joined)
 
 
 def _is_visible(value: Sym | Mixed) -> bool:

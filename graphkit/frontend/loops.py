@@ -16,6 +16,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphkit import ops
+from graphkit.frontend.activation import (
+    RESULT,
+    RETURNED,
+    SKIP,
+    STOP,
+    Activation,
+    StagingRound,
+    name_symbols,
+)
 from graphkit.frontend.branches import (
     branch,
     negation,
@@ -26,8 +35,6 @@ from graphkit.frontend.branches import (
     value_in,
 )
 from graphkit.frontend.carried import after_loop, final_kind, reseeded
-from graphkit.frontend.frame import RESULT, RETURNED, SKIP, STOP, Attempt, Frame, name_symbols
-from graphkit.frontend.guards import GrowthError, NeedsValueError
 from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
 from graphkit.frontend.joins import (
     UNBOUND,
@@ -42,9 +49,10 @@ from graphkit.frontend.joins import (
     signature,
     take,
 )
-from graphkit.frontend.liveness import assigned
 from graphkit.frontend.mixed import Mixed, all_of
+from graphkit.frontend.specialising import GrowthError, NeedsValueError
 from graphkit.frontend.splitting import has_split
+from graphkit.frontend.variables import assigned
 from graphkit.ir import (
     Block,
     Op,
@@ -64,11 +72,11 @@ _NEXT = "$next"  # The counter of the first iteration that has not run.
 Emitted = tuple[Block, dict[str, Any]]  # A loop's body, and the forms of what it carries.
 
 
-class Loop:
+class LoopStatement:
     """One `for` or `while` statement. `iterate(item)` stages its body once."""
 
     def __init__(
-        self, frame: Frame, node: ast.For | ast.While, iterate: Callable[[Any], None]
+        self, frame: Activation, node: ast.For | ast.While, iterate: Callable[[Any], None]
     ) -> None:
         self.frame, self.node, self.iterate = frame, node, iterate
         self.builder = frame.context.builder
@@ -276,7 +284,7 @@ class Loop:
                 name_symbols(value, name)
             # An iteration runs only if the last one did not leave the loop.
             frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
-            with Attempt():
+            with StagingRound():
                 going = iteration(inputs)
                 end[:] = frame.variables, going
             return inputs, None

@@ -11,8 +11,8 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import agreement, callees, intrinsics
+from graphkit.frontend.activation import Activation
 from graphkit.frontend.attributes import example_of
-from graphkit.frontend.frame import Frame
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import Mixed, has_mixed, is_mixed_scalar, promoted
 from graphkit.frontend.splitting import split
@@ -36,7 +36,7 @@ _KEEPING = {np.real, np.imag}
 _MAX_SPLIT_ITEMS = 2
 
 
-def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`callees.call`, for a function and arguments that may be mixed."""
 
     def plain_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

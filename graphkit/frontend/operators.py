@@ -12,14 +12,14 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.frontend import text
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import operate, same_arithmetic
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import branch, negation, truth
-from graphkit.frontend.frame import Frame, python
-from graphkit.frontend.guards import NeedsValueError
 from graphkit.frontend.iteration import Steps, items_of, require_short, steps_of
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import Mixed, all_of, any_of, has_mixed, with_integers_promoted
+from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import External, StandIn, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, index, pybool, pyfloat
@@ -56,7 +56,7 @@ _MAX_REPEATED = 100_000
 _ORDERINGS = ("lt", "le", "gt", "ge")
 
 
-def unary(frame: Frame, name: str, value: Any) -> Any:
+def unary(frame: Activation, name: str, value: Any) -> Any:
     if isinstance(value, Mixed):
         again = functools.partial(unary, frame, name)
         return operate(getattr(operator, name), same_arithmetic, again, value)
@@ -64,7 +64,7 @@ def unary(frame: Frame, name: str, value: Any) -> Any:
     return python(getattr(operator, name), value) if method is None else frame.call(method)
 
 
-def binary(frame: Frame, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+def binary(frame: Activation, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     """`a + b` for the name "add", and so on."""
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _on_mixed(frame, name, a, b, in_place)
@@ -77,7 +77,7 @@ def binary(frame: Frame, name: str, a: Any, b: Any, in_place: bool = False) -> A
     return IMPLEMENTATIONS[function](_base_for(a, b) if name == "pow" else a, b)
 
 
-def _on_mixed(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+def _on_mixed(frame: Activation, name: str, a: Any, b: Any, in_place: bool) -> Any:
     again = functools.partial(binary, frame, name, in_place=in_place)
     if name == "mul" and any(isinstance(x, list | tuple | str) for x in (a, b)):
         return again(*(frame.known(x) if isinstance(x, Mixed) else x for x in (a, b)))
@@ -103,7 +103,7 @@ def _is_negated(exponent: Sym) -> bool:
     return isinstance(exponent.op, ops.Neg) or (constant(exponent) or 0) < 0
 
 
-def _on_objects(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+def _on_objects(frame: Activation, name: str, a: Any, b: Any, in_place: bool) -> Any:
     """An operator of which one operand at least is not a number or an array."""
     candidates = [(a, f"__i{name}__", b)] * in_place + [(a, f"__{name}__", b)]
     for owner, method, other in candidates + [(b, f"__r{name}__", a)] * (not isinstance(a, Sym)):
@@ -134,7 +134,7 @@ def _limit_repetition(a: Any, b: Any) -> None:
             require_short(len(items) * int(count), _MAX_REPEATED)
 
 
-def _compared(frame: Frame, value: Any) -> Any:
+def _compared(frame: Activation, value: Any) -> Any:
     """An operand of `==`. An outside object may be compared only by which one it is."""
     for leaf in leaves(value):
         bases = type(leaf.value).__mro__[:-1] if isinstance(leaf, External) else ()
@@ -143,7 +143,7 @@ def _compared(frame: Frame, value: Any) -> Any:
     return frame.concrete(value)
 
 
-def _with_symbol(frame: Frame, name: str, a: Any, b: Any, in_place: bool) -> Any:
+def _with_symbol(frame: Activation, name: str, a: Any, b: Any, in_place: bool) -> Any:
     sym, other = (a, b) if isinstance(a, Sym) else (b, a)
 
     def again(sym: Any, other: Any) -> Any:
@@ -173,7 +173,7 @@ def _are_sequences(a: Any, b: Any) -> bool:
     return any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
 
 
-def _lexicographic(frame: Frame, name: str, a: Any, b: Any) -> Any:
+def _lexicographic(frame: Activation, name: str, a: Any, b: Any) -> Any:
     if name not in _ORDERINGS:
         tests = (_same(frame, x, y) for x, y in zip(a, b))
         equal = len(a) == len(b) and all_of(tests)
@@ -188,14 +188,14 @@ def _lexicographic(frame: Frame, name: str, a: Any, b: Any) -> Any:
     )
 
 
-def _same(frame: Frame, a: Any, b: Any) -> Any:
+def _same(frame: Activation, a: Any, b: Any) -> Any:
     """How containers compare their items."""
     if isinstance(type_in(a), Array) and frame.context.outside.identical(a, b):
         return True
     return a is b or truth(binary(frame, "eq", a, b))
 
 
-def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
+def compare(frame: Activation, op: ast.cmpop, a: Any, b: Any) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         result = _identical(frame, a, b)
     elif isinstance(op, ast.In | ast.NotIn):
@@ -205,7 +205,7 @@ def compare(frame: Frame, op: ast.cmpop, a: Any, b: Any) -> Any:
     return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
 
 
-def _identical(frame: Frame, a: Any, b: Any) -> Any:
+def _identical(frame: Activation, a: Any, b: Any) -> Any:
     for mixed, other in (a, b), (b, a):
         if isinstance(mixed, Mixed) and (other is not None or mixed.promoted is None):
             return split(functools.partial(_identical, frame), a, b)
@@ -223,14 +223,14 @@ def _identical(frame: Frame, a: Any, b: Any) -> Any:
     return frame.context.outside.identical(a, b)
 
 
-def _is_chosen(frame: Frame, value: Any) -> bool:
+def _is_chosen(frame: Activation, value: Any) -> bool:
     """Whether it is the copy that stands for one of several lists or dicts after a branch."""
     context = frame.context
     is_known = id(value) in context.containers or context.outside.origin(value) is not None
     return isinstance(value, list | dict) and not is_known
 
 
-def _differ_by_path(frame: Frame, a: Any, b: Any) -> bool:
+def _differ_by_path(frame: Activation, a: Any, b: Any) -> bool:
     """Whether two tuples differ only in items that a branch or a loop gave, and so may be one."""
 
     def is_joined(item: Any) -> bool:
@@ -246,7 +246,7 @@ def _differ_by_path(frame: Frame, a: Any, b: Any) -> bool:
     return bool(pairs) and all(is_joined(x) or is_joined(y) for x, y in pairs)
 
 
-def _contains(frame: Frame, container: Any, item: Any) -> Any:
+def _contains(frame: Activation, container: Any, item: Any) -> Any:
     if (method := special_method(frame, container, "__contains__")) is not None:
         return truth(frame.call(method, item))
     if isinstance(container, range | Steps):

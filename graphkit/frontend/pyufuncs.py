@@ -9,13 +9,13 @@ from __future__ import annotations
 from typing import Any
 
 from graphkit.frontend import callees
-from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.standins import is_plain
 from graphkit.ir import Sym
 from graphkit.ops.elementwise import sample
 
 
-def call(frame: Frame, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     outside = frame.context.outside
     name = outside.constant(function)
     if is_plain((args, kwargs)):

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Set
 from typing import Any
 
-from graphkit.frontend.frame import Frame
+from graphkit.frontend.activation import Activation
 from graphkit.frontend.source import nested_code
 from graphkit.ir.trees import exact_key
 
 
-def displayed(frame: Frame, node: ast.Set, items: list[Any]) -> Set[Any]:
+def displayed(frame: Activation, node: ast.Set, items: list[Any]) -> Set[Any]:
     """`{a, b, c}`. Python adds the items one by one, unless it has folded them into a constant."""
     added = set(items)
     if any(isinstance(part, ast.Name) for part in ast.walk(node)):

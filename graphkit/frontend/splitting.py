@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit import ops
-from graphkit.frontend.frame import Attempt, DeadEndError
+from graphkit.frontend.activation import DeadEndError, StagingRound
 from graphkit.frontend.joins import UNUSED, Joining, MismatchError, fill_from, take, unify
 from graphkit.frontend.mixed import Mixed
 from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
@@ -90,7 +90,7 @@ def _side(action: Callable[[], Any]) -> tuple[Block, Any]:
 
     def build() -> tuple[tuple[()], None]:
         nonlocal value
-        with Attempt():
+        with StagingRound():
             value = action()
         return (), None
 

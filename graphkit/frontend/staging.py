@@ -9,21 +9,21 @@ from __future__ import annotations
 import contextlib
 import enum
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from graphkit.frontend import expressions  # noqa: F401  It registers how expressions are staged.
-from graphkit.frontend.calls import call
-from graphkit.frontend.frame import Context, DeadEndError, Frame
-from graphkit.frontend.guards import Guards
+from graphkit.frontend import stage_expressions  # noqa: F401  It registers its handlers.
+from graphkit.frontend.activation import Activation, Context, DeadEndError
+from graphkit.frontend.call_sites import call
+from graphkit.frontend.environment import Outside, Policy
 from graphkit.frontend.joins import is_number
-from graphkit.frontend.liveness import Liveness
 from graphkit.frontend.mixed import Mixed, TagsNeededError
-from graphkit.frontend.outside import Outside, Policy
+from graphkit.frontend.specialising import Specialisations
 from graphkit.frontend.standins import External
+from graphkit.frontend.variables import LiveVariables
 from graphkit.ir import (
     Block,
     GraphkitError,
@@ -32,12 +32,14 @@ from graphkit.ir import (
     UnsupportedError,
     VerificationError,
     as_sym,
+    inline,
 )
 from graphkit.ir.builder import Builder, emit_failure
-from graphkit.ir.calling import may_overlap
+from graphkit.ir.calling import is_built_in
 from graphkit.ir.errors import ScopeError
 from graphkit.ir.hints import signature_of
-from graphkit.ir.trees import map_tree
+from graphkit.ir.sharing import may_overlap
+from graphkit.ir.trees import leaves, map_tree
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ def stage(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
     Numbers and arrays become inputs, also inside tuples. None, strings and functions are built in.
     """
     return stage_call(function, args, kwargs).program
+
+
+def stage_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Emit the ops of a function that is called on symbols, from a traced function or a pass."""
+    given = map_tree(lambda x: x.type if isinstance(x, Sym) else x, (args, kwargs))
+    values = [x for x in leaves((args, kwargs)) if not is_built_in(x)]
+    return inline(stage(function, *given[0], **given[1]), *values)
 
 
 def stage_call(
@@ -93,11 +102,11 @@ def _stage_once(
 ) -> Staged:
     with Builder(tracing=True) as builder:
         outside = Outside(builder, policy)
-        guards = Guards(builder, outside.examples)
+        guards = Specialisations(builder, outside.examples)
         builder.specialise = guards.specialise
         context = Context(builder, outside, guards, call, tagged)
         nowhere = External(None, "", ())
-        frame = Frame(context, nowhere, Liveness([]), frozenset(), locate=False)
+        frame = Activation(context, nowhere, LiveVariables([]), frozenset(), locate=False)
         callee = outside.read(outside.constant(function), (), function, "function")
         values, named = _arguments(outside, function, args, kwargs)
         results: list[Sym] = []

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from graphkit import ops
-from graphkit.frontend.frame import Frame, python
+from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.standins import is_plain
 from graphkit.ir import Sym, emit
 from graphkit.ir.types import Text
@@ -22,7 +22,7 @@ def is_text(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Sym) and isinstance(value.type, Text))
 
 
-def formatted(frame: Frame, value: Any, conversion: str = "", spec: Any = "") -> Any:
+def formatted(frame: Activation, value: Any, conversion: str = "", spec: Any = "") -> Any:
     """One field of an f-string. The conversion "%" stands for `spec % value`."""
     field = (frame.concrete(value), conversion, spec if is_text(spec) else frame.known(spec))
     if is_plain((value, spec)):
@@ -36,7 +36,7 @@ def joined(pieces: Iterable[Any]) -> Any:
 
 
 def format_method(
-    frame: Frame, template: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    frame: Activation, template: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """`template.format(*args, **kwargs)`."""
     # Python finds the mistakes in the template, such as a missing argument or mixed numbering.

@@ -29,7 +29,7 @@ from graphkit.ir.fields import (
     require,
 )
 from graphkit.ir.interpreter import interpret
-from graphkit.ir.op import Effects, Element, Flow, Induction, Op
+from graphkit.ir.op import Effects, Element, Flow, Induction, Op, Work, lane_form, loop_form
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Metadata, Sym, Value, implements
 from graphkit.ir.tracing import trace, trace_block
@@ -105,6 +105,7 @@ __all__ = [
     "Value",
     "Var",
     "VerificationError",
+    "Work",
     "as_sym",
     "block",
     "bool_",
@@ -126,6 +127,8 @@ __all__ = [
     "index",
     "inline",
     "interpret",
+    "lane_form",
+    "loop_form",
     "mixed",
     "operand",
     "operands",

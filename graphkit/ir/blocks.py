@@ -6,10 +6,9 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from graphkit.ir.symbol import Sym
+from graphkit.ir.symbol import Scope, Sym
 
 if TYPE_CHECKING:
-    from graphkit.ir.builder import Scope
     from graphkit.ir.op import Op
 
 

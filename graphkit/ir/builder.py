@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any, Self
 
@@ -13,7 +14,17 @@ import numpy as np
 
 from graphkit.ir.aliases import Aliases, History
 from graphkit.ir.blocks import Block
-from graphkit.ir.core import ArrayConst, Check, Const, Dim, MakeTuple, Project, Raise, constant
+from graphkit.ir.core import (
+    ArrayConst,
+    Check,
+    Const,
+    Dim,
+    MakeTuple,
+    Project,
+    Raise,
+    ShapeCast,
+    constant,
+)
 from graphkit.ir.equations import Equation
 from graphkit.ir.errors import (
     ConstraintError,
@@ -25,30 +36,11 @@ from graphkit.ir.errors import (
 )
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT, Op
-from graphkit.ir.symbol import (
-    Comparison,
-    Sym,
-    active_builder,
-    implements,
-    tick,
-    viewpoint,
-)
-from graphkit.ir.types import WEAK_TYPES, Scalar, Type, type_of
+from graphkit.ir.symbol import Comparison, Scope, Sym, active_builder, implements, tick, viewpoint
+from graphkit.ir.types import WEAK_TYPES, Array, Scalar, Type, type_of
 
 MAX_NESTING = 64
 _FOLDED_INT_BITS = 4096
-
-
-class Scope:
-    """The identity of a block, which its symbols point at. `builder` is None once it is closed."""
-
-    __slots__ = ("builder", "owner", "time", "unknown_writes")
-
-    def __init__(self, builder: Builder | None, unknown_writes: bool = False) -> None:
-        self.builder = builder
-        self.owner = builder.token if builder else None
-        self.time = tick()
-        self.unknown_writes = unknown_writes
 
 
 class Builder:
@@ -176,15 +168,26 @@ class Builder:
 
 
 def current_builder() -> Builder:
-    builder = active_builder.get()
+    builder: Builder | None = active_builder.get()
     if builder is None:
         raise GraphkitError("ops can be emitted only inside gk.trace, gk.stage or a Transformer")
     return builder
 
 
+@contextlib.contextmanager
+def located(sym: Sym) -> Iterator[None]:
+    """Give what is emitted the source location of `sym`."""
+    builder = current_builder()
+    outer, builder.location = builder.location, sym.location or builder.location
+    try:
+        yield
+    finally:
+        builder.location = outer
+
+
 def emit(op: Op) -> Sym:
     """Check `op`, add it to the block that is being built, and return its symbol."""
-    builder = active_builder.get() or current_builder()
+    builder: Builder = active_builder.get() or current_builder()
     for operand in op.inputs:
         if type(operand) is not Sym or operand.scope.builder is not builder:
             if builder.sketch is not None:
@@ -315,6 +318,11 @@ def dim(array: Sym, axis: int = 0) -> int | Sym:
     """The size of one dimension: an int if it is static."""
     size = array.numeric.shape[axis]
     return emit(Dim(array, axis % array.ndim)) if size is None else size
+
+
+@implements(ShapeCast)
+def _shape_cast(array: Sym, type: Array) -> Sym:
+    return emit(ShapeCast(array, type))
 
 
 def emit_failure(error: BaseException) -> None:

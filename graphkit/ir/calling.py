@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,33 +12,39 @@ from graphkit.ir.aliases import overlap
 from graphkit.ir.errors import GuardError
 from graphkit.ir.program import Program
 from graphkit.ir.sharing import Memory
-from graphkit.ir.sharing import may_overlap as may_overlap
 from graphkit.ir.symbol import Sym
 from graphkit.ir.types import Array, NDArray, Scalar, TupleType, type_of
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
-def overlaps_itself(array: NDArray) -> bool:
-    """Whether two elements of a writable array may be one, as `as_strided` can arrange."""
-    if array.flags.forc or not array.flags.writeable:
-        return False
-    extent = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape)):
-        if size > 1 and stride < extent:
-            return True
-        extent += stride * (size - 1)
-    return False
-
-
 def written_inputs(program: Program) -> list[Sym]:
     return [sym for sym in program.inputs if program.history.written(program.aliases.roots(sym))]
 
 
-def relevant_pairs(program: Program, written: Container[Sym]) -> list[tuple[Sym, Sym]]:
-    """The pairs of inputs for which it matters whether they overlap."""
-    mutable = [sym for sym in program.inputs if sym.type.mutable]
-    return [(a, b) for a, b in itertools.combinations(mutable, 2) if a in written or b in written]
+class Overlaps:
+    """Where it matters whether arguments share memory: in `pairs`, and within `written` arrays.
+
+    The `others` were optimized from the program, or it from them, on the strength of their writes.
+    """
+
+    def __init__(self, program: Program, *others: Program) -> None:
+        ids = {sym.id for each in (program, *others) for sym in written_inputs(each)}
+        self.written = [x for x in program.inputs if x.id in ids and isinstance(x.type, Array)]
+        mutable = [sym for sym in program.inputs if sym.type.mutable]
+        pairs = itertools.combinations(mutable, 2)
+        self.pairs = [(a, b) for a, b in pairs if a.id in ids or b.id in ids]
+
+
+def refuse_overlap(array: NDArray, name: str) -> None:
+    """Raise if two elements of a writable array may be one, as `as_strided` can arrange."""
+    if array.flags.forc or not array.flags.writeable:
+        return
+    extent = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape)):
+        if size > 1 and stride < extent:
+            raise TypeError(f"{name} overlaps itself and is written to; pass a copy")
+        extent += stride * (size - 1)
 
 
 class Signature:
@@ -48,12 +54,10 @@ class Signature:
         """`original` is what `program` was optimized from, on the strength of its writes."""
         self.program = program
         self.visible = [sym for sym in program.inputs if sym not in program.hidden]
-        ids = {sym.id for each in (program, original or program) for sym in written_inputs(each)}
-        written, roots = {sym for sym in program.inputs if sym.id in ids}, program.aliases.roots
-        pairs = relevant_pairs(program, written)
-        self.disjoint = [(a, b) for a, b in pairs if not overlap(roots(a), roots(b))]
+        matters, roots = Overlaps(program, original or program), program.aliases.roots
+        self.disjoint = [(a, b) for a, b in matters.pairs if not overlap(roots(a), roots(b))]
         self.paired = {sym for pair in self.disjoint for sym in pair}
-        self.written = [sym for sym in written if isinstance(sym.type, Array)]
+        self.written = matters.written
         self.takes_tuples = any(isinstance(sym.type, TupleType) for sym in self.visible)
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -78,8 +82,7 @@ class Signature:
                     f"{program.name} was built for {_remedy(a, b)}"
                 )
         for sym in self.written:
-            if overlaps_itself(given[sym]):
-                raise TypeError(f"{sym.name} overlaps itself and is written to; pass a copy")
+            refuse_overlap(given[sym], sym.name)
         return values
 
     def _checked(self, sym: Sym, value: Any) -> Any:
@@ -107,12 +110,17 @@ def _remedy(a: Sym, b: Sym) -> str:
     )
 
 
+def is_built_in(value: Any) -> bool:
+    """Whether staging makes an argument part of the program, and not an input."""
+    return value is None or isinstance(value, str | np.dtype) or callable(value)
+
+
 def _staged_leaves(args: Sequence[Any]) -> list[Any]:
-    """Staging takes tuples apart, and builds None, strings and functions into the program."""
+    """Staging takes tuples apart."""
     found = []
     for arg in args:
         if isinstance(arg, tuple):
             found += _staged_leaves(arg)
-        elif not (arg is None or isinstance(arg, str | np.dtype) or callable(arg)):
+        elif not is_built_in(arg):
             found.append(arg)
     return found

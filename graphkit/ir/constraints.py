@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphkit.ir.brief import brief_repr
-from graphkit.ir.equations import Dimension, Equation, Source, is_promised
+from graphkit.ir.equations import Dimension, Equation, Occurrence, is_promised
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key, map_tree
@@ -35,7 +35,7 @@ class Bindings:
     def __init__(self) -> None:
         self.values: dict[Any, Any] = {}
         self.equations: list[Equation] = []
-        self.source: Source | None = None
+        self.source: Occurrence | None = None
         """Where the type that is being matched occurs."""
         self.saw_operands = False
         """Whether the outcome may depend on more than the operands' types."""
@@ -137,7 +137,7 @@ class Bindings:
         return built
 
 
-def _dynamic_sizes(value: Any, source: Source) -> Any:
+def _dynamic_sizes(value: Any, source: Occurrence) -> Any:
     """A parameter of a user's type, with a dimension for each None in it."""
     if type(value) is tuple:
         return tuple(_dynamic_sizes(item, source.inside(at)) for at, item in enumerate(value))

@@ -9,15 +9,15 @@ from typing import Any
 
 from graphkit.ir import inference
 from graphkit.ir.blocks import Block
-from graphkit.ir.builder import Builder, as_sym, current_builder, emit, emit_failure
+from graphkit.ir.builder import Builder, as_sym, current_builder, emit, emit_failure, unpack
 from graphkit.ir.conversions import convert, convert_joins
-from graphkit.ir.core import Undefined
+from graphkit.ir.core import Const, Dim, Undefined
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.inference import infer
 from graphkit.ir.op import Op
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
-from graphkit.ir.types import Array, Type, refines
+from graphkit.ir.types import Array, TupleType, Type, refines
 
 _RETYPE_ROUNDS = 8
 
@@ -183,30 +183,55 @@ def settle_flows(op: Op, choose: Callable[[Type, Type | None, Sequence[Type]], T
 
 
 def extract(
-    symbols: Sequence[Sym], results: Sequence[Sym], name: str = "extracted"
+    symbols: Sequence[Sym],
+    results: Sequence[Sym],
+    name: str = "extracted",
+    *,
+    within: Program | None = None,
 ) -> tuple[Program, tuple[Sym, ...]]:
     """Some statements as a program of their own, and the symbols that its inputs stand for.
 
-    Its mutable inputs are all taken to overlap.
+    Its mutable inputs are all taken to overlap. Given the program that they are `within`, it keeps
+    what is known there (constants, sizes and overlaps), and returns a tuple with none inside it.
     """
     inside = set(symbols)
     used = itertools.chain(*(sym.op.uses for sym in symbols), results)
-    outside = tuple(dict.fromkeys(sym for sym in used if sym not in inside))
+    outside = dict.fromkeys(sym for sym in used if sym not in inside)
+    known = {
+        sym: None
+        for sym in (outside if within else ())
+        if isinstance(sym.op, Const) or (isinstance(sym.op, Dim) and sym.op.array in outside)
+    }
+    given = tuple(sym for sym in outside if sym not in known)
 
     def copy(copies: dict[Sym, Sym]) -> list[Sym]:
-        copy_statements(symbols, copies)
-        return [copies[sym] for sym in results]
+        copy_statements([*known, *symbols], copies)
+        values = [copies[sym] for sym in results]
+        if within is None:
+            return values
+        for old in given:
+            copies[old].inherit(old)
+        return [y for x in values for y in (unpack(x) if isinstance(x.type, TupleType) else [x])]
 
-    return _isolate(outside, copy, name), outside
+    return _isolate(given, copy, name, within), given
 
 
-def _isolate(outside: Sequence[Sym], build: Callable[[dict[Sym, Sym]], Any], name: str) -> Program:
+def _isolate(
+    outside: Sequence[Sym],
+    build: Callable[[dict[Sym, Sym]], Any],
+    name: str,
+    within: Program | None = None,
+) -> Program:
     with Builder() as builder:
         copies = {sym: builder.input(sym.type, sym.name) for sym in outside}
         inputs = list(copies.values())
-        overlaps = list(itertools.combinations([sym for sym in inputs if sym.type.mutable], 2))
+        pairs = itertools.combinations([sym for sym in outside if sym.type.mutable], 2)
+        overlaps = [
+            (copies[a], copies[b]) for a, b in pairs if not within or within.aliases.may_alias(a, b)
+        ]
         builder.declare_inputs(inputs, overlaps)
-        return Program(builder.finish(inputs, build(copies)), name, None, overlaps)
+        body = builder.finish(inputs, build(copies))
+    return Program(body, name, (...,) * len(body.results) if within else None, overlaps)
 
 
 def lowering(op: Op) -> Program | None:

@@ -10,7 +10,7 @@ from graphkit.ir.brief import brief_repr
 from graphkit.ir.constraints import BOOLEAN, INTEGER, ArrayOf
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.fields import Operand, Operands, mixed, operand, operands
-from graphkit.ir.op import Op
+from graphkit.ir.op import Op, no_work, only_moves
 from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
 from graphkit.ir.types import (
     Array,
@@ -57,6 +57,7 @@ class Const(Total):
     """A Python or NumPy scalar."""
 
     value: Any
+    estimate_work = no_work
 
     def infer(self) -> Type:
         if not isinstance(self.value, int | float | complex | np.number | np.bool_):
@@ -90,6 +91,7 @@ class Undefined(Total):
     """A placeholder for a value that is never used, such as a variable not yet assigned."""
 
     type: Type
+    estimate_work = no_work
 
     def infer(self) -> Type:
         return self.type
@@ -110,6 +112,7 @@ class MakeTuple(Total):
     """Several values as one."""
 
     items: Operands = operands(reads=False, aliased=True)
+    estimate_work = no_work
 
     def infer(self) -> Type:
         return TupleType(tuple(item.type for item in self.items))
@@ -123,6 +126,7 @@ class Project(Total, Sized, SizedItems):
 
     source: Operand = operand(TupleType, reads=False, aliased=True)
     position: int
+    estimate_work = no_work
 
     def infer(self) -> Type:
         assert isinstance(self.source.type, TupleType)
@@ -152,6 +156,7 @@ class Copy(Total, Sized):
     array: Operand = operand(ArrayOf())
     order: Literal["K", "C", "F", "A"] = "K"
     accepts_out = True
+    estimate_work = only_moves
 
     def infer(self) -> Type:
         return self.array.type
@@ -174,6 +179,7 @@ class Dim(Total):
     array: Operand = operand(ArrayOf(), reads=False)
     axis: int
     result = index
+    estimate_work = no_work
 
     def verify(self) -> None:
         if not 0 <= self.axis < self.array.ndim:
@@ -194,6 +200,7 @@ class ShapeCast(Sized):
 
     array: Operand = operand(ArrayOf(), reads=False, aliased=True)
     type: Array
+    estimate_work = no_work
 
     def infer(self) -> Type:
         old, new = self.array.numeric, self.type
@@ -222,10 +229,8 @@ class ShapeCast(Sized):
         return made.narrowed(self.type.shape) if isinstance(made, Sized) else None
 
     def narrowed(self, shape: Shape) -> Sym | None:
-        from graphkit.ir.builder import emit
-
         sizes = tuple(old if new is None else new for old, new in zip(self.type.shape, shape))
-        return emit(ShapeCast(self.array, Array(self.type.dtype, sizes)))
+        return IMPLEMENTATIONS[ShapeCast](self.array, Array(self.type.dtype, sizes))  # type: ignore[no-any-return]
 
 
 class Check(Op):

@@ -11,7 +11,7 @@ from graphkit.ir.errors import VerificationError
 from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
 
 
-class Source(NamedTuple):
+class Occurrence(NamedTuple):
     """Where a type occurs: in a symbol, down a `path` of tuple positions and parameter names.
 
     For an input or a result of one of the op's blocks, `block` is that block's position.
@@ -22,7 +22,7 @@ class Source(NamedTuple):
     block: int | None = None
     is_input: bool = False
 
-    def inside(self, step: int | str) -> Source:
+    def inside(self, step: int | str) -> Occurrence:
         return self._replace(path=(*self.path, step))
 
     def stage(self) -> Any:
@@ -43,7 +43,7 @@ class Dimension:
     """One `axis` of the array at `source`, or with no axis, the size that is there itself."""
 
     size: int | None
-    source: Source | None = None
+    source: Occurrence | None = None
     axis: int | None = None
 
     @property

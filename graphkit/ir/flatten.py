@@ -1,16 +1,14 @@
-"""Programs as flat records with numbered symbols, so that nothing recurses along a chain."""
+"""Blocks as flat records with numbered symbols, so that nothing recurses along a chain."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphkit.ir.blocks import Block
-from graphkit.ir.builder import Scope
 from graphkit.ir.op import INPUT, Op
-from graphkit.ir.program import Program
-from graphkit.ir.symbol import Sym
-from graphkit.ir.trees import exact_key, map_tree
+from graphkit.ir.symbol import Scope, Sym
+from graphkit.ir.trees import map_tree
 
 
 class _Reference(int):
@@ -36,31 +34,18 @@ def _encode(block: Block, numbers: dict[Sym, _Reference], describe: Any, pack: A
     return inputs, statements, tuple(numbers[sym] for sym in block.results)
 
 
-def structure(program: Program) -> Hashable:
-    """What equal programs have in common."""
+def flatten(
+    block: Block,
+    describe: Callable[[Sym], Any] = lambda sym: (sym.type, sym.name, sym.location, sym.metadata),
+    pack: Callable[[Any], Any] = lambda value: value,
+) -> tuple[Any, Mapping[Sym, int]]:
+    """A block's records, which by default are what `unflatten` takes, and its symbols' numbers."""
     numbers: dict[Sym, _Reference] = {}
-    body = _encode(program.body, numbers, lambda sym: sym.type, exact_key)
-    overlaps = frozenset(frozenset((numbers[a], numbers[b])) for a, b in program.overlaps)
-    hidden = frozenset(
-        (numbers[sym], exact_key(x.bit_generator.state if hasattr(x, "bit_generator") else x))
-        for sym, x in program.hidden.items()
-    )
-    returned = program.pack([...] * len(program.results))
-    return body, exact_key(returned), overlaps, hidden
+    return _encode(block, numbers, describe, pack), numbers
 
 
-def flatten(program: Program) -> tuple[Any, ...]:
-    """The arguments with which `unflatten` rebuilds the program."""
-    numbers: dict[Sym, _Reference] = {}
-    body = _encode(
-        program.body, numbers, lambda s: (s.type, s.name, s.location, s.metadata), lambda x: x
-    )
-    overlaps = [(numbers[a], numbers[b]) for a, b in program.overlaps]
-    hidden = {numbers[sym]: value for sym, value in program.hidden.items()}
-    return body, program.name, program.returns, overlaps, hidden
-
-
-def unflatten(body: Any, name: str, returns: Any, overlaps: Any, hidden: Any) -> Program:
+def unflatten(records: Any) -> tuple[Block, list[Sym]]:
+    """The block again, and its symbols by number."""
     symbols: list[Sym] = []
 
     def resolve(leaf: Any) -> Any:
@@ -87,6 +72,4 @@ def unflatten(body: Any, name: str, returns: Any, overlaps: Any, hidden: Any) ->
         defined = tuple(define(build(cls, values), about) for cls, values, about in statements)
         return Block(given, defined, map_tree(resolve, results), scope)
 
-    block = decode(*body)
-    hidden = {symbols[number]: value for number, value in hidden.items()}
-    return Program(block, name, returns, map_tree(resolve, overlaps), hidden)
+    return decode(*records), symbols

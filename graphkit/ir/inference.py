@@ -7,7 +7,7 @@ from collections.abc import Callable
 from graphkit.ir.blocks import Block
 from graphkit.ir.brief import brief_repr
 from graphkit.ir.constraints import Bindings
-from graphkit.ir.equations import Equation, Source
+from graphkit.ir.equations import Equation, Occurrence
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.fields import Field
 from graphkit.ir.op import Op
@@ -68,7 +68,7 @@ def _check_field(op: Op, field: Field, bindings: Bindings) -> None:
             bindings.require(field.name, field.constraint, value)
     elif field.constraint is not None:
         for sym in field.symbols(value):
-            bindings.source = Source(sym)
+            bindings.source = Occurrence(sym)
             bindings.require(field.name, field.constraint, sym.type)
 
 
@@ -83,7 +83,7 @@ def _check_block(field: Field, block: Block, position: int, bindings: Bindings) 
             bindings.require(what, whole, TupleType(tuple(sym.type for sym in symbols)))
             continue
         for at, (pattern, sym) in enumerate(zip(patterns, symbols)):
-            bindings.source = Source(sym, (), position, part == "inputs")
+            bindings.source = Occurrence(sym, (), position, part == "inputs")
             bindings.require(f"item {at} of {what}", pattern, sym.type)
 
 

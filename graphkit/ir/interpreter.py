@@ -12,6 +12,7 @@ from graphkit.ir.brief import brief_repr
 from graphkit.ir.calling import Signature
 from graphkit.ir.copying import lowering
 from graphkit.ir.errors import VerificationError
+from graphkit.ir.op import is_standard
 from graphkit.ir.printer import format_statement
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
@@ -67,8 +68,8 @@ class Interpreter:
         try:
             result = op.evaluate(*op.arguments(value_of))
         except ValueError as error:
-            if guarded and not exposed and "read-only" in str(error):
-                error.add_note(f"{type(op).__name__} may lack operand(writes=True).")
+            if guarded and not exposed and not is_standard(op):
+                error.add_note(f"If {type(op).__name__} writes, it may lack operand(writes=True).")
             raise
         shares = isinstance(result, np.ndarray) and result.base is not None and not exposed
         if shares and any(np.may_share_memory(result, array) for array in guarded):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from types import FunctionType, MethodType
+from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 from graphkit.ir import registry
 from graphkit.ir.blocks import Block
@@ -19,8 +20,8 @@ from graphkit.ir.fields import (
     operands,
     param,
 )
-from graphkit.ir.meaning import set_apart
-from graphkit.ir.symbol import Sym
+from graphkit.ir.meaning import is_likeness, set_apart
+from graphkit.ir.symbol import F, Sym
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import Type
 
@@ -76,8 +77,52 @@ class Element(NamedTuple):
     indices: Sequence[Sym | int]
 
 
+class Work(NamedTuple):
+    """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
+
+    An operation of the `kind` "function" is like a sine, one of a "product" is done by BLAS, and
+    one in "python" is a step of the interpreter.
+    """
+
+    operations: Any
+    kind: Literal["arithmetic", "function", "gather", "product", "python"] = "arithmetic"
+    bytes: Any = None
+
+
+def no_work(op: Op, size: Callable[..., Any]) -> Work:
+    """The `estimate_work` of a view, and of bookkeeping."""
+    return Work(0, bytes=0)
+
+
+def only_moves(op: Op, size: Callable[..., Any]) -> Work:
+    return Work(0)
+
+
+def loop_form(method: F) -> F:
+    """Mark a method, with the parameters of `evaluate`, that says the op in Python to be staged."""
+    method.graphkit_form = "loop"  # type: ignore[attr-defined]
+    return method
+
+
+def lane_form(method: F) -> F:
+    """Mark a method that emits the op for many lanes at once.
+
+    It gets a number of leading axes, which broadcast, and then the operands as symbols with those.
+    """
+    method.graphkit_form = "lane"  # type: ignore[attr-defined]
+    return method
+
+
+class Form(NamedTuple):
+    """A call of an op's loop form or lane form, on the op's own operands."""
+
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+
+
 # An op may have a field, or inherit a member, that has one of these names and another meaning.
-_FREE_NAMES = frozenset({"inductions", "elements"})
+_FREE_NAMES = frozenset({"inductions", "elements", "estimate_work"})
 
 
 @dataclass_transform(
@@ -111,6 +156,7 @@ class Op:
     blocks: ClassVar[tuple[Block, ...]] = ()
     _effects: ClassVar[Effects | None] = None
     _lowers_first: ClassVar[bool] = False  # Its `lower` overrides the `evaluate` that it inherits.
+    _forms: ClassVar[dict[str, Callable[..., Any]]] = {}
     _plain: ClassVar[bool] = True
     _types: ClassVar[dict[Any, Type] | None] = None
 
@@ -131,6 +177,7 @@ class Op:
         cls.has_writes = any(field.writes for field in fields) or cls.effects is not Op.effects
         if hasattr(evaluate := vars(cls).get("evaluate"), "__code__"):
             cls.accepts_out &= "out" in evaluate.__code__.co_varnames  # type: ignore[union-attr]
+        cls._forms = _forms_of(cls)
         cls._plain = all(field.kind == "operand" for field in fields)
         cls._types = {} if cls._plain and cls.verify is Op.verify else None
         registry.register(cls)
@@ -179,6 +226,14 @@ class Op:
         """The only places that it touches in these operands. Any other may be touched anywhere."""
         return ()
 
+    def estimate_work(self, size: Callable[..., Any]) -> Work | None:
+        """By default, one operation for each element of its largest operand or result.
+
+        `size(*operands)` counts the elements of the largest, or with none those of the result, and
+        `size(operand, axis=k)` is one length. A dynamic size is a formula, to add and multiply.
+        """
+        return None
+
     def always_runs(self) -> bool:
         """Whether every block is certain to run at least once."""
         return False
@@ -205,6 +260,11 @@ class Op:
         return Effects(tuple(reads), tuple(writes), tuple(aliases))
 
     # ---- What follows from the declaration ----
+
+    def _form(self, kind: str) -> Form | None:
+        if kind not in self._forms:
+            return None
+        return Form(MethodType(self._forms[kind], self), self.arguments(lambda x: x), {})
 
     @property
     def uses(self) -> tuple[Sym, ...]:
@@ -278,6 +338,18 @@ class Op:
     def __repr__(self) -> str:
         values = ", ".join(brief_repr(getattr(self, field.name)) for field in self.fields)
         return f"{type(self).__name__}({values})"
+
+
+def _forms_of(cls: type[Op]) -> dict[str, Callable[..., Any]]:
+    """An op with a meaning of its own has none from the op that it extends."""
+    members = (
+        x for base in cls.__mro__[::-1] if not is_likeness(base) for x in vars(base).values()
+    )
+    marked = (x for x in members if isinstance(x, FunctionType) and "graphkit_form" in vars(x))
+    forms: dict[str, Callable[..., Any]] = {vars(x)["graphkit_form"]: x for x in marked}
+    if forms and any(field.kind == "block" for field in cls.fields):
+        raise TypeError(f"{cls.__name__} has a block, so it can have no form; define lower")
+    return forms
 
 
 def _prefer_mixins(cls: type) -> None:

@@ -9,7 +9,7 @@ import enum
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from graphkit.ir.fields import REQUIRED
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import Array, GeneratorType, NDArray, Scalar, TupleType, Type, dtype_name
-
-if TYPE_CHECKING:
-    from graphkit.ir.program import Program
 
 _WORD = re.compile(r"\w+")
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
@@ -41,7 +38,7 @@ def format_name(name: str) -> str:
     return name if _WORD.fullmatch(name) else quote(name)
 
 
-def _dotted(name: str) -> str:
+def format_dotted(name: str) -> str:
     return name if _DOTTED.fullmatch(name) else quote(name)
 
 
@@ -97,7 +94,7 @@ def _compound(value: Any, brief: bool) -> str | None:
     if kind is TupleType:
         return f"tuple({', '.join(map(format_type, value.items))})"
     if isinstance(value, Type):
-        return f"{_dotted(registry.name_of(kind))}({_listed(value.parameters, brief)})"
+        return f"{format_dotted(registry.name_of(kind))}({_listed(value.parameters, brief)})"
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return f"{_reference(kind)}({_listed(value, brief)})"
     if kind.__module__.startswith("numpy.random") and GeneratorType().accepts(value):
@@ -115,7 +112,7 @@ def _reference(value: Any) -> str:
         name = registry.qualified(value)
     else:
         return f"object({quote(repr(value))})"
-    return f"@{_dotted(name.removeprefix('builtins.'))}"
+    return f"@{format_dotted(name.removeprefix('builtins.'))}"
 
 
 def _number(value: Any) -> str:
@@ -158,11 +155,11 @@ def format_statement(sym: Sym, brief: bool = False) -> str:
             parts.append(format_value(value, brief))
         elif exact_key(value) != exact_key(field.default):
             parts.append(f"{field.name}={format_value(value, brief)}")
-    call = f"{_dotted(registry.name_of(type(op)))}({', '.join(parts)})"
+    call = f"{format_dotted(registry.name_of(type(op)))}({', '.join(parts)})"
     return f"{format_value(sym)} = {call} : {format_type(sym.type)}"
 
 
-def _declare(sym: Sym) -> str:
+def format_declaration(sym: Sym) -> str:
     return f"{format_value(sym)}: {format_type(sym.type)}"
 
 
@@ -175,38 +172,9 @@ def block_lines(
         for field in op.fields if op.blocks else ():
             if field.kind == "block":
                 inner = getattr(op, field.name)
-                yield None, f"{indent}  {field.name}({', '.join(map(_declare, inner.inputs))}) {{"
+                inputs = ", ".join(map(format_declaration, inner.inputs))
+                yield None, f"{indent}  {field.name}({inputs}) {{"
                 yield from block_lines(inner, indent + "    ", brief=brief)
                 yield None, f"{indent}  }}"
     if block.results:
         yield None, f"{indent}{exit} {_listed(block.results)}"
-
-
-def program_lines(program: Program, brief: bool = False) -> Iterator[tuple[Sym | None, str]]:
-    hidden = {sym: f" = {format_value(value, brief)}" for sym, value in program.hidden.items()}
-    inputs = (_declare(sym) + hidden.get(sym, "") for sym in program.inputs)
-    header = f"program {_dotted(program.name)}({', '.join(inputs)})"
-    if program.overlaps:
-        header += f" overlaps {format_value(list(program.overlaps))}"
-    if program.returns is not None:
-        header += f" returns {format_value(program.returns)}"
-    yield None, header + " {"
-    yield from block_lines(program.body, "  ", "return", brief)
-    yield None, "}"
-
-
-def format_program(program: Program, brief: bool = False) -> str:
-    return "\n".join(line for _, line in program_lines(program, brief))
-
-
-def window(program: Program, sym: Sym, radius: int = 3) -> str:
-    """The lines around one statement, with an arrow at it and its source line."""
-    lines = list(program_lines(program, brief=True))
-    at = next((number for number, (defined, _) in enumerate(lines) if defined is sym), 0)
-    shown = [
-        f"{'>' if number == at else ' '} {lines[number][1][:200]}"
-        for number in range(max(at - radius, 0), min(at + radius + 1, len(lines)))
-    ]
-    if sym.location is not None:
-        shown.append(f"  from {sym.location}    {sym.location.text}")
-    return "\n".join(shown)

@@ -9,8 +9,9 @@ from typing import Any
 
 from graphkit.ir.aliases import Aliases, History, Roots
 from graphkit.ir.blocks import Block
+from graphkit.ir.flatten import flatten, unflatten
 from graphkit.ir.op import Op
-from graphkit.ir.printer import format_program
+from graphkit.ir.printer import block_lines, format_declaration, format_dotted, format_value
 from graphkit.ir.symbol import Sym, tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 
@@ -119,9 +120,14 @@ class Program:
 
     @functools.cached_property
     def _key(self) -> Hashable:
-        from graphkit.ir.flatten import structure
-
-        return structure(self)
+        """What equal programs have in common."""
+        body, numbers = flatten(self.body, lambda sym: sym.type, exact_key)
+        overlaps = frozenset(frozenset((numbers[a], numbers[b])) for a, b in self.overlaps)
+        hidden = frozenset(
+            (numbers[sym], exact_key(x.bit_generator.state if hasattr(x, "bit_generator") else x))
+            for sym, x in self.hidden.items()
+        )
+        return body, exact_key(self.pack([...] * len(self.results))), overlaps, hidden
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Program) and self._key == other._key)
@@ -130,15 +136,52 @@ class Program:
         return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from graphkit.ir.flatten import flatten, unflatten
-
-        return unflatten, flatten(self)
+        body, numbers = flatten(self.body)
+        overlaps = [(numbers[a], numbers[b]) for a, b in self.overlaps]
+        hidden = {numbers[sym]: value for sym, value in self.hidden.items()}
+        return _restored, (self.name, self.returns, body, overlaps, hidden)
 
     def __str__(self) -> str:
         return format_program(self)
 
     def __repr__(self) -> str:
         return f"<Program {self.name} of {sum(1 for _ in self.walk())} statements>"
+
+
+def program_lines(program: Program, brief: bool = False) -> Iterator[tuple[Sym | None, str]]:
+    hidden = {sym: f" = {format_value(value, brief)}" for sym, value in program.hidden.items()}
+    inputs = (format_declaration(sym) + hidden.get(sym, "") for sym in program.inputs)
+    header = f"program {format_dotted(program.name)}({', '.join(inputs)})"
+    if program.overlaps:
+        header += f" overlaps {format_value(list(program.overlaps))}"
+    if program.returns is not None:
+        header += f" returns {format_value(program.returns)}"
+    yield None, header + " {"
+    yield from block_lines(program.body, "  ", "return", brief)
+    yield None, "}"
+
+
+def format_program(program: Program, brief: bool = False) -> str:
+    return "\n".join(line for _, line in program_lines(program, brief))
+
+
+def window(program: Program, sym: Sym, radius: int = 3) -> str:
+    """The lines around one statement, with an arrow at it and its source line."""
+    lines = list(program_lines(program, brief=True))
+    at = next((number for number, (defined, _) in enumerate(lines) if defined is sym), 0)
+    shown = [
+        f"{'>' if number == at else ' '} {lines[number][1][:200]}"
+        for number in range(max(at - radius, 0), min(at + radius + 1, len(lines)))
+    ]
+    if sym.location is not None:
+        shown.append(f"  from {sym.location}    {sym.location.text}")
+    return "\n".join(shown)
+
+
+def _restored(name: str, returns: Any, records: Any, overlaps: Any, hidden: Any) -> Program:
+    body, symbols = unflatten(records)
+    pairs = [(symbols[a], symbols[b]) for a, b in overlaps]
+    return Program(body, name, returns, pairs, {symbols[at]: x for at, x in hidden.items()})
 
 
 def _make_unique(symbols: list[Sym]) -> None:

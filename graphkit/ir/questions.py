@@ -1,4 +1,4 @@
-"""Asking an op over which values its blocks run, and which elements it touches.
+"""Asking an op over which values its blocks run, what it touches and costs, and for its forms.
 
 Passes ask through these functions, which check the answers. An op may have a field or a method
 called `inductions` or `elements` that means something else, and then it declares nothing by it.
@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 from graphkit.ir.blocks import Block
-from graphkit.ir.core import constant
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.meaning import is_likeness
-from graphkit.ir.op import INPUT, Element, Flow, Induction, Op
+from graphkit.ir.op import INPUT, Element, Form, Induction, Op, Work
 from graphkit.ir.symbol import Sym, active_builder
-from graphkit.ir.types import Array, Scalar, TupleType, Type, index
+from graphkit.ir.types import Array, Scalar, index
 
 
 def inductions_of(op: Op, block: Block) -> tuple[Induction, ...]:
@@ -60,6 +58,16 @@ def elements_of(op: Op) -> list[tuple[Sym, tuple[Sym | int, ...], bool]]:
     ]
 
 
+def declared_form(op: Op, kind: Literal["loop", "lane"]) -> Form | None:
+    """The op as scalar loops, or for many lanes at once, if it declares that."""
+    return op._form(kind)
+
+
+def work_of(op: Op, size: Callable[..., Any]) -> Work | None:
+    """What the op says that one run takes, if it does."""
+    return next(iter(_declared(op, "estimate_work", Work, size)), None)
+
+
 def _with_distinct_memories(op: Op) -> tuple[Op, dict[Sym, Sym]]:
     """`op` on a stand-in for each memory operand, so that one passed twice has both its roles."""
     originals: dict[Sym, Sym] = {}
@@ -95,13 +103,13 @@ def _fault(op: Op, name: str, problem: str) -> VerificationError:
     return VerificationError(f"{type(op).__name__}.{name}(): {problem}")
 
 
-def _declared(op: Op, name: str, kind: type) -> Sequence[Any]:
+def _declared(op: Op, name: str, kind: type, *arguments: Any) -> Sequence[Any]:
     """The answer of the nearest method called `name` that gives a list of `kind`."""
     cls: type = type(op)
     for method in _methods(cls, name):
         outer = active_builder.set(None)  # A question must not add to the program being built.
         try:
-            answer = method(op)
+            answer = method(op, *arguments)
             if isinstance(answer, Iterator):  # One with another meaning may never end.
                 answer = list(itertools.takewhile(lambda item: type(item) is kind, answer))
         except Exception as error:
@@ -128,76 +136,3 @@ def _methods(cls: type, name: str) -> tuple[FunctionType, ...]:
     """Nearest first. An op with a meaning of its own has none from the op that it extends."""
     members = (vars(x).get(name) for x in cls.__mro__ if x is not Op and not is_likeness(x))
     return tuple(member for member in members if isinstance(member, FunctionType))
-
-
-def known(bound: Sym | int) -> int | None:
-    """A bound or an index as an int, if it is a constant."""
-    value = constant(bound) if isinstance(bound, Sym) else bound
-    return None if value is None else int(value)
-
-
-def static_range(induction: Induction) -> range | None:
-    """The values of the iterator, if its bounds are constants."""
-    start, stop, step = map(known, induction[1:])
-    return None if start is None or stop is None or not step else range(start, stop, step)
-
-
-def trip_count(induction: Induction) -> int | None:
-    """How many values the iterator takes, if its bounds are constants."""
-    steps = static_range(induction)
-    return None if steps is None else max(-((steps.start - steps.stop) // steps.step), 0)
-
-
-class CountedLoop(NamedTuple):
-    """An op that does no more than run one block over its inductions, and carry values around."""
-
-    body: Block
-    inductions: tuple[Induction, ...]
-    carried: tuple[Flow, ...]
-    """Each goes from an operand to an input of the body, and from one of its results back."""
-    inits: tuple[Sym, ...]
-    may_stop: bool
-    """Whether the body has a further result, which may end the loop early."""
-
-    @property
-    def trips(self) -> int | None:
-        """How often the body runs unless it stops early, if that is known now."""
-        counts = [trip_count(induction) for induction in self.inductions]
-        return None if None in counts else math.prod(count or 0 for count in counts)
-
-    def arguments(self, iterators: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-        """The body's inputs, from a value for each induction and each carried value."""
-        given = {x.iterator: value for x, value in zip(self.inductions, iterators)}
-        given |= {self.body.inputs[x.inputs[0][1]]: value for x, value in zip(self.carried, values)}
-        return [given[sym] for sym in self.body.inputs]
-
-    def next_values(self, results: Sequence[Any]) -> tuple[Any, ...]:
-        """The carried values among the body's results."""
-        return tuple(results[flow.results[0][1]] for flow in self.carried)
-
-    def outputs(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        """The op's result, given the last of the carried values."""
-        placed = {flow.output: value for flow, value in zip(self.carried, values)}
-        placed.pop(None, None)
-        return tuple(placed[position] for position in range(len(placed)))
-
-
-def counted_loop(op: Op, type: Type) -> CountedLoop | None:
-    """`op`, whose result has this type, as a counted loop, if its declarations account for it."""
-    if len(op.blocks) != 1 or op.observable or op.effects().writes:
-        return None
-    (body,), flows = op.blocks, tuple(op.flows() or ())
-    inductions = inductions_of(op, body)
-    is_carried = (x.operand is not None and len(x.inputs) == len(x.results) == 1 for x in flows)
-    if not inductions or not all(is_carried):
-        return None
-    bounds = {x for induction in inductions for x in induction[1:] if isinstance(x, Sym)}
-    inits = [flow.operand or 0 for flow in flows]
-    if not all(at in inits or sym in bounds for at, sym in enumerate(op.inputs)):
-        return None  # Another operand, such as an enable, may decide whether it runs.
-    outputs = {flow.output for flow in flows} - {None}
-    gives_carried = isinstance(type, TupleType) and len(outputs) == len(type.items)
-    if len(body.inputs) != len(inductions) + len(flows) or not gives_carried:
-        return None
-    may_stop = len(body.results) > len({flow.results for flow in flows})
-    return CountedLoop(body, inductions, flows, tuple(op.inputs[at] for at in inits), may_stop)

@@ -14,7 +14,7 @@ _KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
 # Version 1 files may use these for users' classes, which therefore come before graphkit's own.
 _LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Attempt", "CallInto"}
 _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
-_LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying"}
+_LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
 
 
 def qualified(definition: Any) -> str:

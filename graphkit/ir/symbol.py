@@ -14,7 +14,6 @@ from graphkit.ir.errors import Location, UnsupportedError
 from graphkit.ir.types import Array, DType, NDArray, Scalar, TupleType, Type
 
 if TYPE_CHECKING:
-    from graphkit.ir.builder import Builder, Scope
     from graphkit.ir.op import Op
 
 Value: TypeAlias = "Sym | complex | np.generic | NDArray"
@@ -28,7 +27,7 @@ class Viewpoint(Protocol):
     def is_current(self, sym: Sym) -> bool: ...
 
 
-active_builder: ContextVar[Builder | None] = ContextVar("builder", default=None)
+active_builder: ContextVar[Any] = ContextVar("builder", default=None)
 viewpoint: ContextVar[Viewpoint | None] = ContextVar("viewpoint", default=None)
 tick = itertools.count().__next__
 
@@ -47,6 +46,18 @@ def implements(*keys: Any) -> Callable[[F], F]:
         return function
 
     return register
+
+
+class Scope:
+    """The identity of a block, which its symbols point at. `builder` is None once it is closed."""
+
+    __slots__ = ("builder", "owner", "time", "unknown_writes")
+
+    def __init__(self, builder: Any, unknown_writes: bool = False) -> None:
+        self.builder = builder
+        self.owner = builder.token if builder else None
+        self.time = tick()
+        self.unknown_writes = unknown_writes
 
 
 class Metadata:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from graphkit.ir.blocks import Block
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.inference import infer
-from graphkit.ir.printer import window
-from graphkit.ir.program import Program
+from graphkit.ir.program import Program, window
 from graphkit.ir.symbol import Sym
 
 

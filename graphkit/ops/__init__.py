@@ -2,10 +2,10 @@
 
 # ruff: noqa: I001
 # fmt: off
-from graphkit.ops import composites as composites
+from graphkit.ops.dispatch import composites as composites
 from graphkit.ops import held as held
 from graphkit.ops import loop_level as loop_level  # So that a text can name its ops.
-from graphkit.ops import methods as methods
+from graphkit.ops.dispatch import methods as methods
 from graphkit.ops import strips as strips
 from graphkit.ops import varying as varying
 from graphkit.ir.core import (
@@ -13,12 +13,14 @@ from graphkit.ir.core import (
 )
 from graphkit.ops.calls import Call, CallInPlace, Invocation, call
 from graphkit.ops.casts import Cast, as_array, as_scalar, cast
-from graphkit.ops.control import For, If, Loop, While, cond, for_loop, while_loop
+from graphkit.ops.control import (
+    For, If, Loop, Versioned, While, cond, for_loop, versioned, while_loop,
+)
 from graphkit.ops.creation import (
     Arange, Creation, Empty, FromItems, Full, Zeros, arange, array, copy, empty, empty_like, full,
     full_like, ones, ones_like, zeros, zeros_like,
 )
-from graphkit.ops.dispatch import add_n, apply, mul_n
+from graphkit.ops.dispatch.routing import add_n, apply, mul_n
 from graphkit.ops.elementwise import (
     AddN, ApplyUfunc, Binary, Clip, Elementwise, MulN, Ufunc, Unary, Variadic, Where, clip, where,
 )
@@ -39,7 +41,7 @@ from graphkit.ops.reductions import (
 from graphkit.ops.scalars import (
     Extremum, MakeComplex, MathCall, Not, Round, ScalarMax, ScalarMin, scalar_max, scalar_min,
 )
-from graphkit.ops.slices import (
+from graphkit.ops.subviews import (
     ExtractSlice, InsertSlice, Subview, extract_slice, insert_slice, subview,
 )
 from graphkit.ops.ufuncs import (
@@ -76,10 +78,10 @@ __all__ = [
     "ScatterAt", "ScatterEach", "ShapeCast", "Shift", "Sign", "Signbit", "Sin", "Sinh", "Sized",
     "Spacing", "Sqrt", "Square", "Store", "Strided", "Sub", "Subscript", "Subview", "Sum",
     "SumOfProducts", "Tan", "Tanh", "Transpose", "Trunc", "Ufunc", "Unary", "Undefined", "Variadic",
-    "View", "Where", "While", "Writeable", "ZeroOut", "Zeros", "add_n", "apply", "arange", "array",
-    "as_array", "as_scalar", "assign", "broadcast_to", "call", "cast", "clip", "cond", "copy",
-    "dot", "draw", "empty", "empty_like", "extract_slice", "for_loop", "full", "full_like",
-    "insert_slice", "load", "loop_over_dims", "matmul", "mul_n", "ones", "ones_like", "ravel",
-    "reduce", "reshape", "scalar_max", "scalar_min", "scan", "store", "subview", "transpose",
-    "where", "while_loop", "zeros", "zeros_like",
+    "Versioned", "View", "Where", "While", "Writeable", "ZeroOut", "Zeros", "add_n", "apply",
+    "arange", "array", "as_array", "as_scalar", "assign", "broadcast_to", "call", "cast", "clip",
+    "cond", "copy", "dot", "draw", "empty", "empty_like", "extract_slice", "for_loop", "full",
+    "full_like", "insert_slice", "load", "loop_over_dims", "matmul", "mul_n", "ones", "ones_like",
+    "ravel", "reduce", "reshape", "scalar_max", "scalar_min", "scan", "store", "subview",
+    "transpose", "versioned", "where", "while_loop", "zeros", "zeros_like",
 ]

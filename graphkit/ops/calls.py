@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 from graphkit.ir import (
     Array,
     ArrayOf,
+    GraphkitError,
     Op,
     Operand,
     Scalar,
@@ -28,11 +30,12 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.core import Raise, Sized, SizedItems
+from graphkit.ir.op import Form
 from graphkit.ir.trees import leaves, map_tree
-from graphkit.ops import library
+from graphkit.ops.arguments.samples import quietly, samples
+from graphkit.ops.arguments.signatures import Arguments, bind, rejection
+from graphkit.ops.library import declarations
 from graphkit.ops.library.sizes import Formula, is_static
-from graphkit.ops.samples import quietly, samples
-from graphkit.ops.signatures import Arguments, bind, rejection
 
 # Parameters whose value can change the rank, dtype or number of results.
 _STRUCTURAL = {"axis", "axes", "keepdims", "indices_or_sections", "ndmin", "axis1", "axis2"}
@@ -58,7 +61,7 @@ class Invocation(Op):
             raise UnsupportedError(
                 f"{name} gave {_described(result)}, but the kernel was compiled for {expected}",
                 "A result's dtype and rank must not depend on the values of the arguments. "
-                + library.VALUE_TYPED.get(name.removeprefix("np."), ""),
+                + declarations.VALUE_TYPED.get(name.removeprefix("np."), ""),
             )
         return result
 
@@ -78,21 +81,41 @@ def _described(value: Any) -> str:
 
 
 class Call(Invocation, Sized, SizedItems):
-    """A pure NumPy function, by its name in the table. The result may alias the arguments."""
+    """A pure function, by its name in the table. The result may alias the arguments."""
 
     function: str
     args: tuple[Any, ...] = mixed(aliased=True)
     kwargs: dict[str, Any] = mixed(aliased=True)
     type: Type
 
+    @property
+    def title(self) -> str:
+        """What messages call the function."""
+        return declarations.title_of(self.function)
+
     def verify(self) -> None:
-        if self.function not in library.PURE:
-            raise VerificationError(f"np.{self.function} is not in the table of pure functions")
+        if self.function not in declarations.PURE:
+            raise VerificationError(f"{self.function} is not in the table of pure functions")
         super().verify()
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function: Any = library.function_named(self.function)
-        return self.checked(f"np.{self.function}", function(*args, **kwargs))
+        function: Any = declarations.function_named(self.function)
+        result = self.checked(self.title, function(*args, **kwargs))
+        if self.function in declarations.ADDED:  # C takes a rule's word for how long an array is.
+            said = _with_shapes(self.type, declarations.result_shapes(self.function, args, kwargs))
+            if not said.accepts(result):
+                problem = f"gave {_described(result)}, but its shape rule says {said}"
+                raise GraphkitError(f"{self.title} {problem}")
+        return result
+
+    def _form(self, kind: str) -> Form | None:
+        if (form := declarations.FORMS.get((self.function, kind))) is None:
+            return None
+        try:
+            inspect.signature(form).bind(*[0] * (kind == "lane"), *self.args, **self.kwargs)
+        except TypeError:  # A keyword that it does not know.
+            return None
+        return Form(form, self.args, self.kwargs)
 
     def size_of(self, axis: int) -> int | Sym | None:
         return self.size_of_item((), axis)
@@ -128,7 +151,7 @@ class Call(Invocation, Sized, SizedItems):
         return changed.shaped() if self.shaped().type is self.type else changed
 
     def _shapes(self) -> Any:
-        return library.result_shapes(self.function, self.args, self.kwargs)
+        return declarations.result_shapes(self.function, self.args, self.kwargs)
 
 
 def _item_shapes(shapes: Any, type: TupleType) -> list[Any]:
@@ -172,15 +195,17 @@ class CallInto(Invocation):
     type: Type
 
     def verify(self) -> None:
-        if self.function not in library.PURE:
-            raise VerificationError(f"np.{self.function} is not in the table of pure functions")
+        if self.function not in declarations.PURE:
+            raise VerificationError(f"{self.function} is not in the table of pure functions")
         super().verify()
 
     def evaluate(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], written: dict[str, Any]
     ) -> Any:
-        function: Any = library.function_named(self.function)
-        return self.checked(f"np.{self.function}", function(*args, **kwargs, **written))
+        function: Any = declarations.function_named(self.function)
+        return self.checked(
+            declarations.title_of(self.function), function(*args, **kwargs, **written)
+        )
 
 
 class CallInPlace(Op):
@@ -193,11 +218,11 @@ class CallInPlace(Op):
     result = unit
 
     def verify(self) -> None:
-        if self.function not in library.IN_PLACE:
+        if self.function not in declarations.IN_PLACE:
             raise VerificationError(f"np.{self.function} is not in the table of functions")
 
     def evaluate(self, array: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        function: Any = library.function_named(self.function)
+        function: Any = declarations.function_named(self.function)
         function(array, *args, **kwargs)
 
 
@@ -218,7 +243,7 @@ def as_arguments(tree: Any) -> Any:
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Emit a general call. Several results come back in the container that NumPy uses."""
-    name = library.name_of(function)
+    name = declarations.name_of(function)
     if name is None:
         raise UnsupportedError(
             f"{getattr(function, '__name__', function)} is not one of the NumPy functions that "
@@ -227,23 +252,27 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         )
     arguments = bind(function, args, kwargs).map(_specialised)
     arguments = arguments.map(lambda _, value: as_arguments(value))
-    if name in library.IN_PLACE:
+    if name in declarations.IN_PLACE:
         return _call_in_place(name, arguments)
     written = _written(name, arguments.named())
     for key in ("out", *written):
         arguments = arguments.without(key)
     _, args, kwargs = arguments
     if not written:
-        op = CheckedCall if name in library.VALUE_TYPED else Call
+        op = CheckedCall if name in declarations.VALUE_TYPED else Call
         return invoke(
-            f"np.{name}", function, args, kwargs, lambda type: op(name, args, kwargs, type).shaped()
+            declarations.title_of(name),
+            function,
+            args,
+            kwargs,
+            lambda type: op(name, args, kwargs, type).shaped(),
         )
     make = functools.partial(CallInto, name, args, kwargs, written)
     out = written.get("out")
     if isinstance(out, Sym) and out.ndim and name not in _IGNORING_OUT:
         emit(make(unit))  # The result is `out`, which samples of other sizes might not fit.
         return out
-    return invoke(f"np.{name}", function, args, kwargs, make, written)
+    return invoke(declarations.title_of(name), function, args, kwargs, make, written)
 
 
 def _call_in_place(name: str, arguments: Arguments) -> None:
@@ -267,7 +296,7 @@ def _written(name: str, given: dict[str, Any]) -> dict[str, Any]:
 
 def precomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A pure function of known values: constants, or if those would be large, a typed call."""
-    result, name = function(*args, **kwargs), library.name_of(function)
+    result, name = function(*args, **kwargs), declarations.name_of(function)
     size = sum(getattr(x, "size", 1) for x in leaves(result))
     if name is None or size <= _LARGEST_CONSTANT + len(leaves(args)):
         return map_tree(lambda leaf: as_sym(leaf) if isinstance(leaf, np.ndarray) else leaf, result)

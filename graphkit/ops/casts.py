@@ -22,7 +22,6 @@ from graphkit.ir import (
 from graphkit.ir.core import Copy, filled
 from graphkit.ops.creation import full
 from graphkit.ops.elementwise import Elementwise, is_weak
-from graphkit.ops.indexing import load
 
 
 class Cast(Elementwise):
@@ -69,7 +68,7 @@ def as_scalar(value: Any) -> Sym:
         return sym
     if sym.ndim:
         raise VerificationError.of(TypeError("only 0-dimensional arrays convert to scalars"))
-    return load(sym, ())
+    return sym[()]
 
 
 @implements(np.astype)

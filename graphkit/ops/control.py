@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -183,6 +185,10 @@ class If(Op):
         return None if known is None else copy_block(self.then if known else self.otherwise, (), {})
 
 
+class Versioned(If):
+    """Two forms of the same code. The first is faster, where the condition says that it may run."""
+
+
 def _settled(body: Callable[..., Any], own: tuple[Type, ...], inits: Sequence[Sym]) -> Block:
     """Trace a loop's body, again with wider carried types until they hold what it gives."""
     types = [sym.type for sym in inits]
@@ -232,3 +238,14 @@ def cond(
     """Emit an `If`. Results whose types differ between the branches take the promoted type."""
     test = as_sym(condition)
     return unpack(emit(convert_joins(If(test, trace_block(then), trace_block(otherwise)))))
+
+
+def versioned(
+    conditions: Sequence[Any], fast: Callable[[], Any], slow: Callable[[], Any]
+) -> tuple[Sym, ...]:
+    """Emit a `Versioned` that runs `fast` if all the conditions hold. With none, emit `fast`."""
+    tests = [as_sym(test) for test in conditions if not constant(test)]
+    if not tests:
+        return tuple(map(as_sym, fast()))
+    test = functools.reduce(operator.and_, tests)
+    return unpack(emit(convert_joins(Versioned(test, trace_block(fast), trace_block(slow)))))

@@ -29,9 +29,10 @@ from graphkit.ir import (
 )
 from graphkit.ir.constraints import NUMERIC
 from graphkit.ir.core import Copy, Sized, filled, static_shape
+from graphkit.ir.op import no_work, only_moves
 from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.arguments.static import as_sizes, fold_constants
 from graphkit.ops.elementwise import sample
-from graphkit.ops.static import as_sizes, fold_constants
 from graphkit.ops.views import transpose
 
 
@@ -41,6 +42,7 @@ class Creation(Sized):
     shape: Indices = mixed()
     dtype: DType
     accepts_out = True
+    estimate_work = only_moves
 
     def infer(self) -> Type:
         shape = static_shape(self.shape)
@@ -63,6 +65,7 @@ class Empty(Creation):
     """`np.empty` or `np.empty_like`."""
 
     like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
+    estimate_work = no_work
 
     def evaluate(self, shape: tuple[int, ...], like: Any, out: Any = None) -> Any:
         if out is not None:

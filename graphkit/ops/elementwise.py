@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -20,6 +21,7 @@ from graphkit.ir import (
     Sym,
     Type,
     VerificationError,
+    Work,
     constant,
     dim,
     emit,
@@ -131,6 +133,18 @@ def _with_out(operator: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., An
     return lambda *values, out=None: operator(*values) if out is None else ufunc(*values, out=out)
 
 
+_FUNCTIONS = re.compile(
+    r"(arc)?(sin|cos|tan)[h2]?|(exp|log)(2|10|1p|m1|addexp2?)?|.*power|cbrt|hypot"
+)
+
+
+def _ufunc_work(ufunc: np.ufunc, count: Any) -> Work:
+    is_cheap = ufunc is getattr(np, ufunc.__name__, None) and not _FUNCTIONS.fullmatch(
+        ufunc.__name__
+    )
+    return Work(count, "arithmetic" if is_cheap else "function")
+
+
 class Ufunc(Elementwise):
     """A NumPy ufunc. One with a Python `operator` means that operator, also on Python scalars."""
 
@@ -162,6 +176,9 @@ class Ufunc(Elementwise):
     def may_fail(self) -> bool:
         return may_overflow(self) or self.may_misalign()
 
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return _ufunc_work(self.ufunc, size()) if hasattr(self, "ufunc") else Work(size())
+
 
 class Unary(Ufunc):
     x: Operand = operand()
@@ -186,6 +203,9 @@ class ApplyUfunc(Elementwise):
 
     def evaluate(self, values: tuple[Any, ...], out: Any = None) -> Any:
         return self.ufunc(*values, out=out)
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return _ufunc_work(self.ufunc, size())
 
 
 class Where(Elementwise):
@@ -241,6 +261,9 @@ class Variadic(Elementwise):
 
     def lower(self) -> Any:
         return functools.reduce(type(self).combine, self.values)
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return Work((len(self.values) - 1) * size())
 
 
 class AddN(Variadic):

@@ -28,8 +28,9 @@ from graphkit.ir import (
     operand,
     operands,
 )
+from graphkit.ops.arguments.slicing import is_whole
 from graphkit.ops.elementwise import Elementwise
-from graphkit.ops.indexing import Assign, Gather, Subscript, is_whole
+from graphkit.ops.indexing import Assign, Gather, Subscript
 from graphkit.ops.lanes import AssignWhere
 from graphkit.ops.reductions import Reduction, Scan, Sum
 from graphkit.ops.views import Transpose

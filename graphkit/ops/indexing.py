@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from graphkit.ir import (
     TupleType,
     Type,
     VerificationError,
+    Work,
     as_sym,
     dim,
     emit,
@@ -36,12 +37,11 @@ from graphkit.ir import (
 from graphkit.ir.builder import current_builder
 from graphkit.ir.constraints import INTEGER, NUMERIC
 from graphkit.ir.core import Project
+from graphkit.ir.op import only_moves
 from graphkit.ops import creation
+from graphkit.ops.arguments.slicing import WHOLE, compose, is_static, is_whole, length
+from graphkit.ops.arguments.static import as_integer, fold_constants
 from graphkit.ops.elementwise import broadcast
-from graphkit.ops.static import as_integer, fold_constants
-from graphkit.ops.subscripts import WHOLE as WHOLE
-from graphkit.ops.subscripts import compose, is_static, length
-from graphkit.ops.subscripts import is_whole as is_whole
 from graphkit.ops.views import View
 
 
@@ -172,12 +172,23 @@ def _check_assignable(target: Shape, value: Shape) -> None:
             raise VerificationError.of(ValueError(problem))
 
 
+def _by_index(op: Any, size: Callable[..., Any]) -> Work:
+    """Of its array, the op touches only the chosen elements."""
+    others = [x for x in op.inputs[1:] if isinstance(x.type, Array)]
+    is_read = isinstance(op, Gather)
+    chosen = size() if is_read else size(*op.inputs[1:])
+    moved = chosen * op.array.dtype.itemsize * (1 + is_read)
+    moved += sum(size(x) * x.dtype.itemsize for x in others)
+    return Work(chosen if isinstance(op, ScatterAt) else 0, "gather", moved)
+
+
 class Assign(Op):
     """`array[...] = value`. The value is read in full first, even if it overlaps the array."""
 
     array: Operand = operand(ArrayOf(), reads=False, writes=True)
     value: Operand = operand(NUMERIC)
     result = unit
+    estimate_work = only_moves
 
     def verify(self) -> None:
         _check_assignable(self.array.numeric.shape, self.value.numeric.shape)
@@ -191,6 +202,7 @@ class Gather(Op):
 
     array: Operand = operand(ArrayOf())
     index: tuple[Any, ...] = mixed(NUMERIC)
+    estimate_work = _by_index
 
     def infer(self) -> Type:
         shape = indexed_shape(self.array.numeric.shape, self.index)
@@ -208,6 +220,7 @@ class Scatter(Op):
     index: tuple[Any, ...] = mixed(NUMERIC)
     value: Operand = operand(NUMERIC)
     result = unit
+    estimate_work = _by_index
 
     def verify(self) -> None:
         shape = indexed_shape(self.array.numeric.shape, self.index)
@@ -225,6 +238,7 @@ class ScatterAt(Op):
     index: tuple[Any, ...] = mixed(NUMERIC)
     value: OptionalOperand = operand(NUMERIC, default=None)
     result = unit
+    estimate_work = _by_index
 
     def verify(self) -> None:
         indexed_shape(self.array.numeric.shape, self.index)

@@ -27,9 +27,9 @@ from graphkit.ir import (
     pybool,
     unit,
 )
-from graphkit.ir.calling import may_overlap
 from graphkit.ir.constraints import INTEGER, NUMERIC
 from graphkit.ir.core import Sized, Total, static_shape
+from graphkit.ir.sharing import may_overlap
 from graphkit.ops.elementwise import Elementwise, broadcast
 from graphkit.ops.scalars import MATH_TYPES
 from graphkit.ops.views import View

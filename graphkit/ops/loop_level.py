@@ -33,9 +33,9 @@ from graphkit.ir import (
 )
 from graphkit.ir.constraints import BOOLEAN, INTEGER
 from graphkit.ir.core import Total
+from graphkit.ops.arguments.static import fold_constants
 from graphkit.ops.control import For
 from graphkit.ops.indexing import Load, Store
-from graphkit.ops.static import fold_constants
 
 
 class _InRange:

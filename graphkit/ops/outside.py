@@ -27,8 +27,8 @@ from graphkit.ir import (
 from graphkit.ir.symbol import active_builder
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import GeneratorType, Text
+from graphkit.ops.arguments.signatures import Arguments, checked
 from graphkit.ops.calls import Invocation, as_arguments, invoke
-from graphkit.ops.signatures import Arguments, checked
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 _DRAWS = """

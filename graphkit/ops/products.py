@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from graphkit.ir import (
     Sym,
     Type,
     VerificationError,
+    Work,
     dim,
     emit,
     implements,
@@ -54,6 +56,10 @@ class MatMul(Sized):
 
     def evaluate(self, a: NDArray, b: NDArray, out: NDArray | None = None) -> Any:
         return np.matmul(a, b, out)
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        kind: Any = "product" if self.a.numeric.kind in "fc" else "arithmetic"
+        return Work(2 * size() * size(self.a, axis=-1), kind)
 
 
 class Dot(MatMul):

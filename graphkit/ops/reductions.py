@@ -20,12 +20,13 @@ from graphkit.ir import (
     dim,
     emit,
     implements,
+    lane_form,
     operand,
 )
 from graphkit.ir.core import Sized, filled
+from graphkit.ops.arguments.static import as_axes, as_axis
 from graphkit.ops.creation import array as as_array
 from graphkit.ops.elementwise import sampled_type
-from graphkit.ops.static import as_axes, as_axis
 from graphkit.ops.views import ravel
 
 REDUCTION_OPS: dict[np.ufunc, type[Reduction]] = {}
@@ -79,6 +80,10 @@ class Reduction(Sized):
     def evaluate(self, array: NDArray, out: NDArray | None = None) -> Any:
         assert self.ufunc is not None
         return self.ufunc.reduce(array, self.axes, self.dtype, out, keepdims=self.keepdims)
+
+    @lane_form
+    def _in_lanes(self, lanes: int, array: Sym) -> Sym:
+        return emit(self.replace(array=array, axes=tuple(axis + lanes for axis in self.axes)))
 
 
 class Sum(Reduction, ufunc=np.add):
@@ -167,6 +172,10 @@ class Scan(Sized):
 
     def evaluate(self, array: NDArray, out: NDArray | None = None) -> NDArray:
         return self.ufunc.accumulate(array, self.axis, self.dtype, out)
+
+    @lane_form
+    def _in_lanes(self, lanes: int, array: Sym) -> Sym:
+        return emit(self.replace(array=array, axis=self.axis + lanes))
 
 
 def reduce(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from graphkit.ir import (
     Sym,
     Type,
     VerificationError,
+    Work,
     constant,
     emit,
     index,
@@ -68,6 +70,9 @@ class MathCall(Op):
 
     def evaluate(self, values: tuple[Any, ...]) -> Any:
         return getattr(math, self.function)(*values)
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return Work(1, "function")
 
 
 class ComplexMathCall(Op):

@@ -27,14 +27,16 @@ from graphkit.ir import (
     operand,
 )
 from graphkit.ir.core import Check, Sized, static_shape
+from graphkit.ir.op import no_work
 from graphkit.ir.types import static_size
-from graphkit.ops.static import as_axes, as_axis, as_sizes, fold_constants
+from graphkit.ops.arguments.static import as_axes, as_axis, as_sizes, fold_constants
 
 
 class View(Sized):
     """The result is always a view of `array`, whose elements are not read."""
 
     array: Operand = operand(ArrayOf(), reads=False, aliased=True)
+    estimate_work = no_work
 
 
 class Transpose(View):
@@ -90,6 +92,7 @@ class Reshape(Sized):
 
     array: Operand = operand(ArrayOf(), aliased=True)
     shape: Indices = mixed()
+    estimate_work = no_work
 
     def infer(self) -> Type:
         shape, size = list(static_shape(self.shape)), static_size(self.array.numeric.shape)
@@ -125,6 +128,7 @@ class Ravel(Sized):
     """`np.ravel`: a view of a C-contiguous array, and otherwise a copy."""
 
     array: Operand = operand(ArrayOf(), aliased=True)
+    estimate_work = no_work
 
     def infer(self) -> Type:
         return Array(self.array.dtype, (static_size(self.array.numeric.shape),))
@@ -148,6 +152,7 @@ class Part(Sized):
 
     x: Operand = operand(aliased=True)
     part: Literal["real", "imag"]
+    estimate_work = no_work
 
     def infer(self) -> Type:
         whole = self.x.numeric

@@ -1,12 +1,13 @@
 """The base classes of passes, patterns, pipelines and their reports."""
 
-from graphkit.passes.base import Pass, Remark, analyze
+from graphkit.passes.base import Pass, Refusal, Remark, Step, analyze
+from graphkit.passes.check.miscompile import MiscompileError
 from graphkit.passes.dataflow import Dataflow, Facts
 from graphkit.passes.flags import Flagged, FlagPropagation
-from graphkit.passes.miscompile import MiscompileError
 from graphkit.passes.patterns import Match, Pattern, Rule, rule
 from graphkit.passes.pipeline import Pipeline
-from graphkit.passes.report import Report, Step
+from graphkit.passes.planned import PlannedTransformer
+from graphkit.passes.report.record import Report
 from graphkit.passes.rewriter import Rewriter
 from graphkit.passes.transformer import Transformer
 from graphkit.passes.traversal import DELETE, SKIP, ReverseTraversal, Traversal
@@ -23,6 +24,8 @@ __all__ = [
     "Pass",
     "Pattern",
     "Pipeline",
+    "PlannedTransformer",
+    "Refusal",
     "Remark",
     "Report",
     "ReverseTraversal",

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from graphkit.ir import GraphkitError, Location, PassError, Program, Sym
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.printer import window
+from graphkit.ir.locks import lock_of
+from graphkit.ir.program import window
 from graphkit.ir.symbol import viewpoint
 
 _LONG = 2000
+
+
+class Refusal(GraphkitError):
+    """Why something cannot be done to a piece of code, in its author's terms, for a remark."""
+
+    def add_context(self, text: str) -> None:
+        """It reads the same wherever it is raised."""
 
 
 class Remark(NamedTuple):
@@ -21,6 +30,35 @@ class Remark(NamedTuple):
     message: str
     location: Location | None = None
     sym_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of one pass. `result` is what an analyzer returned."""
+
+    source: Pass
+    seconds: float
+    before: Program
+    after: Program
+    result: Any
+    remarks: tuple[Remark, ...]
+    hits: dict[str, int]
+    excerpts: tuple[Excerpt, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+
+class Excerpt(NamedTuple):
+    """The `steps` that a pass ran on the statements from `first`, cut out as a program.
+
+    Its inputs stand for the symbols `given`.
+    """
+
+    first: Sym
+    given: Sequence[Sym]
+    steps: Sequence[Step]
 
 
 class Pass:
@@ -63,6 +101,10 @@ class Pass:
                 f"{self.name} runs on a Program, not {type(program).__name__}; "
                 "make one with gk.stage or gk.trace"
             )
+        with lock_of(self):  # The state of a run is on the pass, which threads may share.
+            return self.__run(program)
+
+    def __run(self, program: Program) -> Any:
         self.program, self.current = program, None
         self.remarks, self.hits = [], Counter()
         token = viewpoint.set(self)

@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from graphkit.ir import Op, PassError, Program, Sym
 from graphkit.ir.brief import cut, short_arrays
 from graphkit.passes.base import Pass
-from graphkit.passes.display import Table, table
 from graphkit.passes.flow_graph import Edge, FlowGraph, Node
+from graphkit.passes.report.display import Table, table
 
 T = TypeVar("T")
 
@@ -115,6 +115,7 @@ class Dataflow(Pass, Generic[T]):
             )
             if closes_loop:
                 new = self.widen(old, new)
+                new = self.restrict(node, new) if isinstance(node, Sym) else new
                 if changes[node] > self.max_changes + len(incoming[node]):
                     raise PassError(
                         f"{self.name} does not settle: a fact has changed {changes[node]} times, "

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from graphkit.ir import Op, PassError, Program, Sym
 from graphkit.passes.dataflow import Dataflow
-from graphkit.passes.display import Table, table
 from graphkit.passes.flow_graph import FlowGraph, Node, chain
+from graphkit.passes.report.display import Table, table
 
 
 class Flagged(Set[Sym]):

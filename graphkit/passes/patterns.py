@@ -26,8 +26,8 @@ from graphkit.ir.op import INPUT
 from graphkit.ir.trees import exact_key, leaves
 from graphkit.ops import ApplyUfunc, Const, MatMul
 from graphkit.ops.elementwise import UFUNC_OPS
-from graphkit.passes.base import analyze
 from graphkit.passes.traversal import Traversal
+from graphkit.passes.uses import Uses
 
 
 class _Term(Sym):
@@ -266,23 +266,13 @@ def _is_private(root: Op, inner: tuple[Sym, ...], uses: Mapping[Sym, int]) -> bo
     return all(uses.get(sym) == inside[sym] for sym in inner)
 
 
-def count_uses(program: Program) -> Counter[Sym]:
-    """How many times each symbol is an operand or a block's result."""
-    counts = Counter(program.results)
-    for _, op in program.walk():
-        counts.update(op.inputs)
-        for block in op.blocks:
-            counts.update(block.results)
-    return counts
-
-
 class _Finder(Traversal):
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
         self.matches: list[Match] = []
 
     def visit(self, sym: Sym, op: Op) -> None:
-        uses = analyze(self.program, count_uses) if self.pattern.single_use else None
+        uses = self.analysis(Uses).counts if self.pattern.single_use else None
         if (match := self.pattern.match(sym, op, uses)) is not None:
             self.matches.append(match)
 

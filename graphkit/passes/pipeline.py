@@ -5,14 +5,33 @@ from __future__ import annotations
 import copy
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from graphkit.ir import GraphkitError, PassError, Program, VerificationError, verify
 from graphkit.ir.calling import Signature
-from graphkit.passes.base import Pass
-from graphkit.passes.miscompile import Trial
-from graphkit.passes.report import Report, Step
+from graphkit.ir.locks import lock_of
+from graphkit.passes.base import Excerpt, Pass, Step
+from graphkit.passes.check.miscompile import Trial, blame
+from graphkit.passes.report.record import Report
+
+
+class Composite(Pass):
+    """A pass that runs pipelines on excerpts. `insert`, `check` and reports see into it."""
+
+    excerpts: list[Excerpt]
+    """What it ran, in its last run."""
+
+    def parts(self) -> Sequence[Pipeline]:
+        return ()
+
+    def with_part(self, old: Pipeline, new: Pipeline) -> Pass:
+        """A copy with another pipeline in the place of one of its `parts`."""
+        raise NotImplementedError
+
+    def anchors(self) -> Sequence[str | type]:
+        """The passes whose work it does, by name or class, which `insert` takes it for."""
+        return ()
 
 
 class Pipeline(Pass):
@@ -57,8 +76,13 @@ class Pipeline(Pass):
         for position, item in enumerate(self.passes):
             if _is(item, anchor):
                 return self._spliced(position, *((item, new) if before is None else (new, item)))
-            if isinstance(item, Pipeline) and item._holds(anchor):
-                return self._spliced(position, item.insert(new, before=before, after=after))
+            for part in _parts(item):
+                if part._holds(anchor):
+                    changed = part.insert(new, before=before, after=after)
+                    inner = (
+                        item.with_part(part, changed) if isinstance(item, Composite) else changed
+                    )
+                    return self._spliced(position, inner)
         raise PassError(f"there is no pass {getattr(anchor, '__name__', anchor)} in {self!r}")
 
     def _spliced(self, position: int, *items: Pass) -> Pipeline:
@@ -68,7 +92,7 @@ class Pipeline(Pass):
 
     def _holds(self, anchor: str | type) -> bool:
         return any(
-            _is(item, anchor) or (isinstance(item, Pipeline) and item._holds(anchor))
+            _is(item, anchor) or any(part._holds(anchor) for part in _parts(item))
             for item in self.passes
         )
 
@@ -138,6 +162,8 @@ class Pipeline(Pass):
             except GraphkitError as error:
                 raise trial.error(before, trial.crash(error), reduce=reduce) from error
             if fault := trial.compare(before, step.after):
+                for excerpt in step.excerpts if compared else ():
+                    blame(excerpt, before, args, tolerances, reduce)
                 raise trial.error(before, fault, reduce=reduce)
             return step
 
@@ -161,7 +187,19 @@ def _require_pass(item: Pass) -> Pass:
     return item
 
 
+def _parts(item: Pass) -> Sequence[Pipeline]:
+    return (
+        [item]
+        if isinstance(item, Pipeline)
+        else item.parts()
+        if isinstance(item, Composite)
+        else ()
+    )
+
+
 def _is(item: Pass, anchor: str | type) -> bool:
+    if isinstance(item, Composite) and anchor in item.anchors():
+        return True
     return item.name == anchor if isinstance(anchor, str) else isinstance(item, anchor)
 
 
@@ -174,15 +212,20 @@ def _fits(program: Program, args: tuple[Any, ...]) -> bool:
 
 
 def _step(item: Pass, program: Program) -> Step:
-    start = time.perf_counter()
-    result = item.run(program)
-    seconds = time.perf_counter() - start
+    with lock_of(item):  # Another thread's run would take the place of this one's remarks.
+        start = time.perf_counter()
+        result = item.run(program)
+        seconds = time.perf_counter() - start
+        remarks, hits = tuple(getattr(item, "remarks", ())), dict(getattr(item, "hits", {}))
+        excerpts = tuple(item.excerpts) if isinstance(item, Composite) else ()
     after, finding = (result, None) if isinstance(result, Program) else (program, result)
-    remarks, hits = tuple(getattr(item, "remarks", ())), dict(getattr(item, "hits", {}))
-    return Step(item, seconds, program, after, finding, remarks, hits)
+    return Step(item, seconds, program, after, finding, remarks, hits, excerpts)
 
 
 def _verified(step: Step) -> Step:
+    for excerpt in step.excerpts:
+        for inner in excerpt.steps:
+            _verified(inner)
     try:
         verify(step.after)
     except VerificationError as error:

@@ -10,15 +10,17 @@ own result, and is done again without the matches and the sharing that those wri
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import Any
 
 from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block, unit
 from graphkit.ir.copying import copy_statements
 from graphkit.ir.types import refines
-from graphkit.passes.patterns import Rule, RuleSet, count_uses
+from graphkit.passes.patterns import Rule, RuleSet
 from graphkit.passes.transformer import Transformer, as_replacement
+from graphkit.passes.uses import Uses
 
 _MAX_SWEEPS = 100
 _SPARE_STEPS = 1000
@@ -69,20 +71,20 @@ class Rewriter(Transformer):
         self.name = name
 
     def process(self, program: Program) -> Program:
-        self._index = RuleSet(self.rules)
         self._matched: set[Sym] = set()
         for _ in range(_MAX_SWEEPS):
             self.program, before = program, Counter(self.hits)
-            self._counts = count_uses(program)
-            self._unused = self._orphans()
-            program = self._sweep(program)
+            self._counts = Uses(program).counts
+            program = self.sweep(program, self._orphans())
             # The base class puts back a copy that is needed, so a hit may change nothing.
             same = len(program.body) == len(self.program.body)
             if self.hits == before or (same and program == self.program):
                 return program
         raise _cycle(self.hits - before)
 
-    def _sweep(self, program: Program) -> Program:
+    def sweep(self, program: Program, unused: Container[Sym] = ()) -> Program:
+        """Go over the program once, leaving out the `unused`."""
+        self._index, self._unused = _indexed(tuple(self.rules)), unused
         hits, self._trust, self._started = self.hits, _Trust(), 0
         while True:
             self.hits, self._matched = Counter(hits), set()
@@ -103,18 +105,26 @@ class Rewriter(Transformer):
         return unused
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
-        super().transform_statements([sym for sym in symbols if sym not in self._unused])
+        if self._unused:
+            symbols = [sym for sym in symbols if sym not in self._unused]
+        super().transform_statements(symbols)
 
     def transform(self, sym: Sym, op: Op) -> Any:
+        result = self.rewritten(sym, op)
+        if result is None:
+            result = self.mirror(sym, op)
+            self._uses[result] = self._counts[sym]
+        elif result.time > self._started:
+            result.inherit(sym)
+        return result
+
+    def rewritten(self, sym: Sym, op: Op) -> Sym | None:
+        """Emit what the rules make of `op`, which stands for `sym`, or return None if none fits."""
         self._started = self._builder.now()
         found = self._draft(sym, op)
         if found is None:
-            new = self.mirror(sym, op)
-            self._uses[new] = self._counts[sym]
-            return new
+            return None
         result = self._settle(sym, *found)
-        if result.time > found[1].scope.time:
-            result.inherit(sym)
         self._uses.pop(result, None)  # It has gained users, which the next sweep will count.
         return result
 
@@ -165,10 +175,12 @@ class Rewriter(Transformer):
 
     def _settle(self, sym: Sym, rule: Rule, draft: Block) -> Sym:
         """Emit a draft, rewriting its statements too. A stack stands in for recursion."""
+        if not draft.symbols:
+            return draft.results[0]
         new: dict[Sym, Sym] = {}
         stack = [(sym, draft, iter(draft.symbols))]
         recent = deque([rule.name], _SPARE_STEPS // 2)
-        steps = _SPARE_STEPS + 4 * len(self._counts)
+        steps = _SPARE_STEPS + 4 * self.analysis(_length)
         while stack:
             replaced, draft, statements = stack[-1]
             for statement in statements:
@@ -186,6 +198,15 @@ class Rewriter(Transformer):
             if (steps := steps - 1) < 0:
                 raise _cycle(recent)
         return new[sym]
+
+
+def _length(program: Program) -> int:
+    return len(program.body.defined())
+
+
+@functools.lru_cache(16)
+def _indexed(rules: tuple[Rule, ...]) -> RuleSet:
+    return RuleSet(rules)
 
 
 def _as_results(value: Any, replaced: Sym) -> list[Sym]:

@@ -24,7 +24,14 @@ from graphkit.ir import (
 )
 from graphkit.ir.aliases import ANYWHERE
 from graphkit.ir.builder import Builder
-from graphkit.ir.copying import copy_block, inline, mirror, mirror_inputs, settle_flows
+from graphkit.ir.copying import (
+    copy_block,
+    copy_statements,
+    inline,
+    mirror,
+    mirror_inputs,
+    settle_flows,
+)
 from graphkit.ir.core import Copy, MakeTuple, Project
 from graphkit.ir.op import INPUT
 from graphkit.ir.types import WEAK_TYPES, refines
@@ -110,6 +117,13 @@ class Transformer(Pass):
         new = self._new[sym] = mirror(sym, op)
         self._origins[new] = sym
         return new
+
+    def keep(self, sym: Sym) -> Sym:
+        """Emit the old statement `sym` as it is, with no hook called for anything in its blocks."""
+        copies = {used: self._new[used] for used in sym.op.uses}
+        copy_statements([sym], copies)
+        self.substitute(sym, copies[sym])
+        return copies[sym]
 
     def inline(self, source: Block | Program, *inputs: Any) -> Any:
         """Emit a block on these inputs, and return the tuple of its results.

@@ -1,6 +1,6 @@
 """Property tests for passes: random programs, and an assertion that a pass keeps their meaning."""
 
-from graphkit.passes.reducer import reduce_program
+from graphkit.passes.check.reducer import reduce_program
 from graphkit.testing.assertions import assert_preserves
 from graphkit.testing.strategies import Case, programs
 

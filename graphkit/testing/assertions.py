@@ -7,7 +7,7 @@ from typing import Any
 
 from graphkit.ir import Program
 from graphkit.passes import Pass, Pipeline
-from graphkit.passes.miscompile import Trial
+from graphkit.passes.check.miscompile import Trial
 
 
 def assert_preserves(

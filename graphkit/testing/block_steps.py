@@ -7,16 +7,9 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.ir import Scalar, Sym, dim
+from graphkit.testing.drawing import store
 from graphkit.testing.generator import Generator
-from graphkit.testing.operands import (
-    ARITHMETIC,
-    condition,
-    element,
-    operand,
-    position,
-    scalar,
-)
-from graphkit.testing.steps import store
+from graphkit.testing.operands import ARITHMETIC, condition, element, operand, position, scalar
 
 
 def _like(g: Generator, old: Sym) -> Sym:

@@ -9,9 +9,7 @@ from graphkit.ir import Op, Sym, as_sym, emit
 from graphkit.ir.fields import REQUIRED
 from graphkit.ir.hints import signature_of
 from graphkit.testing.block_steps import branch, for_loop, loop_nest, while_loop
-from graphkit.testing.generator import Generator, Step
-from graphkit.testing.operands import load
-from graphkit.testing.steps import (
+from graphkit.testing.drawing import (
     assign,
     binary,
     call,
@@ -34,6 +32,8 @@ from graphkit.testing.steps import (
     update,
     view,
 )
+from graphkit.testing.generator import Generator, Step
+from graphkit.testing.operands import load
 
 # The first step of the first family is what shrinking leaves.
 FAMILIES: dict[str, tuple[Step, ...]] = {

@@ -17,9 +17,9 @@ import numpy as np
 
 from graphkit.ir import Array, Block, GraphkitError, Program, Scalar, Sym, Type, as_sym
 from graphkit.ir.builder import Builder
-from graphkit.ir.calling import may_overlap
 from graphkit.ir.interpreter import Interpreter
-from graphkit.passes.compare import copy_arguments
+from graphkit.ir.sharing import may_overlap
+from graphkit.passes.check.compare import copy_arguments
 from graphkit.testing.choices import Choices
 
 Step: TypeAlias = Callable[["Generator"], Any]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphkit.ir import Program, Scalar
-from graphkit.testing.arguments import draw_arguments
 from graphkit.testing.choices import Choices
 from graphkit.testing.families import FAMILIES, user_step
 from graphkit.testing.generator import Generator
+from graphkit.testing.inputs import draw_arguments
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -10,7 +10,7 @@ import stat
 import warnings
 
 from graphkit.ir import Program
-from graphkit.ir.calling import may_overlap
+from graphkit.ir.sharing import may_overlap
 from graphkit.text.parser import VERSION, Parser
 from graphkit.text.tokens import MAX_SIZE, ParseError, split_lines, too_long
 

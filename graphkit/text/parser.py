@@ -14,11 +14,12 @@ from __future__ import annotations
 from typing import Any
 
 from graphkit.ir import Block, Location, Op, Program, Sym, Type, VerificationError
-from graphkit.ir.builder import MAX_NESTING, Scope
+from graphkit.ir.builder import MAX_NESTING
 from graphkit.ir.fields import REQUIRED, Field
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT
 from graphkit.ir.printer import format_type
+from graphkit.ir.symbol import Scope
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import Numeric
 from graphkit.ops import Opaque

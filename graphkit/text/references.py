@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import registry
-from graphkit.ops import library
+from graphkit.ops.library import declarations
 from graphkit.ops.scalars import MATH_TYPES
 
 _OPERATORS = "add sub mul truediv floordiv mod neg pos abs invert and_ or_ xor eq ne lt le gt ge"
@@ -39,7 +39,7 @@ def resolve(name: str) -> Any:
     found = registry.loaded(owner).get(last)
     if name in _fixed():
         return _fixed()[name]
-    if name.startswith("numpy.") and name.removeprefix("numpy.") in library.PURE:
+    if name.startswith("numpy.") and name.removeprefix("numpy.") in declarations.PURE:
         return found
     if type(found) is np.ufunc:
         # One that has only an object loop, from `np.frompyfunc`, wraps any Python function.

@@ -17,8 +17,8 @@ from differential.inputs import PARAMETERS
 from differential.timing import within
 from differential.variations import WORK_LIMIT
 
-from graphkit.passes.compare import copy_arguments
-from graphkit.passes.metered import MeteredRun
+from graphkit.passes.check.compare import copy_arguments
+from graphkit.passes.check.metered import MeteredRun
 
 SPARE_BYTES = 32 * 2**20
 ITERATIONS = 5_000_000

@@ -22,7 +22,7 @@ from differential.timing import within
 from differential.witness import Witness
 
 import graphkit as gk
-from graphkit.passes.miscompile import certainly_needed
+from graphkit.passes.check.miscompile import certainly_needed
 
 SECONDS_FOR_A_VARIATION = 3
 

@@ -23,10 +23,10 @@ from differential.workers import DiedError
 from differential.writes import extra_write
 
 import graphkit as gk
-from graphkit.frontend.outside import Policy
+from graphkit.frontend.environment import Policy
 from graphkit.frontend.staging import stage_call
 from graphkit.ir.trees import leaves
-from graphkit.passes.compare import observe
+from graphkit.passes.check.compare import observe
 
 FILE = "<random function>"
 PLAIN_SECONDS = 0.5

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from graphkit.ir.trees import map_tree
-from graphkit.passes.compare import difference
+from graphkit.passes.check.compare import difference
 
 ROUNDING_ERRORS = 256
 """How many units in the last place count as the last digits."""

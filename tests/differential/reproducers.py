@@ -11,7 +11,7 @@ from differential.targets import guilty_pass
 from differential.timing import within
 from differential.workers import DiedError, Worker
 
-from graphkit.passes.compare import observe
+from graphkit.passes.check.compare import observe
 
 
 def reproducer(trial, failure, seconds=math.inf):

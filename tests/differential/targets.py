@@ -8,7 +8,7 @@ from differential.transformer_orders import random_order
 import graphkit as gk
 from graphkit.backends import NumPyBackend
 from graphkit.backends.c import CBackend
-from graphkit.transformers.vectorize import Vectorize
+from graphkit.transformers.vectorize.strategy import Vectorize
 
 
 class Settings(NamedTuple):

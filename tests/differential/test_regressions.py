@@ -5,7 +5,7 @@ import pytest
 from differential.targets import Settings
 
 import graphkit as gk
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 CASES = []
 

@@ -14,7 +14,7 @@ from differential.inputs import Profile
 from differential.reproducers import reproducer
 from differential.workers import Worker
 
-from graphkit.passes.compare import observe
+from graphkit.passes.check.compare import observe
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 from differential.witness import is_long
 
 from graphkit import index, ops
-from graphkit.passes.metered import MeteredRun
+from graphkit.passes.check.metered import MeteredRun
 from graphkit.testing.generator import is_exact
 
 WORK_LIMIT = 5_000_000

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from graphkit.passes.compare import observe
+from graphkit.passes.check.compare import observe
 
 
 class Witness:

@@ -4,7 +4,7 @@ import numpy as np
 from differential.variations import WORK_LIMIT
 
 from graphkit import ops
-from graphkit.passes.metered import MeteredRun
+from graphkit.passes.check.metered import MeteredRun
 
 
 class WriteLog(MeteredRun):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import graphkit as gk
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 Point = namedtuple("Point", "u v")
 

@@ -7,7 +7,7 @@ from hazards import CASES, OTHER_CALL, RAISES
 
 import graphkit as gk
 from graphkit.ir.trees import leaves
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 
 @pytest.mark.parametrize("name", CASES)

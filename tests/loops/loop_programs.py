@@ -9,7 +9,7 @@ import numpy as np
 
 import graphkit as gk
 from graphkit.transformers import Simplify
-from graphkit.transformers.vectorize import Vectorize
+from graphkit.transformers.vectorize.strategy import Vectorize
 
 PARAMETERS = "a, b, m, w, keys, small, n, k, alpha"
 

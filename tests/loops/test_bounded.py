@@ -119,10 +119,10 @@ def selected_rows(flag, x, out):
             out[i] = total
 
 
-@program(lambda n: (floats(n),), 4000)
-def search_by_rows(x):
+@program(lambda n: (floats(n), floats(100)), 100_000)
+def search_by_rows(x, y):
     for i in range(len(x)):
-        if np.cumsum(x - x[i]).max() > len(x):
+        if np.cumsum(y - x[i]).max() > len(y):
             return i
     return -1
 

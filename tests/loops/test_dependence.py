@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import graphkit as gk
 from graphkit import ops
-from graphkit.analyzers.dependence import DependenceAnalyzer
+from graphkit.analyzers.loops.dependence import DependenceAnalyzer
 
 SIZE = 23
 small = st.integers(-2, 2)

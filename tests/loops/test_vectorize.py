@@ -6,14 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from loops.loop_programs import (
-    arguments,
-    assert_same,
-    define,
-    outcome,
-    source,
-    vectorized,
-)
+from loops.loop_programs import arguments, assert_same, define, outcome, source, vectorized
 
 import graphkit as gk
 from graphkit import ops

@@ -2,7 +2,7 @@
 
 import graphkit as gk
 from graphkit.backends.c import CBackend
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 EVERYTHING = CBackend(min_work=0)
 THREADED = CBackend(min_work=0, min_parallel_size=0)

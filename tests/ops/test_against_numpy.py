@@ -11,7 +11,7 @@ import pytest
 import graphkit as gk
 from graphkit import ops
 from graphkit.ir.trees import leaves
-from graphkit.ops import library
+from graphkit.ops.library import declarations
 from graphkit.transformers import Simplify
 
 
@@ -215,8 +215,11 @@ def test_errors_are_of_numpys_kind(source):
 
 
 def test_every_function_in_the_table_is_known_by_its_name():
-    found = {name: library.function_named(name) for name in {*library.PURE, *library.IN_PLACE}}
-    named = {name: library.name_of(f) for name, f in found.items() if f is not None}
+    found = {
+        name: declarations.function_named(name)
+        for name in {*declarations.PURE, *declarations.IN_PLACE}
+    }
+    named = {name: declarations.name_of(f) for name, f in found.items() if f is not None}
     assert [name for name in named if found.get(named[name]) != found[name]] == []
 
 

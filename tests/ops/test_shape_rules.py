@@ -10,7 +10,7 @@ import pytest
 import graphkit as gk
 from graphkit import ops
 from graphkit.ir.trees import leaves
-from graphkit.ops import library
+from graphkit.ops.library import declarations
 from graphkit.transformers import DeadCode, Simplify
 
 # The arrays are x[n], y[m], A[n, m], B[m, p], S[n, n], T[p, n, m], V[n, 3], the integers i[m] and
@@ -146,7 +146,7 @@ def values(n, m, p, k):
 
 def compare(name, arguments, sizes, dynamic):
     """The sizes that are left unknown, or None if NumPy refuses the call."""
-    function, given = library.function_named(name), values(*sizes)
+    function, given = declarations.function_named(name), values(*sizes)
     make = eval(f"lambda call, {', '.join(given)}: call({arguments})")
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -175,7 +175,9 @@ def compare(name, arguments, sizes, dynamic):
             return None
         raise
     if [result.ndim for result in results] != [len(shape) for shape in expected]:
-        assert dynamic or name in library.VALUE_TYPED or 0 in sizes[:3]  # The call would raise.
+        assert (
+            dynamic or name in declarations.VALUE_TYPED or 0 in sizes[:3]
+        )  # The call would raise.
         return None
     found = gk.interpret(DeadCode().run(WithoutCalls().run(program)), *given.values())
     static = [size for result in results for size in result.type.shape]
@@ -190,7 +192,7 @@ class WithoutCalls(gk.Transformer):
 
 
 def unknown_sizes(name, arguments, dynamic):
-    if library.function_named(name) is None:
+    if declarations.function_named(name) is None:
         pytest.skip("this NumPy lacks it")
     counts = [compare(name, arguments, sizes, dynamic) for sizes in SIZES]
     if counts[0] is None and "{" in arguments:
@@ -217,8 +219,8 @@ def test_a_size_that_depends_on_values_stays_unknown(name, arguments):
 
 
 def test_every_rule_is_tried():
-    tried = {library.PURE[name] for name, _ in rows(CALLS + STATIC_CALLS + PARTIAL_CALLS)}
-    assert [name for name, rule in library.PURE.items() if rule and rule not in tried] == []
+    tried = {declarations.PURE[name] for name, _ in rows(CALLS + STATIC_CALLS + PARTIAL_CALLS)}
+    assert [name for name, rule in declarations.PURE.items() if rule and rule not in tried] == []
 
 
 def test_a_dynamic_size_is_tied_to_that_of_the_argument():

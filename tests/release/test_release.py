@@ -11,7 +11,7 @@ from release.saved_programs import FUNCTIONS, HERE, PIPELINES, arguments, parame
 
 import graphkit as gk
 from graphkit.ir import registry
-from graphkit.passes.compare import difference, observe
+from graphkit.passes.check.compare import difference, observe
 
 RELEASED = json.loads((HERE / "version1" / "interface.json").read_text("utf-8"))
 

@@ -11,9 +11,9 @@ from rich.console import Console
 
 import graphkit as gk
 from graphkit.analyzers import Uses
-from graphkit.ir.printer import program_lines
-from graphkit.passes.diff import diff_lines
-from graphkit.passes.rendering import elided
+from graphkit.ir.program import program_lines
+from graphkit.passes.report.diff import diff_lines
+from graphkit.passes.report.rendering import elided
 from graphkit.testing import programs
 from graphkit.transformers import CommonSubexpressions, DeadCode, Simplify, Unroll
 

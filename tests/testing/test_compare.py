@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from graphkit.passes.compare import copy_arguments, difference, observe
+from graphkit.passes.check.compare import copy_arguments, difference, observe
 
 X = np.arange(6.0)
 

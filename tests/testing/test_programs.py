@@ -7,7 +7,7 @@ from testing.examples import default_cases, draw
 
 import graphkit as gk
 from graphkit import ops
-from graphkit.passes.compare import observe
+from graphkit.passes.check.compare import observe
 from graphkit.testing import assert_preserves, programs
 
 

@@ -1,13 +1,14 @@
 """The loop level: lowering array ops to loops, and the passes that improve loops."""
 
+from graphkit.transformers.loops.array_ops import LowerToLoops
 from graphkit.transformers.loops.bounds import RemoveIndexChecks
-from graphkit.transformers.loops.cells import ContractArrays, ForwardStores, PromoteCells
-from graphkit.transformers.loops.fusion import FuseLoops
+from graphkit.transformers.loops.carrying import PromoteCells
+from graphkit.transformers.loops.cells import ContractArrays, ForwardStores
 from graphkit.transformers.loops.interleave import InterleaveRows
-from graphkit.transformers.loops.lower import LowerToLoops
-from graphkit.transformers.loops.nests import pin
+from graphkit.transformers.loops.merging import FuseLoops
 from graphkit.transformers.loops.parallel import MarkParallel
-from graphkit.transformers.loops.printer import format_loops
+from graphkit.transformers.loops.pseudocode import format_loops
+from graphkit.transformers.loops.queries import pin
 from graphkit.transformers.loops.reorder import InterchangeLoops, TileLoops
 from graphkit.transformers.loops.virtualize import Virtualize
 

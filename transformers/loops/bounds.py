@@ -7,21 +7,20 @@ two are in range, a copy of the nest with no checks runs; if not, the nest runs 
 from __future__ import annotations
 
 import functools
-import math
-import operator
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import AccessPatternAnalyzer, AccessPatterns
-from graphkit.analyzers.affine import Affine, Atom, implies
-from graphkit.ir import Op, Program, Sym, dim, i64, index, unpack
-from graphkit.ops.loop_level import Position
-from graphkit.transformers.loops.nests import PlannedTransformer, contents
+from graphkit import Op, PlannedTransformer, Program, Sym, i64, index, ops, unpack
+from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer, AccessPatterns
+from graphkit.analyzers.loops.affine import Affine, Atom, implies
+from graphkit.analyzers.loops.guards import Guards, emit_atom, emit_claims
+from graphkit.kit import Position
+from graphkit.transformers.loops.queries import contents
 
 
 @dataclass
-class _Plan:
+class _Proofs:
+    patterns: AccessPatterns
     wraps: dict[Sym, bool] = field(default_factory=dict)
     """For each `Position` that may go, whether its index is negative."""
     tested_at: dict[Sym, Sym] = field(default_factory=dict)
@@ -56,11 +55,12 @@ class RemoveIndexChecks(PlannedTransformer):
                                            the loop as it was
     """
 
-    def plan(self, program: Program) -> _Plan | None:
+    def plan(self, program: Program) -> _Proofs | None:
         if not any(isinstance(op, Position) for _, op in program.walk()):
             return None
-        analyzer, plan = _Indices(), _Plan()
+        analyzer = _Indices()
         patterns = analyzer.run(program)
+        plan = _Proofs(patterns)
         inside = functools.cache(contents)
         for sym, facts, enclosing in analyzer.positions:
             at, size = map(patterns.affine, sym.op.inputs)
@@ -72,11 +72,12 @@ class RemoveIndexChecks(PlannedTransformer):
             if not claims:
                 plan.wraps[sym] = wraps
             for depth, loop in enumerate(enclosing if claims else ()):
-                tests = _corners(claims, at, enclosing[depth:], patterns)
-                atoms = (atom for test in tests or () for atom in test.atoms)
-                if tests is not None and all(_is_known(x, inside(loop)) for x in atoms):
+                if not _may_pass(at, enclosing[depth:]):
+                    continue
+                guards = Guards(patterns, loop, functools.partial(_is_known, inside(loop)))
+                if guards.require(*claims):
                     plan.wraps[sym], plan.tested_at[sym] = wraps, loop
-                    plan.tests.setdefault(loop, {}).update(dict.fromkeys(tests))
+                    plan.tests.setdefault(loop, {}).update(guards.claims)
                     break
         return plan if plan.wraps else None
 
@@ -91,17 +92,10 @@ class RemoveIndexChecks(PlannedTransformer):
             del plan.passed[sym]
             return results
 
-        if not plan.tests[sym]:
-            return version(True)
-        self.hits["versioned"] += 1
-        test = functools.reduce(operator.and_, (self._value(x) >= 0 for x in plan.tests[sym]))
-        return ops.cond(test, lambda: version(True), lambda: version(False))
-
-    def _value(self, value: Affine) -> Any:
-        def atom(x: Atom) -> Any:
-            return ops.cast(self[x.sym], index) if x.kind == "value" else dim(self[x.sym], x.axis)
-
-        return sum(math.prod(map(atom, product), start=n) for product, n in value.terms.items())
+        value = functools.partial(emit_atom, plan.patterns, self.__getitem__)
+        tests = emit_claims(plan.tests[sym], plan.patterns.facts[sym], value)
+        self.hits["versioned"] += bool(tests)
+        return ops.versioned(tests, lambda: version(True), lambda: version(False))
 
     def transform(self, sym: Sym, op: Op) -> Any:
         plan = self.planned
@@ -114,41 +108,17 @@ class RemoveIndexChecks(PlannedTransformer):
         return entry + op.size if plan.wraps[sym] else entry
 
 
-def _is_known(atom: Atom, inside: set[Sym]) -> bool:
+def _is_known(inside: set[Sym], atom: Atom) -> bool:
     """Whether an atom can be computed, in 64 bits, in front of a loop."""
+    if atom.kind == "trips":
+        return True
     return atom.sym not in inside and (atom.kind == "size" or atom.sym.dtype != "uint64")
 
 
-def _corners(
-    claims: list[Affine],
-    at: Affine,
-    nest: tuple[Sym, ...],
-    patterns: AccessPatterns,
-) -> list[Affine] | None:
-    """Tests without the iterators of `nest` that imply the claims, if they are likely to pass."""
+def _may_pass(at: Affine, nest: tuple[Sym, ...]) -> bool:
+    """Whether a test of all the iterations is likely to. An exit or a branch may rule some out."""
     loops = [sym.op for sym in nest if isinstance(sym.op, ops.For)]
     if not isinstance(nest[0].op, ops.For) or any(loop.keep_going is not None for loop in loops):
-        return None
+        return False
     is_conditional = any(isinstance(sym.op, ops.If) for sym in nest)
-    if is_conditional and all(at != Affine.of(loop.iterator) for loop in loops):
-        return None  # The branch may be what keeps it in range.
-    for loop in reversed(loops):
-        (atom,), lowered = Affine.of(loop.iterator).atoms, []
-        start, stop, step = map(patterns.affine, loop.inputs[:3])
-        for claim in claims:
-            slope, rest = claim.split(atom)
-            if atom in slope.atoms:
-                return None
-            if slope != 0:
-                # A sign that is not known is taken to be the usual one, and tested.
-                forward = (step.constant or 1) > 0
-                rising = sum(slope.terms.values()) > 0
-                signs = slope if rising else -slope, step if forward else -step
-                lowered += [x for x in signs if not implies((), x)]
-                last = stop - 1 if forward else stop + 1
-                claim = rest + slope * (start if rising == forward else last)
-            lowered.append(claim)
-        claims = lowered
-    if any(implies((), -claim - 1) for claim in claims):
-        return None
-    return [claim for claim in claims if not implies((), claim)]
+    return not is_conditional or any(at == Affine.of(loop.iterator) for loop in loops)

@@ -1,4 +1,4 @@
-"""Three passes that keep values out of memory, or in less of it."""
+"""Two passes that keep values out of memory, or in less of it."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit import ops
-from graphkit.ir import Block, Footprint, Op, Program, Sym, constant, emit, trace_block, unpack
-from graphkit.ir.trees import exact_key
-from graphkit.ops.loop_level import Get, Local, ParallelFor, Set
-from graphkit.transformers.common_subexpressions import CommonSubexpressions
-from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned
-from graphkit.transformers.loops.windows import is_checked, stored
+from graphkit import Block, Op, PlannedTransformer, Program, Sym, emit, ops
+from graphkit.kit import Get, Set, exact_key
+from graphkit.ops import Local
+from graphkit.transformers.loops.queries import is_pinned
+from graphkit.transformers.loops.windows import is_checked
+from graphkit.transformers.simplify.common_subexpressions import CommonSubexpressions
 
 
 class ForwardStores(CommonSubexpressions):
@@ -115,82 +114,3 @@ def _indexes(loop: Sym, axis: int, uses: list[Any]) -> bool:
     return isinstance(loop.op, ops.For) and all(
         op.indices[axis] is loop.op.iterator for op, _ in uses
     )
-
-
-class PromoteCells(PlannedTransformer):
-    """Carry a cell through a loop as a scalar, if it is all that the loop touches of its array.
-
-    for k in range(m):    ->    cell = c[i]
-        c[i] += a[k]            for k in range(m):
-                                    cell += a[k]
-                                c[i] = cell
-    """
-
-    def plan(self, program: Program) -> dict[Sym, Any]:
-        plan: dict[Sym, Any] = {}
-        for loop, op in program.walk():
-            if not isinstance(op, ops.For | ops.While) or isinstance(op, ParallelFor):
-                continue
-            cells = {x.array: x for _, x in op.body if isinstance(x, Set)}
-            outside = set(op.body.captured)
-            cells = {
-                array: cell
-                for array, cell in cells.items()
-                if outside.issuperset(cell.inputs[:-1]) and self._is_alone(cell, op.body)
-            }
-            if cells and (isinstance(op, ops.While) or not op.may_fail()):
-                plan[loop] = list(cells.values())
-                plan |= {
-                    x: None for x, y in op.body if isinstance(y, Get | Set) and y.array in cells
-                }
-        return plan
-
-    def _is_alone(self, cell: Set, body: Block) -> bool:
-        aliases = self.program.aliases
-        roots = aliases.roots(cell.array)
-        for sym, op in body:
-            if isinstance(op, Get | Set) and op.array is cell.array:
-                if exact_key(op.indices) != exact_key(cell.indices):
-                    return False
-            elif aliases.footprint(sym).conflicts(Footprint(writes=roots)):
-                return False
-        return True
-
-    def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if sym not in self.planned or not isinstance(op, ops.For | ops.While):
-            return None
-        self.hits["promoted"] += len(self.planned[sym])
-        if op.always_runs():
-            return self._promoted(sym, op)
-        if isinstance(op, ops.While):
-            runs = op.condition
-        else:
-            runs = op.start < op.stop if constant(op.step) > 0 else op.start > op.stop
-        # The cell need not exist if the loop does not run.
-        return ops.cond(runs, lambda: self._promoted(sym, op), lambda: op.inits)
-
-    def _promoted(self, sym: Sym, loop: ops.For | ops.While) -> tuple[Sym, ...]:
-        cells, old, count = self.planned[sym], loop.body, len(loop.inits)
-        places = [Get(x.array, x.indices).map_inputs(self.__getitem__) for x in cells]
-
-        def body(*inputs: Sym) -> list[Sym]:
-            values = {cell.array: value for cell, value in zip(cells, inputs[len(old.inputs) :])}
-            for before, new in zip(old.inputs, inputs):
-                new.inherit(before)
-                self.substitute(before, new)
-            for statement, op in old:
-                if statement not in self.planned or not isinstance(op, Get | Set):
-                    self.transform_statements([statement])
-                elif isinstance(op, Get):
-                    self.substitute(statement, values[op.array])
-                else:
-                    values[op.array] = stored(self[op.value], op.array.numeric.element)
-            results = [self[result] for result in old.results]
-            return [*results[:count], *values.values(), *results[count:]]
-
-        firsts = [*map(emit, places)]
-        block = trace_block(body, *(x.type for x in (*old.inputs, *firsts)))
-        results = unpack(emit(loop.replace(inits=(*loop.inits, *firsts), body=block)))
-        for place, value in zip(places, results[count:]):
-            emit(Set(place.array, place.indices, value))
-        return results[:count]

@@ -8,12 +8,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import AccessPatternAnalyzer
-from graphkit.ir import Op, Program, Sym, constant, emit, index, trace_block, unpack
-from graphkit.ir.copying import copy_block, copy_statements
-from graphkit.ops.loop_level import ParallelFor
-from graphkit.transformers.loops.nests import PlannedTransformer, is_pinned, may_exceed
+from graphkit import (
+    Op,
+    PlannedTransformer,
+    Program,
+    Sym,
+    constant,
+    emit,
+    index,
+    ops,
+    trace_block,
+    unpack,
+)
+from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer
+from graphkit.kit import ParallelFor, copy_block, copy_statements
+from graphkit.transformers.loops.queries import is_pinned, may_exceed
 
 _ROWS = 4
 _MAX_STATEMENTS = 24  # Beyond this, one row has enough work to overlap, and registers run out.

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.dependence import DependenceAnalyzer, loop_name
-from graphkit.analyzers.recurrences import Recurrence, RecurrenceAnalyzer
-from graphkit.ir import Op, Program, Sym, constant, index
-from graphkit.ops.loop_level import ParallelFor
-from graphkit.transformers.loops.nests import PlannedTransformer, carried_dependence, is_counted
+from graphkit import Op, PlannedTransformer, Program, Sym, constant, index, ops
+from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
+from graphkit.analyzers.loops.recurrences import Recurrence, RecurrenceAnalyzer
+from graphkit.kit import ParallelFor
+from graphkit.transformers.loops.queries import carried_dependence, is_counted
 
 
 class MarkParallel(PlannedTransformer):

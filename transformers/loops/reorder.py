@@ -8,19 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import AccessPatternAnalyzer
-from graphkit.analyzers.dependence import DependenceAnalyzer, loop_name
-from graphkit.ir import Op, Program, Sym, constant
-from graphkit.transformers.loops.nests import (
-    PlannedTransformer,
-    dependences_in,
-    is_counted,
-    is_pinned,
-    located,
-    may_fail,
-    may_not_end,
-)
+from graphkit import Op, PlannedTransformer, Program, Sym, constant, ops
+from graphkit.analyzers.batches import may_fail, may_not_end
+from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer
+from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
+from graphkit.kit import located
+from graphkit.transformers.loops.queries import dependences_in, is_counted, is_pinned
 
 
 class _Pair(NamedTuple):

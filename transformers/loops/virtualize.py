@@ -13,23 +13,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access, AccessPatternAnalyzer
-from graphkit.analyzers.affine import implies
-from graphkit.analyzers.array_usage import ArrayUsageAnalyzer, Usage
-from graphkit.ir import Op, Program, Roots, Scalar, Sym, as_sym, constant, emit
-from graphkit.ir.core import Check, Dim
-from graphkit.ops.loop_level import Comment, Get, Local, Set, ZeroOut
-from graphkit.transformers.loops.nests import (
+from graphkit import (
+    Op,
     PlannedTransformer,
-    blocks_of,
+    Program,
+    Refusal,
+    Scalar,
+    Sym,
+    as_sym,
+    constant,
+    emit,
+    ops,
+)
+from graphkit.analyzers.array_usage import ArrayUsageAnalyzer, Usage
+from graphkit.analyzers.batches import may_fail
+from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer
+from graphkit.analyzers.loops.affine import implies
+from graphkit.kit import Get, Roots, Set, Uses, located
+from graphkit.ops import Check, Comment, Dim, Local, ZeroOut
+from graphkit.transformers.loops.queries import (
     contents,
     describe,
-    direct_users,
     is_pinned,
     is_trusted,
-    located,
-    may_fail,
     start_time,
 )
 from graphkit.transformers.loops.windows import (
@@ -43,10 +49,6 @@ from graphkit.transformers.loops.windows import (
 )
 
 _MAX_INLINED = 24  # Arrays that one read may expand into. It bounds code size and recursion.
-
-
-class _Refusal(Exception):
-    """Why an array stays."""
 
 
 @dataclass
@@ -72,7 +74,7 @@ class _Cell:
 
 
 @dataclass
-class _Plan:
+class _Inlining:
     arrays: dict[Sym, _Virtual] = field(default_factory=dict)
     dropped: set[Sym] = field(default_factory=set)
     cells: dict[Sym, _Cell] = field(default_factory=dict)
@@ -102,47 +104,43 @@ class Virtualize(PlannedTransformer):
         self.reorder_loops = reorder_loops
 
     def plan(self, program: Program) -> Any:
-        aliases, candidates = program.aliases, []
-        for block in blocks_of(program):
-            arrays = [sym for sym, op in block if isinstance(op, ops.Creation)]
-            users = direct_users(block) if arrays else {}
-            for array in arrays:
-                writers = [x for x in users[array] if array in aliases.footprint(x).writes]
-                gives_more = any(users[x] or x in block.results for x in writers)
-                candidates.append((array, list(dict.fromkeys(writers)), gives_more))
+        aliases, uses, candidates = program.aliases, self.analysis(Uses), []
+        for array in (sym for sym, op in program.walk() if isinstance(op, ops.Creation)):
+            writers = [x for x in uses.statements(array) if array in aliases.footprint(x).writes]
+            candidates.append((array, writers, any(map(uses.is_used, writers))))
         if not candidates:
             return None
         usage, whole = self.analysis(ArrayUsageAnalyzer), _used_whole(program)
         accesses = defaultdict(list)
         for access in self.analysis(AccessPatternAnalyzer):
             accesses[access.operand].append(access)
-        plan = _Plan()
+        plan = _Inlining()
         # An array is decided after those that it is computed from.
         for array, writers, gives_more in sorted(candidates, key=lambda x: [x[0], *x[1]][-1].time):
             try:
                 self._check_usage(array, usage[array], array in whole)
                 if gives_more:
-                    raise _Refusal("the loop that writes it also computes something else")
+                    raise Refusal("the loop that writes it also computes something else")
                 plan.arrays[array] = self._recipe(array, writers, accesses[array], plan.arrays)
                 plan.dropped |= {array, *writers}
                 self.hits["virtualized"] += 1
-            except _Refusal as reason:
+            except Refusal as reason:
                 self.remark(f"{describe(array)} stays in memory: {reason}", array)
         return plan if plan.arrays else None
 
     def _check_usage(self, array: Sym, usage: Usage, used_whole: bool) -> None:
         if is_pinned(array):
-            raise _Refusal("it is pinned")
+            raise Refusal("it is pinned")
         if array in self.program.escaping:
-            raise _Refusal("it escapes to the caller")
+            raise Refusal("it escapes to the caller")
         if usage.recurrent or usage.read_before_written:
-            raise _Refusal("it is recurrent: cells may be read before they are written")
+            raise Refusal("it is recurrent: cells may be read before they are written")
         if used_whole or (isinstance(array.op, ops.Full) and array.op.value.type.mutable):
-            raise _Refusal("it is used as a whole, and not only by loads and stores")
+            raise Refusal("it is used as a whole, and not only by loads and stores")
         is_free = self.inline_scalar_constants and usage.constant is not None
         if usage.visits > self.max_visits and not is_free:
             times = "many" if usage.visits == float("inf") else usage.visits
-            raise _Refusal(f"a cell may be read {times} times, and max_visits is {self.max_visits}")
+            raise Refusal(f"a cell may be read {times} times, and max_visits is {self.max_visits}")
 
     def _recipe(
         self, array: Sym, writers: list[Sym], accesses: list[Access], found: dict[Sym, _Virtual]
@@ -158,21 +156,21 @@ class Virtualize(PlannedTransformer):
                 virtual.inlined += found[sym.op.array].inlined
                 virtual.sources |= found[sym.op.array].sources
         if virtual.inlined > _MAX_INLINED:
-            raise _Refusal("too much has been inlined into it already")
+            raise Refusal("too much has been inlined into it already")
         read_times = [x.sym.time for x in accesses if x.sym not in inside]
         if writers and read_times:
             if min(read_times) < writers[-1].time:
-                raise _Refusal("it is written again after it has been read")
+                raise Refusal("it is written again after it has been read")
             later = (op for sym, op in self.program.walk() if sym.time > writers[-1].time)
             if any(map(may_fail, writers)) and any(isinstance(op, ops.While) for op in later):
-                raise _Refusal("its errors would wait for a loop that may never end")
+                raise Refusal("its errors would wait for a loop that may never end")
             span = start_time(writers[0]), max(read_times)
             for source in sorted(virtual.sources, key=lambda sym: sym.time):
                 if self.program.history.written(frozenset([source]), *span):
                     problem = (
                         f"{describe(source)}, which it is computed from, is written in between"
                     )
-                    raise _Refusal(problem)
+                    raise Refusal(problem)
         own = [x.sym for x in accesses if x.sym in inside]
         if len(own) == 1 and isinstance(own[0].op, ops.Store) and not virtual.partial:
             around = {sym for sym in inside if sym.op.blocks and own[0] in contents(sym)}
@@ -182,7 +180,7 @@ class Virtualize(PlannedTransformer):
     def _add_writer(self, virtual: _Virtual, array: Sym, writer: Sym, own: list[Access]) -> None:
         patterns, first, held = self.analysis(AccessPatternAnalyzer), own[0], contents(writer)
         if any(x.indices != first.indices or isinstance(x.sym.op, ZeroOut) for x in own):
-            raise _Refusal("it is recurrent: the loop that writes it touches several cells")
+            raise Refusal("it is recurrent: the loop that writes it touches several cells")
         loops = [loop for loop in first.loops if loop in held]
         sweeps = {patterns.affine(x.op.blocks[0].inputs[0]): x for x in loops if _is_sweep(x.op)}
         indexing = []
@@ -194,21 +192,21 @@ class Virtualize(PlannedTransformer):
                 first.signs[axis] > 0 and implies(first.facts, size - 1 - at)
             )
             if at not in sweeps or not in_range:
-                raise _Refusal(f"{first} is not known to be one cell of it for each iteration")
+                raise Refusal(f"{first} is not known to be one cell of it for each iteration")
             indexing.append(loop := sweeps.pop(at))
             virtual.axes[loop] = axis
             if [*map(patterns.affine, loop.op.inputs[:2])] != [0, size]:
                 virtual.partial.add(loop)
         if any(is_pinned(sym) for sym in held if sym.op.blocks):
-            raise _Refusal("the loop that writes it is pinned")
+            raise Refusal("the loop that writes it is pinned")
         private = contents(max(indexing, key=start_time, default=writer))
         footprint = self.program.aliases.footprint(writer)
         if footprint.writes - private - {array}:
-            raise _Refusal("the loop that writes it also writes something else")
+            raise Refusal("the loop that writes it also writes something else")
         if any(sym.op.observable and not isinstance(sym.op, Comment) for sym in held):
-            raise _Refusal("the loop that writes it has effects that can be seen")
+            raise Refusal("the loop that writes it has effects that can be seen")
         if not self.reorder_loops and set(loops[: len(indexing)]) != set(indexing):
-            raise _Refusal("it is accumulated a row at a time")
+            raise Refusal("it is accumulated a row at a time")
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         for sym in symbols:

@@ -1,41 +1,35 @@
-"""Views as arithmetic on indices: where in an array each element of a view of it is."""
+"""Reaching the elements of arrays and views, with the checks and conversions that NumPy makes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.ir import DType, Scalar, Sym, as_sym, constant, emit, f64, index, pyfloat
-from graphkit.ops.loop_level import Extent, Get, Position, Set, SliceBound
+from graphkit import DType, Scalar, Sym, as_sym, constant, emit, f64, index, ops, pyfloat
+from graphkit.analyzers.loops.addressing import Cut, Region
+from graphkit.analyzers.loops.affine import Affine, Atom
+from graphkit.analyzers.loops.guards import evaluate, plus, times
+from graphkit.kit import Extent, Get, Position, Set, SliceBound
 
 Size: TypeAlias = Any  # An int, or a symbol of type `index`.
 _FEW = 64
 
 
-class Axis(NamedTuple):
-    """An index of the array: `offset`, plus `step` times the index of the view at `source`."""
+class Addressed(Region):
+    """A region whose atoms are new symbols, so that its elements can be loaded and stored."""
 
-    offset: Size
-    step: int = 0
-    source: int | None = None
-
-
-class Window(NamedTuple):
-    """A view of `array` whose axes have these `sizes`. Its methods emit what they need."""
-
-    array: Sym
-    sizes: tuple[Size, ...]
-    axes: tuple[Axis, ...]
-
-    @staticmethod
-    def whole(array: Sym) -> Window:
+    @classmethod
+    def of(cls, array: Sym) -> Addressed:
         made = array.op
         sizes = map(as_size, made.shape) if isinstance(made, ops.Creation) else array.shape
-        return Window(array, tuple(sizes), tuple(Axis(0, 1, at) for at in range(array.ndim)))
+        return cls.whole(array, [*map(_affine, sizes)])
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return tuple(evaluate(length, lambda atom: atom.sym) for _, length in self.spans)
 
     def get(self, at: Sequence[Size]) -> Sym:
         return emit(Get(self.array, self._locate(at)))
@@ -44,38 +38,21 @@ class Window(NamedTuple):
         return emit(Set(self.array, self._locate(at), value))
 
     def _locate(self, at: Sequence[Size]) -> tuple[Size, ...]:
-        return tuple(
-            offset if source is None else advanced(offset, step, at[source])
-            for offset, step, source in self.axes
-        )
+        places = {atom: place for (atom, _), place in zip(self.spans, at)}
+        return tuple(evaluate(x, lambda atom: places.get(atom, atom.sym)) for x in self.indices)
 
-    def transposed(self, order: Sequence[int]) -> Window:
-        inner = [Axis(0, 1, order.index(axis)) for axis in range(len(order))]
-        return self._composed([self.sizes[axis] for axis in order], inner)
 
-    def subscripted(self, entries: Sequence[Any]) -> Window:
-        """Basic indexing. The steps of slices must be static."""
-        sizes: list[Size] = []
-        inner: list[Axis] = []
-        for entry in entries:
-            if entry is None:
-                sizes.append(1)
-            elif isinstance(entry, slice):
-                start, step, length = _sliced(entry, self.sizes[len(inner)])
-                inner.append(Axis(start, step, len(sizes)))
-                sizes.append(length)
-            else:
-                inner.append(Axis(position(entry, self.sizes[len(inner)])))
-        return self._composed(sizes, inner)
+def clamped(entry: Any, _: Atom, length: Affine) -> Cut:
+    """What an entry with a static step takes. It emits the wrapping and clamping that needs."""
+    size = evaluate(length, lambda atom: atom.sym)
+    if not isinstance(entry, slice):
+        return Cut(_affine(position(entry, size)))
+    start, step, count = _sliced(entry, size)
+    return Cut(_affine(start), _affine(count), step)
 
-    def _composed(self, sizes: Sequence[Size], inner: Sequence[Axis]) -> Window:
-        def compose(outer: Axis) -> Axis:
-            if outer.source is None:
-                return outer
-            offset, step, source = inner[outer.source]
-            return Axis(advanced(outer.offset, outer.step, offset), outer.step * step, source)
 
-        return Window(self.array, tuple(sizes), tuple(map(compose, self.axes)))
+def _affine(size: Size) -> Affine:
+    return Affine.of(size) if isinstance(size, Sym) else Affine(size)
 
 
 def as_size(value: Any) -> Size:
@@ -110,18 +87,6 @@ def checked_shape(shape: Sequence[Size], dtype: DType) -> list[Size]:
 
 def is_static(size: Size, value: int) -> bool:
     return isinstance(size, int) and size == value
-
-
-def advanced(offset: Size, step: int, count: Size) -> Size:
-    """`offset + step * count`, with no statement for what changes nothing."""
-    distance = count if step == 1 else count * step
-    return (
-        distance
-        if is_static(offset, 0)
-        else offset
-        if is_static(distance, 0)
-        else distance + offset
-    )
 
 
 def position(entry: Any, size: Size) -> Size:
@@ -171,9 +136,9 @@ def _sliced(entry: slice, size: Size) -> tuple[Size, int, Size]:
 
     if step > 0:
         first = bound(start, 0, True)
-        span = advanced(bound(stop, size, False), -1, first)
+        span = plus(bound(stop, size, False), times(-1, first))
     else:
         first = bound(start, size - 1, False)
-        span = advanced(first, -1, bound(stop, -1, True))
+        span = plus(first, times(-1, bound(stop, -1, True)))
     length = span if abs(step) == 1 else (span - 1) // abs(step) + 1
     return first, step, ops.scalar_max(length, 0)

@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine
-from graphkit.analyzers.recurrences import Recurrence
-from graphkit.ir import Scalar, Sym, as_sym, emit, f64, index
-from graphkit.ops.lanes import ScatterEach
-from graphkit.ops.reductions import REDUCTION_OPS
+from graphkit import Scalar, Sym, as_sym, emit, f64, index, ops
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.recurrences import Recurrence
+from graphkit.kit import REDUCTION_OPS
+from graphkit.ops import ScatterEach
 from graphkit.transformers.vectorize.contraction import total
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.integers import ROUGHLY_LARGEST

@@ -9,56 +9,41 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.naming import statement_name
-from graphkit.ir import (
-    Op,
-    Scalar,
-    Sym,
-    UnsupportedError,
-    as_sym,
-    bool_,
-    constant,
-    dim,
-    emit,
-    f64,
-    index,
+from graphkit import Op, Refusal, Scalar, Sym, as_sym, bool_, constant, emit, f64, index, ops
+from graphkit.kit import (
+    MATH_UFUNCS,
+    AsInPython,
+    declared_form,
+    half_power_is_root,
+    is_weak,
+    may_overflow,
 )
-from graphkit.ops.elementwise import is_weak, may_overflow
-from graphkit.ops.lanes import AsInPython, FromParts, MathEach
-from graphkit.ops.scalars import MATH_UFUNCS, MakeComplex
-from graphkit.ops.ufuncs import half_power_is_root
+from graphkit.ops import FromParts, MakeComplex, MathEach
+from graphkit.transformers.scalar_errors import (
+    MATH_WITH_RULES,
+    conversion_errors,
+    math_errors,
+    operator_errors,
+)
 from graphkit.transformers.vectorize import integers
-from graphkit.transformers.vectorize.contraction import total
 from graphkit.transformers.vectorize.frame import Frame
-from graphkit.transformers.vectorize.lifted import WHOLE, choose
-from graphkit.transformers.vectorize.nest import Blocked
+from graphkit.transformers.vectorize.lane_forms import along_lanes
+from graphkit.transformers.vectorize.lifted import choose
+from graphkit.transformers.vectorize.nest import unsupported
 
-_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
-    "sqrt": lambda x: x < 0,
-    **dict.fromkeys(["log", "log2", "log10"], lambda x: x <= 0),
-    "log1p": lambda x: x <= -1,
-    **dict.fromkeys(["sin", "cos", "tan"], lambda x: np.isinf(x)),
-    **dict.fromkeys(["asin", "acos"], lambda x: abs(x) > 1),
-    "acosh": lambda x: x < 1,
-    "atanh": lambda x: abs(x) >= 1,
-}
-_OVERFLOWS = {"exp", "exp2", "expm1", "sinh", "cosh"}
-_NEVER_FAILS = {"cbrt", "tanh", "fabs", "degrees", "radians", "hypot", "copysign", "atan", "atan2"}
-_NEVER_FAILS |= {"asinh", "isnan", "isinf", "isfinite", "nextafter"}
 _ROUNDS = {"floor", "ceil", "trunc"}
 
 
 def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     """Emit a statement whose operands have these values, not all the same in every lane."""
     op = sym.op
-    if isinstance(op, ops.Reduction | ops.MatMul | ops.Scan | ops.Call):
-        return _along_axes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
+    if isinstance(op, ops.MatMul) or declared_form(op, "lane") is not None:
+        return along_lanes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
     if isinstance(op, ops.FromItems) and sym.ndim == 1 and sym.numeric.kind in "fc":
         items = ops.empty((*frame.sizes, len(op.items)), sym.dtype)
         for at, item in enumerate(op.items):
@@ -69,10 +54,6 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     if result.dtype != sym.dtype:
         raise unsupported(sym)
     return result
-
-
-def unsupported(sym: Sym) -> Blocked:
-    return Blocked(f"{statement_name(sym)} has no form for whole arrays")
 
 
 def _elementwise(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
@@ -115,30 +96,43 @@ def _is_weak_array(old: Sym, new: Sym) -> bool:
 
 def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
     op = sym.op
-    in_python = is_weak(sym)
-    if in_python:
-        integers.before_operator(frame, sym, args)
-        if integers.may_round(frame, op) or _follows_annex_g(sym):
-            exact = emit(AsInPython(ufunc, *args))
-            _check_python_operator(frame, sym, args, exact)
-            return exact
-        wanted = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
-        dtypes = [wanted] * len(args)
-    else:
+    if not is_weak(sym):
         given = [
             x.numeric.element.python if is_weak(x) and x.dtype != bool else x.dtype
             for x in op.inputs
         ]
-        dtypes = list(ufunc.resolve_dtypes((*given, None)))
+        return _applied(frame, sym, ufunc, args, ufunc.resolve_dtypes((*given, None)))
+    integers.before_operator(frame, sym, args)
+    if integers.may_round(frame, op) or _follows_annex_g(sym):
+        result = emit(AsInPython(ufunc, *args))
+    else:
+        common = np.result_type(sym.dtype, *(x.dtype for x in op.inputs))
+        result = _applied(frame, sym, ufunc, args, [common] * len(args))
+    if not frame.neutral.intersection(args):
+        _check_python_operator(frame, sym, args, result)
+    return result
+
+
+def _applied(
+    frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym], dtypes: Sequence[Any]
+) -> Sym:
+    """Emit the ufunc. The Python numbers among `args` are replaced by ones of its `dtypes`."""
+    op = sym.op
     if isinstance(op, ops.Compare) and all(x.numeric.kind in "biu" for x in op.inputs):
         return emit(op.with_inputs(args))  # Integers compare by value, whatever their dtypes.
     for at, (old, dtype) in enumerate(zip(op.inputs, dtypes)):
-        checked = args[at].ndim or (frame.mask is not None and may_overflow(op))
-        if is_weak(old) and checked:
+        if is_weak(old) and (args[at].ndim or (frame.mask is not None and may_overflow(op))):
             args[at] = convert(frame, args[at], old.numeric.element, Scalar(dtype))
     if len(args) == 2 and frame.neutral.intersection(args) and not isinstance(op, ops.Compare):
         term = ops.cast(args[args[0] in frame.neutral], sym.dtype)
         return -term if isinstance(op, ops.Sub) and term.dtype != bool else term
+    _spare_idle_lanes(frame, sym, args)
+    return _power(op, *args) if ufunc is np.power else emit(op.with_inputs(args))
+
+
+def _spare_idle_lanes(frame: Frame, sym: Sym, args: list[Sym]) -> None:
+    """Keep NumPy from raising for the sake of a lane that does not count."""
+    op = sym.op
     if (
         sym.ndim
         and frame.mask is not None
@@ -146,13 +140,9 @@ def _ufunc(frame: Frame, sym: Sym, ufunc: np.ufunc, args: list[Sym]) -> Sym:
         and op.may_misalign()
     ):
         _require_aligned(frame, sym)
-    if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not in_python:
+    if isinstance(op, ops.Pow) and sym.numeric.kind in "iu" and op.may_fail() and not is_weak(sym):
         frame.flush_checks()  # It raises for a negative exponent.
         args[1] = frame.where_active(ops.cast(args[1], sym.dtype), 0, sym.ndim)
-    result = _power(op, *args) if ufunc is np.power else emit(op.with_inputs(args))
-    if in_python:
-        _check_python_operator(frame, sym, args, result)
-    return result
 
 
 def _follows_annex_g(sym: Sym) -> bool:
@@ -190,35 +180,18 @@ def _require_aligned(frame: Frame, sym: Sym) -> None:
         sizes = [span[-back][1] for span in spans if span[-back][1] != 1]
         for a, b in itertools.pairwise(sizes):
             if not frame.guards.require(a - b, b - a):
-                raise Blocked("arrays in a branch may differ in shape")
+                raise Refusal("arrays in a branch may differ in shape")
 
 
 def _check_python_operator(frame: Frame, sym: Sym, args: list[Sym], result: Sym) -> None:
-    op, a, b = sym.op, args[0], args[-1]
-    known = constant(b)
-    if isinstance(op, ops.Division) and not known:
-        frame.fail_if(b == 0, ZeroDivisionError, "division by zero")
-    if isinstance(op, ops.Shift) and (known is None or known < 0):
-        frame.fail_if(b < 0, ValueError, "negative shift count")
-    if isinstance(op, ops.Pow) and sym.type is not index:
-        if sym.numeric.kind == "c" and known not in (2, 3):
-            raise Blocked("Python raises complex numbers to a power in its own way")
-        if known is None or known < 0:
-            divides = (a == 0) & (b < 0) & np.isfinite(b)
-            frame.fail_if(divides, ZeroDivisionError, "zero to a negative power")
-        if known is None or known % 1:
-            turns_complex = (a < 0) & np.isnan(result) & np.isfinite(b)
-            frame.fail_if(turns_complex, UnsupportedError, "a negative float to a fractional power")
-        overflows = np.isinf(result) & np.isfinite(a)
-        frame.fail_if(
-            overflows if known is not None and math.isfinite(known) else overflows & np.isfinite(b),
-            OverflowError,
-            "result too large",
-        )
-    elif isinstance(op, ops.Abs) and a.numeric.kind == "c":
-        frame.fail_if(np.isinf(result) & np.isfinite(a), OverflowError, "absolute value too large")
-    elif sym.type is index:
-        integers.check_result(frame, sym, a, b, result)
+    is_power = isinstance(sym.op, ops.Pow)
+    if is_power and sym.numeric.kind == "c" and constant(args[1]) not in (2, 3):
+        raise Refusal("Python raises complex numbers to a power in its own way")
+    if not (is_power and sym.type is index):  # Its exponent is known not to be negative.
+        for error in operator_errors(sym.op, result, *args):
+            frame.fail_if(*error)
+    if sym.type is index:
+        integers.check_result(frame, sym, args[0], args[-1], result)
 
 
 def _extremum(frame: Frame, greater: bool, a: Sym, b: Sym) -> Sym:
@@ -235,16 +208,14 @@ def _math(frame: Frame, sym: Sym, name: str, args: list[Sym]) -> Sym:
         raise unsupported(sym)
     if name in _ROUNDS:
         return _to_integer(frame, MATH_UFUNCS[name], args[0])
-    has_rule = name in _OUTSIDE_DOMAIN or name in _OVERFLOWS or name in _NEVER_FAILS
-    if not has_rule or len(args) != MATH_UFUNCS[name].nin:
+    ufunc = None if name == "pow" else MATH_UFUNCS.get(name)  # NumPy's power takes shortcuts.
+    if ufunc is None or name not in MATH_WITH_RULES or len(args) != ufunc.nin:
         frame.flush_checks()
         return emit(MathEach(name, [frame.where_active(x, 2) for x in args]))
     args = [ops.cast(x, f64) for x in args]
-    result: Sym = MATH_UFUNCS[name](*args)
-    if name in _OUTSIDE_DOMAIN:
-        frame.fail_if(_OUTSIDE_DOMAIN[name](*args), ValueError, "math domain error")
-    elif name in _OVERFLOWS:
-        frame.fail_if(np.isinf(result) & np.isfinite(args[0]), OverflowError, "math range error")
+    result: Sym = ufunc(*args)
+    for error in math_errors(name, result, *args):
+        frame.fail_if(*error)
     return result
 
 
@@ -256,7 +227,7 @@ def _to_integer(frame: Frame, rounding: np.ufunc, value: Sym) -> Sym:
 def convert(frame: Frame, value: Sym, source: Scalar, target: Scalar) -> Sym:
     """Convert lanes of `source` scalars as `int(x)`, `np.int8(x)` or a store would."""
     if source.kind == "c" and target.kind not in "cb":
-        raise Blocked("it converts a complex number to a real one")
+        raise Refusal("it converts a complex number to a real one")
     if source is index and target.kind in "fc" and not np.can_cast(f64.dtype, target.dtype):
         value = ops.cast(value, f64)  # It is rounded twice.
     is_narrower = target.kind in "iu" and not np.can_cast(source.dtype, target.dtype)
@@ -269,60 +240,9 @@ def convert(frame: Frame, value: Sym, source: Scalar, target: Scalar) -> Sym:
 
 def check_fits(frame: Frame, value: Sym, target: Scalar) -> Sym:
     """Fail for the numbers that a type of integer cannot hold, and return which they are."""
-    limits = np.iinfo(target.dtype)
-    if value.numeric.kind == "f":
-        value = ops.cast(value, f64)
-        frame.fail_if(np.isnan(value), ValueError, "cannot convert float NaN to integer")
-        wrong: Any = (np.trunc(value) < float(limits.min)) | (value >= limits.max + 1.0)
-    else:
-        wrong = (value < limits.min) | (value > limits.max)
-    if target is index:
-        frame.overflow_if(wrong)
-    else:
-        frame.fail_if(wrong, OverflowError, f"a number is out of bounds for {target.dtype}")
+    for wrong, error, message in conversion_errors(target, value):
+        if error is OverflowError and target is index:
+            frame.overflow_if(wrong)
+        else:
+            frame.fail_if(wrong, error, message)
     return as_sym(wrong)
-
-
-def _along_axes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
-    """A reduction, scan or product of the arrays that each lane has."""
-    op, rank = sym.op, frame.rank
-    rounds = not isinstance(op, ops.Max | ops.Min | ops.ArgReduction | ops.Scan)
-    if frame.conflicts.exact and rounds and sym.numeric.kind in "fc":
-        raise Blocked("exact=True keeps the order in which NumPy adds up each array")
-    if isinstance(op, ops.MatMul) and max(x.ndim for x in op.inputs) <= 2 and sym.dtype != bool:
-        return _product(frame, sym, *(ops.cast(x, sym.dtype) for x in args))
-    if isinstance(op, ops.Scan):
-        return emit(op.replace(array=args[0], axis=op.axis + rank))
-    if isinstance(op, ops.Call) and op.function == "linalg.norm" and len(op.args) == 1:
-        if not op.kwargs and op.inputs[0].numeric.kind == "f":
-            return emit(ops.Sqrt(total(args[0] * args[0], range(rank, args[0].ndim))))
-    if not isinstance(op, ops.Reduction) or (isinstance(op, ops.ArgReduction) and op.axes[1:]):
-        raise unsupported(sym)
-    spans = frame.nest.patterns.region(op.array).spans
-    if (
-        frame.mask is not None
-        and op.may_fail()
-        and not frame.guards.require(*(n - 1 for _, n in spans))
-    ):
-        raise Blocked("an array in a branch may be empty")
-    axes = tuple(axis + rank for axis in op.axes)
-    if isinstance(op, ops.Sum) and not op.keepdims and op.array.dtype == sym.dtype:
-        return total(args[0], axes)
-    return emit(op.replace(array=args[0], axes=axes))
-
-
-def _product(frame: Frame, sym: Sym, a: Sym, b: Sym) -> Sym:
-    lanes = (WHOLE,) * frame.rank
-    rows, columns = (x.ndim - 1 for x in sym.op.inputs)
-    inner = [frame.nest.patterns.region(x).spans[at][1] for x, at in zip(sym.op.inputs, (-1, 0))]
-    if not frame.guards.require(inner[0] - inner[1], inner[1] - inner[0]):
-        if frame.mask is not None:
-            raise Blocked("arrays in a branch may differ in shape")
-        emit(
-            ops.Check(
-                dim(a, a.ndim - 1) == dim(b, frame.rank), "shapes are not aligned", ValueError
-            )
-        )
-    a = a[..., None] if columns else a
-    b = b[(*lanes, None)] if rows else b
-    return total(a * b, [frame.rank + rows])

@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine
-from graphkit.ir import Sym
-from graphkit.ir.copying import copy_block
+from graphkit import Refusal, Sym, ops
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.guards import plus, times
+from graphkit.kit import copy_block
 from graphkit.transformers.vectorize.frame import Frame, VectorBody
-from graphkit.transformers.vectorize.guards import plus, times
-from graphkit.transformers.vectorize.nest import Blocked
-from graphkit.transformers.vectorize.plans import Mode, Plan
-from graphkit.transformers.vectorize.ranges import mask_range, shared_range, whole_range
-from graphkit.transformers.vectorize.strips import in_strips
+from graphkit.transformers.vectorize.inner_ranges import mask_range, shared_range, whole_range
+from graphkit.transformers.vectorize.modes import Mode, Plan
+from graphkit.transformers.vectorize.strip_mining import in_strips
 from graphkit.transformers.vectorize.updates import reorders
 
 # Where a loop stays serial on whole arrays, a shorter strip would be slower than Python.
@@ -32,7 +30,7 @@ def emit_axis(frame: Frame, plan: Plan, inits: list[Sym], body: VectorBody) -> l
     """
     trips = frame.guards.trips(plan.loop)
     if trips is None:
-        raise Blocked("its step is zero")
+        raise Refusal("its step is zero")
     start, _, step, shift = shared_range(frame, plan)
 
     def run(first: Any, size: Any, carried: list[Sym]) -> list[Sym]:

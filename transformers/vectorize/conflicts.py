@@ -6,15 +6,13 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access
-from graphkit.analyzers.affine import Affine
-from graphkit.analyzers.dependence import Dependence
-from graphkit.analyzers.recurrences import Recurrence
-from graphkit.ir import Sym
-from graphkit.ops.lanes import Disjoint
-from graphkit.transformers.vectorize.guards import Guards
-from graphkit.transformers.vectorize.nest import Blocked
+from graphkit import Refusal, Sym, ops
+from graphkit.analyzers.loops.access_patterns import Access
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.dependence import Dependence
+from graphkit.analyzers.loops.recurrences import Recurrence
+from graphkit.ops import Disjoint
+from graphkit.transformers.vectorize.entry_tests import LaneGuards
 from graphkit.transformers.vectorize.scratch import scratch_owner
 from graphkit.transformers.vectorize.updates import Update, find_updates, reorders
 
@@ -24,7 +22,7 @@ _MAX_PAIRS = 1500
 class Conflicts:
     """The dependences of a nest, given that its guard holds."""
 
-    def __init__(self, guards: Guards, exact: bool) -> None:
+    def __init__(self, guards: LaneGuards, exact: bool) -> None:
         self.guards, self.nest, self.exact = guards, guards.nest, exact
         self.dependences = self._dependences()
         self.scratch = self._scratch()
@@ -48,7 +46,7 @@ class Conflicts:
         found: list[Dependence] = []
         pairs = list(itertools.islice(nest.dependences.pairs(nest.loop), _MAX_PAIRS + 1))
         if len(pairs) > _MAX_PAIRS:
-            raise Blocked("it has too many accesses to compare them all")
+            raise Refusal("it has too many accesses to compare them all")
         for a, b in pairs:
             if a.array is not b.array and all(nest.is_invariant(x.array) for x in (a, b)):
                 self.guards.tests[Disjoint, *sorted((a.array, b.array), key=lambda x: x.id)] = None

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.ir import Sym, emit
-from graphkit.ops.lanes import Contract
+from graphkit import DType, Sym, emit, ops
+from graphkit.ops import Contract
 from graphkit.transformers.vectorize.lifted import varies
 
 _MAX_DEPTH = 32
@@ -38,20 +37,30 @@ def _contracted(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
     if op is None or not depth or len(axes) == value.ndim:
         return None
     if isinstance(op, Contract):
-        merged = tuple(sorted([*op.axes, *(op.kept_axes[axis] for axis in axes)]))
-        return emit(op.replace(axes=merged)) if _shares_all(op.a, op.b, merged) else None
+        return _along_more_axes(op, axes)
     if isinstance(op, ops.Neg | ops.Add | ops.Sub):
-        if any(x.type is not value.type for x in op.inputs):
-            return None
-        parts = [_contracted(x, axes, depth - 1) for x in op.inputs]
-        return None if any(part is None for part in parts) else emit(op.with_inputs(parts))
-    sides = _sides(_factors(value, depth), axes)
-    if len(sides) != 2:
+        return _term_by_term(value, axes, depth)
+    return _as_product(value, axes, depth)
+
+
+def _along_more_axes(op: Contract, axes: tuple[int, ...]) -> Sym | None:
+    merged = tuple(sorted([*op.axes, *(op.kept_axes[axis] for axis in axes)]))
+    return emit(op.replace(axes=merged)) if _shares_all(op.a, op.b, merged) else None
+
+
+def _term_by_term(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
+    """Σ (a * b - c * d) is Σ a * b - Σ c * d."""
+    if any(term.type is not value.type for term in value.op.inputs):
         return None
-    a, b = (
-        _multiplied([ops.cast(x, value.dtype) for x in side]) if side[1:] else side[0]
-        for side in sides
-    )
+    parts = [_contracted(term, axes, depth - 1) for term in value.op.inputs]
+    return None if any(part is None for part in parts) else emit(value.op.with_inputs(parts))
+
+
+def _as_product(value: Sym, axes: tuple[int, ...], depth: int) -> Sym | None:
+    sides = _sides(_factors(value, depth), axes)
+    if not sides:
+        return None
+    a, b = (_multiplied(side, value.dtype) for side in sides)
     if np.result_type(a.dtype, b.dtype) != value.dtype:  # Otherwise it converts them in pieces.
         a, b = ops.cast(a, value.dtype), ops.cast(b, value.dtype)
     return emit(Contract(a, b, axes))
@@ -94,5 +103,7 @@ def _shares_all(a: Sym, b: Sym, axes: Iterable[int]) -> bool:
     return all(varies(a, axis) and varies(b, axis) for axis in axes)
 
 
-def _multiplied(factors: list[Sym]) -> Sym:
-    return functools.reduce(operator.mul, factors)
+def _multiplied(factors: list[Sym], dtype: DType) -> Sym:
+    if len(factors) == 1:
+        return factors[0]
+    return functools.reduce(operator.mul, [ops.cast(x, dtype) for x in factors])

@@ -16,15 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.ir import Sym, as_sym, constant, dim, emit, i64, trace_block, unpack
-from graphkit.ops.lanes import Writeable
-from graphkit.ops.strips import GiveUp
+from graphkit import Refusal, Sym, as_sym, constant, dim, emit, i64, ops, trace_block, unpack
+from graphkit.analyzers.loops.guards import plus
+from graphkit.kit import GiveUp
+from graphkit.ops import Writeable
 from graphkit.transformers.vectorize.frame import Frame, SerialBody
-from graphkit.transformers.vectorize.guards import plus
 from graphkit.transformers.vectorize.lifted import both, nonzero
-from graphkit.transformers.vectorize.nest import Blocked, Nest
-from graphkit.transformers.vectorize.plans import Plan
+from graphkit.transformers.vectorize.modes import Plan
+from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.scalar_lanes import fewest_lanes, one_by_one
 
 # A lane may be endless once it has run so many turns, and so many times those of the last to end.
@@ -71,7 +70,7 @@ class _Divergent:
         if self.counted:
             start, _, step = frame.nest.bounds(self.plan.loop)
             if not step.constant and not frame.guards.require(step - 1):
-                raise Blocked("the step of an inner loop may be zero or negative")
+                raise Refusal("the step of an inner loop may be zero or negative")
             values.insert(0, ops.cast(frame.evaluate(start), i64))
         runs = (
             self._in_range(frame, values[0]) if self.counted else frame.operand(self.op.inputs[0])
@@ -136,7 +135,7 @@ def _watch(frame: Frame, plan: Plan) -> bool:
     if not any(_may_raise(nest, sym) for sym in _later(frame.root_plan, plan)):
         return False
     if not frame.retries.is_possible:
-        raise Blocked("a while loop in it may never end, and so hide an earlier iteration's error")
+        raise Refusal("a while loop in it may never end, and so hide an earlier iteration's error")
     return True
 
 

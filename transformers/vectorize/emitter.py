@@ -1,4 +1,4 @@
-"""Writing out a plan: each loop in its mode, and the guard around them all."""
+"""Writing out a plan: each loop in its mode, and what must hold on entry to them all."""
 
 from __future__ import annotations
 
@@ -6,54 +6,39 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.affine import implies
-from graphkit.ir import Sym, as_sym, constant, emit, inline, trace_block, unpack
-from graphkit.ir.builder import current_builder
-from graphkit.ir.copying import copy_block
+from graphkit import Sym, as_sym, constant, emit, ops, trace_block
+from graphkit.analyzers.loops.affine import implies
+from graphkit.kit import located
+from graphkit.transformers.schedule.offers import Version
 from graphkit.transformers.vectorize import axes, integers, lockstep, memory, selection
 from graphkit.transformers.vectorize.accumulation import Accumulator
 from graphkit.transformers.vectorize.distribution import emit_serial
 from graphkit.transformers.vectorize.divergence import emit_divergent
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.lifted import both
+from graphkit.transformers.vectorize.lifting import emit_statement
+from graphkit.transformers.vectorize.modes import Mode, Plan
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
-from graphkit.transformers.vectorize.plans import Mode, Plan
 from graphkit.transformers.vectorize.ragged import emit_ragged
 from graphkit.transformers.vectorize.search import emit_search
 from graphkit.transformers.vectorize.space import live
-from graphkit.transformers.vectorize.statements import emit_statement
-from graphkit.transformers.vectorize.steps import Step
+from graphkit.transformers.vectorize.steps import Task
 
 
-def emit_nest(
-    planner: Planner,
-    outer: Callable[[Sym], Sym],
-    serial: Callable[[bool], Sym],
-    strip_size: int | None = None,
-) -> tuple[Sym, ...]:
-    """Emit the nest as planned, and return its results. If it raises `Blocked`, nothing is left.
-
-    `outer` gives the new symbols for those around the nest. `serial` emits the loop that runs when
-    the guard fails, and is told whether the cause may be that its inner loops are long.
-    """
-
-    def guarded() -> Any:
-        frame = Frame(planner.conflicts, planner.plan, outer, strip_size)
-        integers.require_fitting_inputs(planner.guards)
-        conditions = _hoist(frame)
-        fast = trace_block(lambda: _loop(frame, planner.plan))
-        if any(isinstance(sym.op, ops.Arange) for sym in live(fast)):
-            integers.require_fitting_iterators(planner.guards)
-        conditions += planner.guards.emit(frame.atom, frame.__getitem__)
-        guard = functools.reduce(both, map(as_sym, conditions), as_sym(True))
-        if constant(guard):
-            return inline(fast)
-        slow = trace_block(lambda: unpack(serial(frame.space.is_guarded)))
-        return unpack(emit(ops.If(guard, fast, slow)))
-
-    return copy_block(trace_block(guarded), (), {})
+def emit_nest(planner: Planner, outer: Callable[[Sym], Sym], strip_size: int | None) -> Version:
+    """Draft the nest as planned. `outer` gives the new symbols for those around it."""
+    plan, guards = planner.plan, planner.guards
+    frame = Frame(planner.conflicts, plan, outer, strip_size)
+    integers.require_fitting_inputs(guards)
+    conditions = _hoist(frame)
+    fast = trace_block(lambda: _loop(frame, plan))
+    if any(isinstance(sym.op, ops.Arange) for sym in live(fast)):
+        integers.require_fitting_iterators(guards)
+    conditions += guards.emit(frame.atom, frame.__getitem__)
+    # Too few lanes say nothing against the loops that the plan kept serial, and too much memory
+    # nothing against any inner loop.
+    return Version(fast, conditions, covers_inner=plan.is_regular and not frame.space.is_guarded)
 
 
 def _hoist(frame: Frame) -> list[Any]:
@@ -93,31 +78,34 @@ def _loop(frame: Frame, plan: Plan) -> list[Sym]:
     return [x if x.ndim else ops.cast(x, old.type) for x, old in zip(results, op.carried)]
 
 
-def _run(frame: Frame, plan: Plan, steps: Sequence[Step]) -> None:
-    builder, positional = current_builder(), frame.positional
-    location, done = builder.location, 0
+def _run(frame: Frame, plan: Plan, steps: Sequence[Task]) -> None:
+    positional, done = frame.positional, 0
     while done < len(steps):
-        step = steps[done]
-        builder.location = step.sym.location or location
-        frame.mark(step.sym)
-        if step.predicate and constant(frame.condition(step.predicate)) == 0:
-            frame.bind(step.sym, emit(ops.Undefined(step.sym.type)))
-            done += 1
-            continue
-        frame.mask = frame.mask_of(step.predicate)
-        frame.positional = frame.mask is not None and (
-            positional or any(test in frame.nest.positional for test, _ in step.predicate)
-        )
-        if branch := selection.costly_branch(frame, plan, steps[done:]):
-            selection.emit_branch(frame, plan, branch, _run)
-        else:
-            _step(frame, plan, step)
-        done += len(branch) or 1
-    frame.mask, frame.positional, builder.location = frame.loop_mask, positional, location
+        with located(steps[done].sym):
+            done += _run_first(frame, plan, steps[done:], positional)
+    frame.mask, frame.positional = frame.loop_mask, positional
     frame.mark()
 
 
-def _step(frame: Frame, plan: Plan, step: Step) -> None:
+def _run_first(frame: Frame, plan: Plan, steps: Sequence[Task], positional: bool) -> int:
+    """Emit the first step, or the costly branch that it starts, and return how many that was."""
+    step = steps[0]
+    frame.mark(step.sym)
+    if step.predicate and constant(frame.condition(step.predicate)) == 0:
+        frame.bind(step.sym, emit(ops.Undefined(step.sym.type)))
+        return 1
+    frame.mask = frame.mask_of(step.predicate)
+    frame.positional = frame.mask is not None and (
+        positional or any(test in frame.nest.positional for test, _ in step.predicate)
+    )
+    if branch := selection.costly_branch(frame, plan, steps):
+        selection.emit_branch(frame, plan, branch, _run)
+    else:
+        _step(frame, plan, step)
+    return len(branch) or 1
+
+
+def _step(frame: Frame, plan: Plan, step: Task) -> None:
     sym, op = step.sym, step.sym.op
     if op.blocks:
         for position, result in enumerate(_loop(frame, plan.inner[sym])):

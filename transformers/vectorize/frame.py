@@ -14,23 +14,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine, Atom
-from graphkit.ir import (
-    Array,
-    Roots,
-    Sym,
-    as_sym,
-    constant,
-    convert,
-    dim,
-    emit,
-    i64,
-    index,
-    overlap,
-)
+from graphkit import Array, Refusal, Sym, as_sym, constant, convert, dim, emit, i64, index, ops
+from graphkit.analyzers.loops.affine import Affine, Atom
+from graphkit.analyzers.loops.guards import emit_trips, evaluate, plus, times
+from graphkit.kit import Roots, overlap
 from graphkit.transformers.vectorize.conflicts import Conflicts
-from graphkit.transformers.vectorize.guards import LARGEST_INT, evaluate, plus, times
+from graphkit.transformers.vectorize.entry_tests import LARGEST_INT
 from graphkit.transformers.vectorize.lifted import (
     WHOLE,
     along,
@@ -40,8 +29,7 @@ from graphkit.transformers.vectorize.lifted import (
     negation,
     varies,
 )
-from graphkit.transformers.vectorize.nest import Blocked
-from graphkit.transformers.vectorize.plans import Plan
+from graphkit.transformers.vectorize.modes import Plan
 from graphkit.transformers.vectorize.retries import Retries
 from graphkit.transformers.vectorize.space import Extent, Space
 from graphkit.transformers.vectorize.steps import Predicate
@@ -276,9 +264,7 @@ class Frame:
             array, _ = self.locate(atom.sym)
             return dim(array, atom.axis + array.ndim - atom.sym.ndim)
         if atom.kind == "trips":
-            start, stop, step = map(self.evaluate, self.nest.bounds(atom.sym))
-            # A step of 0 fails the guard, but must not fail here.
-            return -((start - stop) // (step if isinstance(step, int) else ops.scalar_max(step, 1)))
+            return emit_trips(*map(self.evaluate, self.nest.bounds(atom.sym)))
         value = self.operand(atom.sym, items)
         known = constant(value)
         if value.ndim and value.dtype == np.uint64:
@@ -339,7 +325,7 @@ class Frame:
     def flush_checks(self) -> None:
         """Called before anything that a wrong value could make fail in its own way, or hang."""
         if self.speculates:
-            raise Blocked("it may end early")
+            raise Refusal("it may end early")
         for wrong, react in self._checks:
             react(wrong)
         self._checks.clear()

@@ -8,21 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.ranges import Interval
-from graphkit.ir import Op, Sym, as_sym, constant, f64, index
-from graphkit.ops.elementwise import is_weak
-from graphkit.ops.lanes import EXACT_IN_FLOAT
+from graphkit import Op, Refusal, Sym, as_sym, constant, f64, index, ops
+from graphkit.analyzers.loops.ranges import Interval
+from graphkit.kit import EXACT_IN_FLOAT, is_weak
+from graphkit.transformers.vectorize.entry_tests import LARGEST_INT, LaneGuards
 from graphkit.transformers.vectorize.frame import Frame
-from graphkit.transformers.vectorize.guards import LARGEST_INT, Guards
-from graphkit.transformers.vectorize.nest import Blocked
 
 ROUGHLY_LARGEST = 2.0**63 * (1 - 1e-6)
 """The limit for an estimate in floats."""
 _FITS = Interval(-LARGEST_INT - 1, LARGEST_INT)
 
 
-def require_fitting_inputs(guards: Guards) -> None:
+def require_fitting_inputs(guards: LaneGuards) -> None:
     """Have the guard see that the ints from outside the nest fit, where lanes will hold them."""
     nest = guards.nest
     loop = nest.loop.op
@@ -41,7 +38,7 @@ def require_fitting_inputs(guards: Guards) -> None:
             guards.require_small(guards.magnitude(value))
 
 
-def require_fitting_iterators(guards: Guards) -> None:
+def require_fitting_iterators(guards: LaneGuards) -> None:
     """Have the guard see that an `arange` can hold each iterator, which ends one step further."""
     nest = guards.nest
     for op in (x.op for x in (nest.loop, *nest.statements) if isinstance(x.op, ops.For)):
@@ -80,7 +77,7 @@ def check_result(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> None:
     """See that an operator on Python ints has not wrapped around."""
     op, ranges = sym.op, frame.nest.ranges
     if isinstance(op, ops.Pow) and ranges[op.b].low < 0:
-        raise Blocked("an int to a negative power is a float")
+        raise Refusal("an int to a negative power is a float")
     if isinstance(op, ops.Neg | ops.Abs | ops.FloorDiv):
         may_negate = not isinstance(op, ops.FloorDiv) or ranges[op.b].low < 0
         if may_negate and not _is_small(frame, sym):
@@ -106,4 +103,4 @@ def _wraps(frame: Frame, sym: Sym, a: Sym, b: Sym, result: Sym) -> Sym:
     modest = any(x is not None and sum(x.terms.values()) < 2**16 for x in factors)
     if isinstance(op, ops.Mul) and modest:
         return as_sym(abs(ops.cast(a, f64) * b) > ROUGHLY_LARGEST)
-    raise Blocked("its Python ints may need more than 64 bits")  # Too likely to be worth a try.
+    raise Refusal("its Python ints may need more than 64 bits")  # Too likely to be worth a try.

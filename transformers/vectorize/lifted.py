@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.ir import Array, Sym, TupleType, as_sym, constant, emit, i64, unpack
-from graphkit.transformers.vectorize.guards import plus, times
+from graphkit import Array, Sym, TupleType, as_sym, constant, emit, i64, ops, unpack
+from graphkit.analyzers.loops.guards import plus, times
 
 WHOLE = slice(None)
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine
-from graphkit.ir import Sym, as_sym
+from graphkit import Refusal, Sym, as_sym, ops
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.guards import plus, times
 from graphkit.transformers.vectorize.frame import Frame, SerialBody
-from graphkit.transformers.vectorize.guards import plus, times
+from graphkit.transformers.vectorize.inner_ranges import mask_range, shared_range, whole_range
 from graphkit.transformers.vectorize.lifted import choose
-from graphkit.transformers.vectorize.nest import Blocked
-from graphkit.transformers.vectorize.plans import Mode, Plan
-from graphkit.transformers.vectorize.ranges import mask_range, shared_range, whole_range
+from graphkit.transformers.vectorize.modes import Mode, Plan
 from graphkit.transformers.vectorize.scalar_lanes import fewest_lanes, one_by_one
 
 
@@ -76,7 +74,7 @@ def emit_wavefront(frame: Frame, plan: Plan, inits: list[Sym], body: SerialBody)
     start, _, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
     trips, lag = frame.guards.trips(plan.loop), plan.lag
     if trips is None or not frame.guards.require(trips - lag):  # Some turns would have no lane.
-        raise Blocked(plan.reason)
+        raise Refusal(plan.reason)
     count, lanes = frame.evaluate(trips), frame.sizes[-1]
 
     carried = [ops.full(frame.sizes, init, init.dtype) for init in inits]

@@ -1,4 +1,4 @@
-"""Loads and stores, for all lanes at once.
+"""Where an access is for all lanes at once, and loading from there.
 
 An index that moves in a straight line along the lanes, and that the guard keeps in bounds, becomes
 part of a view. Any other becomes an array of indices, which wraps and raises as Python's do.
@@ -10,20 +10,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access
-from graphkit.analyzers.affine import Affine, Atom
-from graphkit.ir import Array, Sym, constant, dim, emit, index, overlap
-from graphkit.ops.lanes import ScatterEach, Strided, Writeable
-from graphkit.transformers.masks import assign_where, is_visible
-from graphkit.transformers.vectorize.accumulation import reduce_lanes
-from graphkit.transformers.vectorize.arithmetic import check_fits, convert
+from graphkit import Refusal, Sym, constant, dim, emit, ops
+from graphkit.analyzers.loops.access_patterns import Access
+from graphkit.analyzers.loops.affine import Affine, Atom
+from graphkit.analyzers.loops.guards import evaluate, plus, times
+from graphkit.ops import Strided
 from graphkit.transformers.vectorize.frame import Axis, Frame
-from graphkit.transformers.vectorize.guards import evaluate, plus, times
 from graphkit.transformers.vectorize.lifted import WHOLE, along, negation, varies
-from graphkit.transformers.vectorize.nest import Blocked
 
 
 class Line(NamedTuple):
@@ -43,7 +36,7 @@ class Place:
         self.items = len(access.spans)
         lengths = [frame.evaluate(length) for _, length in access.spans]
         if any(isinstance(length, Sym) and length.ndim for length in lengths):
-            raise Blocked(f"the length of {access} differs between iterations")
+            raise Refusal(f"the length of {access} differs between iterations")
         self.sizes = (*frame.sizes, *lengths)
         self.axes = frame.axes | {
             x: Axis(frame.rank + k, 0, 1) for k, (x, _) in enumerate(access.spans)
@@ -134,7 +127,7 @@ class Place:
         for axis in sorted(self.unchecked):
             old_axis = axis - self.array.ndim + self.access.array.ndim
             if not frame.guards.require(frame.nest.patterns.size(self.access.array, old_axis) - 1):
-                raise Blocked(f"{self.access} may be empty")
+                raise Refusal(f"{self.access} may be empty")
             at, size = self.indices(self.entries[axis]), dim(self.array, axis)
             valid = (at >= -size) & (at < size)
             wrong = negation(valid) if isinstance(valid, Sym) else not valid
@@ -144,24 +137,42 @@ class Place:
 
     def view(self, entries: list[Line], order: list[int], sizes: dict[int, Any]) -> Sym:
         """The view whose axes are those in `order`, through which `entries` move."""
-        moving = [k for entry in entries for k in entry.steps]
         steps = [step for entry in entries for step in entry.steps.values()]
-        is_sliced = all(len(entry.steps) <= 1 for entry in entries) and len(moving) == len(order)
-        if is_sliced and all(isinstance(step, int) for step in steps):
-            index = tuple(
-                _slice(entry, sizes, n) for entry, n in zip(entries, self.array.numeric.shape)
-            )
-            view = self.array if all(x is WHOLE for x in index) else self.array[(*index, ...)]
-            if any(step < 0 for step in steps):
-                view = view[tuple(slice(None, None, -1 if step < 0 else None) for step in steps)]
-            return _transposed(view, moving, order)
+        is_one_to_one = len(steps) == len(order) and all(len(x.steps) <= 1 for x in entries)
+        if is_one_to_one and all(isinstance(step, int) for step in steps):
+            moving = [k for entry in entries for k in entry.steps]
+            return _transposed(self._sliced(entries, sizes, steps), moving, order)
+        return self._strided(entries, order, sizes)
+
+    def _sliced(self, entries: list[Line], sizes: dict[int, Any], steps: list[int]) -> Sym:
+        """`a[i + 1, n - 2 * j]` is a slice that goes upward, turned around where it should not."""
+        index = [_slice(entry, sizes, n) for entry, n in zip(entries, self.array.numeric.shape)]
+        view = self.array if all(x is WHOLE for x in index) else self.array[(*index, ...)]
+        if any(step < 0 for step in steps):
+            view = view[tuple(slice(None, None, -1 if step < 0 else None) for step in steps)]
+        return view
+
+    def _strided(self, entries: list[Line], order: list[int], sizes: dict[int, Any]) -> Sym:
+        """`a[i + j]` and `a[i, i]` are no slices, but have a stride along each axis."""
+        moving = [entry for entry in entries if entry.steps]
         fixed = tuple(WHOLE if entry.steps else entry.start for entry in entries)
-        array = self.array if all(entry.steps for entry in entries) else self.array[fixed]
-        entries = [entry for entry in entries if entry.steps]
-        rows = tuple(tuple(entry.steps.get(k, 0) for entry in entries) for k in order)
-        return emit(
-            Strided(array, tuple(x.start for x in entries), rows, tuple(sizes[k] for k in order))
-        )
+        array = self.array if len(moving) == len(entries) else self.array[fixed]
+        starts = tuple(entry.start for entry in moving)
+        rows = tuple(tuple(entry.steps.get(k, 0) for entry in moving) for k in order)
+        return emit(Strided(array, starts, rows, tuple(sizes[k] for k in order)))
+
+    def part(
+        self, entries: list[Any], before: list[int], after: list[int]
+    ) -> tuple[Sym, tuple[Any, ...]]:
+        """A view for the lines among some entries, and an index into it for the arrays."""
+        # In the view, each axis that is indexed by an array is whole, and has a negative number.
+        arrays = {-1 - k: entry for k, entry in enumerate(entries) if isinstance(entry, Sym)}
+        lines = [Line(0, {-1 - k: 1}) if isinstance(x, Sym) else x for k, x in enumerate(entries)]
+        sizes: dict[int, Any] = dict(enumerate(self.sizes))
+        sizes |= {k: dim(self.array, -1 - k) for k in arrays}
+        picked = self.axes_of([*arrays.values()])
+        index = (*[WHOLE] * len(before), *(only_axes(x, picked) for x in arrays.values()))
+        return self.view(lines, [*before, *arrays, *after], sizes), index
 
     def padded(self, value: Sym, present: list[int]) -> Sym:
         """A value that has only some of the axes, with the others added."""
@@ -191,7 +202,7 @@ def _transposed(value: Sym, axes: list[int], order: list[int]) -> Sym:
     return value if axes == order else emit(ops.Transpose(value, tuple(map(axes.index, order))))
 
 
-def _only(value: Any, axes: list[int]) -> Any:
+def only_axes(value: Any, axes: list[int]) -> Any:
     """A lifted value without its other axes. Of one along which it varies, the end is kept."""
     if not isinstance(value, Sym) or value.ndim in (0, len(axes)):
         return value
@@ -253,111 +264,6 @@ def _gather(place: Place) -> Sym:
         return emit(ops.Gather(place.array, tuple(map(place.indices, entries))))
     before = [k for k in sliced if k < min(picked, default=0)]
     after = sliced[len(before) :]
-    view, index = _part(place, entries, before, after)
+    view, index = place.part(entries, before, after)
     present = sorted(picked + sliced)
     return place.padded(_transposed(view[index], before + picked + after, present), present)
-
-
-def _part(
-    place: Place, entries: list[Any], before: list[int], after: list[int]
-) -> tuple[Sym, tuple[Any, ...]]:
-    """A view for the lines among some entries, and an index into it for the arrays."""
-    # In the view, each axis that is indexed by an array is whole, and has a negative number.
-    arrays = {-1 - k: entry for k, entry in enumerate(entries) if isinstance(entry, Sym)}
-    lines = [Line(0, {-1 - k: 1}) if isinstance(x, Sym) else x for k, x in enumerate(entries)]
-    sizes: dict[int, Any] = dict(enumerate(place.sizes))
-    sizes |= {k: dim(place.array, -1 - k) for k in arrays}
-    picked = place.axes_of([*arrays.values()])
-    index = (*[WHOLE] * len(before), *(_only(x, picked) for x in arrays.values()))
-    return place.view(lines, [*before, *arrays, *after], sizes), index
-
-
-def stored(frame: Frame, value: Sym, old: Sym, array: Sym) -> Sym:
-    """A lifted value as the dtype of the array that it is stored in."""
-    source, target = old.numeric.element, array.numeric.element
-    if isinstance(old.type, Array) or np.can_cast(source.dtype, target.dtype):
-        return ops.cast(value, target.dtype)
-    known = constant(value)
-    if known is not None and target.kind in "iu" and source.kind != "c" and 0 <= known < 128:
-        return ops.cast(value, target.dtype)
-    if value.type is not index:  # That may be too long for an array.
-        value = frame.array(value, max(value.ndim - frame.rank, 0))
-    if target.kind == "i" and not source.weak and source.kind != "c":  # Only unsigned ones wrap.
-        check_fits(frame, value, target)
-    return convert(frame, value, source, target)
-
-
-def write(frame: Frame, access: Access, value: Sym) -> None:
-    """Store a lifted value in each lane that counts. Where lanes collide, the last wins."""
-    conflicts, nest = frame.conflicts, frame.nest
-    update = conflicts.updates.get(access.sym)
-    place = Place(frame, access)
-    frame.flush_overflows()
-    entries, present = place.entries, place.axes_of(place.entries)
-    present = sorted({*present, *range(frame.rank, len(place.sizes))})
-    absent = [k for k in range(frame.rank) if k not in present]
-    mask = None if frame.mask is None else frame.lift(frame.mask, 0, place.items)
-    roots = nest.program.aliases.roots(access.array)
-    frame.before_write(roots)
-    in_order = update is not None and conflicts.keeps_order(update)
-    if update is not None and in_order:
-        value = frame.spread(frame.array(value, place.items))
-    elif update is not None and absent:
-        value = reduce_lanes(frame, update.ufunc, frame.array(value, place.items), absent)
-        value = place.padded(value, present) if value.ndim else value
-        if mask is not None and any(varies(mask, k) for k in absent):
-            mask = ops.reduce(ops.AnyTrue, mask, tuple(absent), keepdims=True)
-    if update is None and mask is None and _is_rows(place):
-        frame.flush_checks()
-        view, index = _part(place, entries, [], present[1:])
-        view[index] = ops.copy(value) if frame.shown_by(value) else value
-        return
-    if in_order or not _is_view(place, mask, absent):
-        frame.flush_checks()
-        indices = tuple(map(place.indices, entries))
-        emit(ScatterEach(place.array, indices, value, mask, update and update.ufunc))
-        return
-    view = place.view(entries, place.axes_of(entries), dict(enumerate(place.sizes)))
-    if view.ndim < len(present):
-        view = view[tuple(WHOLE if k in place.axes_of(entries) else None for k in present)]
-    value, mask = _only(value, present), _only(mask, present)
-    is_shared = is_visible(nest.program.aliases, access.array)
-    if update is not None and is_shared and update.read.sym.scope is not access.sym.scope:
-        mask &= value > view if update.ufunc is np.maximum else value < view  # `if x > top[k]:`
-    elif update is not None:
-        value = update.ufunc(view, value)
-    if overlap(frame.shown_by(value) or frozenset(), roots):
-        value = ops.copy(value)  # NumPy misses the overlap of vectors whose strides differ.
-    if mask is None:
-        ops.assign(view, value)
-        return
-    if access.array not in nest.defined:  # It may be that no lane writes.
-        frame.guards.tests[Writeable, access.array] = None
-    assign_where(view, value, mask, is_shared)
-
-
-def _is_rows(place: Place) -> bool:
-    """Whether arrays of indices say which row a lane stores to, and the rest of it is a slice."""
-    arrays = [entry for entry in place.entries if isinstance(entry, Sym)]
-    lines = [entry.steps for entry in place.entries if isinstance(entry, Line) and entry.steps]
-    is_sliced = all(len(steps) == 1 and all(map(constant, steps.values())) for steps in lines)
-    others = sorted(axis for steps in lines for axis in steps)
-    has_all = place.axes_of(arrays) == [0] and others == [*range(1, len(place.sizes))]
-    return bool(lines) and is_sliced and has_all
-
-
-def _is_view(place: Place, mask: Sym | None, absent: list[int]) -> bool:
-    """Whether the lanes that a store is left with have an element each, in a view."""
-    entries, frame = place.entries, place.frame
-    if any(isinstance(entry, Sym) for entry in entries) or any(varies(mask, k) for k in absent):
-        return False
-    if mask is not None and place.unchecked:
-        return False
-    alone = [k for x in entries for k, n in x.steps.items() if len(x.steps) == 1 and constant(n)]
-    doubtful = set(place.axes_of(entries)) - set(alone)
-    loops = {
-        frame.nest.patterns.iterators[x.sym]
-        for x, at in frame.axes.items()
-        if at.position in doubtful
-    }
-    return not doubtful or (mask is None and not frame.conflicts.collides(place.access, loops))

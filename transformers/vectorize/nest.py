@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access, AccessPatterns, Region
-from graphkit.analyzers.affine import Affine, Atom
-from graphkit.analyzers.dependence import DependenceAnalyzer, Dependences
+from graphkit import Op, Program, Refusal, Scalar, Sym, index, ops
+from graphkit.analyzers.loops.access_patterns import Access, AccessPatterns
+from graphkit.analyzers.loops.addressing import Region
+from graphkit.analyzers.loops.affine import Affine, Atom
+from graphkit.analyzers.loops.dependence import DependenceAnalyzer, Dependences
+from graphkit.analyzers.loops.ranges import RangeAnalyzer, Ranges
+from graphkit.analyzers.loops.recurrences import RecurrenceAnalyzer, Recurrences
 from graphkit.analyzers.naming import statement_name
-from graphkit.analyzers.ranges import RangeAnalyzer, Ranges
-from graphkit.analyzers.recurrences import RecurrenceAnalyzer, Recurrences
-from graphkit.ir import Op, Program, Scalar, Sym, index
+from graphkit.analyzers.timing import Timing
+from graphkit.kit import Uses, needed
 
 
-class Blocked(Exception):
-    """A loop cannot be vectorized. The message completes "… stays serial: "."""
+def unsupported(sym: Sym) -> Refusal:
+    return Refusal(f"{statement_name(sym)} has no form for whole arrays")
 
 
 class Nest:
@@ -29,6 +30,7 @@ class Nest:
         self.dependences: Dependences = analysis(DependenceAnalyzer)
         self.recurrences: Recurrences = analysis(RecurrenceAnalyzer)
         self.ranges: Ranges = analysis(RangeAnalyzer)
+        self.timing: Timing = analysis(Timing)
         self.patterns: AccessPatterns = self.dependences.patterns
         self.facts = self.patterns.facts[loop]
         self.accesses = self.patterns.inside[loop]
@@ -36,7 +38,7 @@ class Nest:
         self.statements = [sym for sym, _ in loop.op.blocks[0].walk()]
         for sym in self.statements:
             if sym.op.blocks and not isinstance(sym.op, ops.For | ops.While | ops.If):
-                raise Blocked(f"{statement_name(sym)} has no form for whole arrays")
+                raise unsupported(sym)
         self.defined = set(loop.op.blocks[0].defined())
         self.hoisted: dict[Sym, None] = {}
         """The statements that can run once, before the nest."""
@@ -97,11 +99,8 @@ class Nest:
         return found
 
     @functools.cached_property
-    def uses(self) -> Counter[Sym]:
-        """How often each value is an operand or the result of a block."""
-        blocks = [block for sym in (self.loop, *self.statements) for block in sym.op.blocks]
-        found = Counter(x for sym in self.statements for x in sym.op.inputs)
-        return found + Counter(x for block in blocks for x in block.results)
+    def uses(self) -> Uses:
+        return Uses(self.loop.op.blocks[0])
 
     @functools.cached_property
     def is_search(self) -> bool:
@@ -137,18 +136,17 @@ class Nest:
 
     def _needed(self) -> set[Sym]:
         blocks = [block for sym in (self.loop, *self.statements) for block in sym.op.blocks]
-        needed = {result for block in blocks for result in block.results}
-        needed.update(x for sym in self.statements if sym.op.blocks for x in sym.op.inputs)
-        for sym in reversed(self.statements):
-            op = sym.op
+        indices, views = self.patterns.values, self.patterns.views
+        values = [result for block in blocks for result in block.results]
+        for sym in self.statements:
             if self._may_wrap(sym):
-                needed.add(sym)
-            is_index = sym in self.patterns.values and sym not in needed
-            if isinstance(op, ops.Store):
-                needed.add(op.value)
-            elif not (is_index or isinstance(op, ops.Load) or sym in self.patterns.views):
-                needed.update(op.inputs)
-        return needed
+                values.append(sym)
+            elif isinstance(sym.op, ops.Store):
+                values.append(sym.op.value)
+            elif not isinstance(sym.op, ops.Load) and not (sym in indices or sym in views):
+                values += sym.op.inputs
+        inside = indices.keys() & self.defined
+        return needed(values, lambda sym: sym.op.inputs if sym in inside else ())
 
     def _may_wrap(self, sym: Sym) -> bool:
         """Whether a Python int from data could wrap around and then look like a valid index."""

@@ -14,17 +14,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine, user_name
-from graphkit.analyzers.dependence import Dependence
-from graphkit.analyzers.recurrences import Recurrence
-from graphkit.ir import Sym, index
-from graphkit.ir.op import INPUT
+from graphkit import Refusal, Sym, index, ops
+from graphkit.analyzers.loops.affine import Affine, Atom, user_name
+from graphkit.analyzers.loops.dependence import Dependence
+from graphkit.analyzers.loops.recurrences import Recurrence
+from graphkit.kit import INPUT
 from graphkit.transformers.vectorize.conflicts import Conflicts, most_telling
-from graphkit.transformers.vectorize.guards import Guards
-from graphkit.transformers.vectorize.nest import Blocked, Nest
-from graphkit.transformers.vectorize.plans import Group, Mode, Plan
-from graphkit.transformers.vectorize.steps import Step, components, flatten
+from graphkit.transformers.vectorize.entry_tests import LaneGuards
+from graphkit.transformers.vectorize.modes import Cluster, Mode, Plan
+from graphkit.transformers.vectorize.nest import Nest
+from graphkit.transformers.vectorize.steps import Task, components, flatten
 from graphkit.transformers.vectorize.updates import reorders
 
 _SHORT_LOOP, _MAX_UNROLLED, _MAX_LAG = 5, 300, 4
@@ -41,7 +40,7 @@ class _Pending(NamedTuple):
     crosses_lanes: bool = False
 
 
-def obstacle(loop: Sym) -> str:
+def _hindrance(loop: Sym) -> str:
     """What keeps a loop serial whatever its statements do."""
     op = loop.op
     for sym in op.carried if isinstance(op, ops.Loop) else ():
@@ -53,13 +52,13 @@ def obstacle(loop: Sym) -> str:
 
 
 class Planner:
-    """Makes the `plan` for a nest whose outermost loop is vectorized, or raises `Blocked`."""
+    """Makes the `plan` for a nest whose outermost loop is vectorized, or raises `Refusal`."""
 
     def __init__(self, nest: Nest, exact: bool) -> None:
         self.nest, self.exact = nest, exact
-        if (reason := obstacle(nest.loop)) and not nest.is_search:
-            raise Blocked(reason)
-        self.guards = Guards(nest)
+        if (reason := _hindrance(nest.loop)) and not nest.is_search:
+            raise Refusal(reason)
+        self.guards = LaneGuards(nest)
         self.conflicts = Conflicts(self.guards, exact)
         self._tries = _MAX_TRIES + len(nest.statements)
         # A store that another lane reads must not wait for the other side of its branch.
@@ -74,7 +73,7 @@ class Planner:
             return
         try:
             self.plan = self._first(self._axes(nest.loop, pending, 0), pending, {})
-        except Blocked:
+        except Refusal:
             fewer = [x for x in pending if not self.conflicts.rule_out(x.dependence)]
             has_loops = any(isinstance(x.op, ops.Loop) for x in nest.statements)
             distributes = not has_loops and not self.conflicts.scratch
@@ -91,9 +90,9 @@ class Planner:
             plan.reason = plan.reason or reason
             try:
                 return self._body(plan, pending, outer)
-            except Blocked as error:
+            except Refusal as error:
                 reason = reason or str(error)
-        raise Blocked(reason)
+        raise Refusal(reason)
 
     def _axes(self, loop: Sym, pending: list[_Pending], depth: int) -> Iterator[Plan]:
         yield Plan(loop, Mode.AXIS)
@@ -104,40 +103,58 @@ class Planner:
 
     def _options(self, loop: Sym, pending: list[_Pending], outer: Outer) -> Iterator[Plan]:
         """The ways in which an inner loop could run, best first."""
-        if reason := obstacle(loop):
+        if reason := _hindrance(loop):
             if loop.type.mutable:
-                raise Blocked(reason)
+                raise Refusal(reason)
             yield Plan(loop, Mode.DIVERGENT, reason)
             return
-        nest, trips = self.nest, self.guards.trips(loop)
-        start, stop, step = nest.bounds(loop)
-        atoms = [x for bound in (start, stop, step) for x in bound.atoms if not nest.is_known(x)]
-        if not self._is_shared(outer, start) and trips and self._is_shared(outer, trips, step):
-            short = trips.constant is not None and trips.constant <= _SHORT_LOOP
-            if short and self._unrolled_size(loop, outer) <= _MAX_UNROLLED:
-                yield Plan(loop, Mode.UNROLLED, "it is short", shifted=True)
-            yield from (Plan(loop, mode, shifted=True) for mode in (Mode.AXIS, Mode.LOCKSTEP))
+        start, stop, step = self.nest.bounds(loop)
+        yield from self._shifted(loop, outer)
         if self._is_shared(outer, start, stop, step):
-            count = trips.constant if trips else None
-            if count is not None and count <= _SHORT_LOOP:
-                fits = self._unrolled_size(loop, outer) <= _MAX_UNROLLED
-                yield Plan(loop, Mode.UNROLLED if fits else Mode.LOCKSTEP, "it is short")
-            elif self._slides(loop, count, outer):
-                yield Plan(loop, Mode.LOCKSTEP, "it slides a window")
-            elif trips:
-                yield from self._axes(loop, pending, len(outer))
-                yield Plan(loop, Mode.LOCKSTEP)
-                if not atoms and (lag := self._lag(loop, pending, outer)):
-                    yield Plan(loop, Mode.WAVEFRONT, lag=lag)
-            else:
-                yield Plan(loop, Mode.LOCKSTEP, "its step varies")
-        elif step.constant in (1, -1) and self.guards.box(loop):
-            yield from (Plan(loop, mode) for mode in (Mode.BOX, Mode.MASKED))
+            yield from self._with_one_range(loop, pending, outer)
         else:
-            # Laying iterations end to end allocates them all, which an array of that size excuses.
-            if step == 1 and all(isinstance(x.sym.op, ops.Load) for x in atoms):
-                yield Plan(loop, Mode.RAGGED)
-            yield Plan(loop, Mode.DIVERGENT, "its range differs between lanes")
+            yield from self._with_own_ranges(loop)
+
+    def _shifted(self, loop: Sym, outer: Outer) -> Iterator[Plan]:
+        """For a range like `range(i, i + 3)`, which is as long in every lane."""
+        (start, _, step), trips = self.nest.bounds(loop), self.guards.trips(loop)
+        if self._is_shared(outer, start) or not trips or not self._is_shared(outer, trips, step):
+            return
+        if _is_short(trips) and self._unrolled_size(loop, outer) <= _MAX_UNROLLED:
+            yield Plan(loop, Mode.UNROLLED, "it is short", shifted=True)
+        yield Plan(loop, Mode.AXIS, shifted=True)
+        yield Plan(loop, Mode.LOCKSTEP, shifted=True)
+
+    def _with_one_range(self, loop: Sym, pending: list[_Pending], outer: Outer) -> Iterator[Plan]:
+        trips = self.guards.trips(loop)
+        if _is_short(trips):
+            fits = self._unrolled_size(loop, outer) <= _MAX_UNROLLED
+            yield Plan(loop, Mode.UNROLLED if fits else Mode.LOCKSTEP, "it is short")
+        elif self._slides(loop, trips.constant if trips else None, outer):
+            yield Plan(loop, Mode.LOCKSTEP, "it slides a window")
+        elif trips is None:
+            yield Plan(loop, Mode.LOCKSTEP, "its step varies")
+        else:
+            yield from self._axes(loop, pending, len(outer))
+            yield Plan(loop, Mode.LOCKSTEP)
+            if not self._unknowns(loop) and (lag := self._lag(loop, pending, outer)):
+                yield Plan(loop, Mode.WAVEFRONT, lag=lag)
+
+    def _with_own_ranges(self, loop: Sym) -> Iterator[Plan]:
+        step = self.nest.bounds(loop)[2]
+        if step.constant in (1, -1) and self.guards.box(loop):
+            yield Plan(loop, Mode.BOX)
+            yield Plan(loop, Mode.MASKED)
+            return
+        # Laying iterations end to end allocates them all, which an array of that size excuses.
+        if step == 1 and all(isinstance(x.sym.op, ops.Load) for x in self._unknowns(loop)):
+            yield Plan(loop, Mode.RAGGED)
+        yield Plan(loop, Mode.DIVERGENT, "its range differs between lanes")
+
+    def _unknowns(self, loop: Sym) -> list[Atom]:
+        """What a loop's bounds depend on that is not there on entry to the nest."""
+        atoms = (atom for bound in self.nest.bounds(loop) for atom in bound.atoms)
+        return [atom for atom in atoms if not self.nest.is_known(atom)]
 
     def _is_shared(self, outer: Outer, *values: Affine) -> bool:
         """Whether some integers are the same in all the lanes."""
@@ -189,7 +206,7 @@ class Planner:
         # Directions compare iterators, which says nothing if lanes are at different ones at once.
         out_of_step = mode is Mode.DIVERGENT or (plan.shifted and not mode.is_vector)
         if crosses and (out_of_step or (way in ">*" and not _is_one_run(mode))):
-            raise Blocked(str(d))
+            raise Refusal(str(d))
         if way == "=":
             return item
         at_pivot = mode is Mode.SPLIT and self.conflicts.pivot(d, plan.loop) == plan.pivot
@@ -198,7 +215,7 @@ class Planner:
     def _body(self, plan: Plan, pending: list[_Pending], outer: Outer) -> Plan:
         self._tries -= 1
         if self._tries < 0:
-            raise Blocked("the loops in it are too deeply nested to plan")
+            raise Refusal("the loops in it are too deeply nested to plan")
         pending = [x for x in (self._unsettled(x, plan, len(outer)) for x in pending) if x]
         graph = _Graph(self, plan, flatten(self.nest, plan.loop.op.blocks[0], self._apart))
         deeper: defaultdict[Sym, list[_Pending]] = defaultdict(list)
@@ -213,6 +230,10 @@ class Planner:
         return plan
 
 
+def _is_short(trips: Affine | None) -> bool:
+    return trips is not None and trips.constant is not None and trips.constant <= _SHORT_LOOP
+
+
 def _is_one_run(mode: Mode) -> bool:
     return mode.is_vector and mode is not Mode.SPLIT
 
@@ -220,10 +241,10 @@ def _is_one_run(mode: Mode) -> bool:
 class _Graph:
     """The steps of one loop, and which must come before which."""
 
-    def __init__(self, planner: Planner, plan: Plan, steps: list[Step]) -> None:
+    def __init__(self, planner: Planner, plan: Plan, steps: list[Task]) -> None:
         self.planner, self.plan, nest = planner, plan, planner.nest
         recurrences = nest.recurrences[plan.loop] if plan.mode.is_vector else []
-        self.carried = {Step(x.source): x for x in recurrences}
+        self.carried = {Task(x.source): x for x in recurrences}
         self.steps = [*self.carried, *steps]
         self.step_of = {sym: step for step in self.steps for sym in step.symbols}
         self.needs = {
@@ -231,8 +252,8 @@ class _Graph:
         }
         for step in steps:
             self.step_of.update((x.sym, step) for x in nest.patterns.inside.get(step.sym, ()))
-        self.causes: list[tuple[Step, Step, Dependence]] = []
-        self.relays: list[tuple[Step, Step]] = []
+        self.causes: list[tuple[Task, Task, Dependence]] = []
+        self.relays: list[tuple[Task, Task]] = []
         """Each store that a scan passes on, and the load that stands for its value."""
 
     def add(self, d: Dependence) -> Sym | None:
@@ -248,20 +269,20 @@ class _Graph:
             self.needs[sink].append(source)
             self.causes.append((source, sink, d))
         elif d.kind == "flow" and conflicts.update_of(d.sink) is None:
-            raise Blocked(str(d))
+            raise Refusal(str(d))
         return None
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[Cluster]:
         edges = {step: list(needs) for step, needs in self.needs.items()}
         for step, recurrence in self.carried.items():
             edges[step] += [self.step_of[x] for x in [recurrence.result] if x in self.step_of]
         groups = [self._group(members) for members in components(self._preferred(), edges)]
         serial = [group for group in groups if group.reason]
         if serial and not (self.plan.distributes and len(serial) < len(groups)):
-            raise Blocked(serial[0].reason)
+            raise Refusal(serial[0].reason)
         return self._distributed(serial, edges) if serial else groups
 
-    def _preferred(self) -> list[Step]:
+    def _preferred(self) -> list[Task]:
         """The steps in the order that they keep where they may.
 
         An int from data may give the strip up, which it can only do before anything is overwritten.
@@ -274,11 +295,11 @@ class _Graph:
         )
         return sorted(self.steps, key=lambda x: (from_data and x.sym in final, x in self.carried))
 
-    def _distributed(self, serial: list[Group], edges: dict[Step, list[Step]]) -> list[Group]:
+    def _distributed(self, serial: list[Cluster], edges: dict[Task, list[Task]]) -> list[Cluster]:
         """The groups again, with each branch or update that has a serial step in one piece."""
         reasons = {step: group.reason for group in serial for step in group.steps}
         reasons |= {self.step_of[x.source]: g.reason for g in serial for x in g.recurrences}
-        branches: defaultdict[Sym, list[Step]] = defaultdict(list)
+        branches: defaultdict[Sym, list[Task]] = defaultdict(list)
         for step in self.steps:
             branches[self.planner.nest.outermost.get(step.sym, step.sym)].append(step)
         for store, update in self.planner.conflicts.updates.items():
@@ -299,20 +320,20 @@ class _Graph:
             for members in found
         ]
 
-    def _group(self, members: list[Step], reason: str = "") -> Group:
+    def _group(self, members: list[Task], reason: str = "") -> Cluster:
         recurrences = [self.carried[step] for step in members if step in self.carried]
         cycles = components(members, self.needs) if members[1:] else [members]
         for cycle in (set(cycle) for cycle in cycles if cycle[1:] and not reason):
             reason = str(most_telling(d for a, b, d in self.causes if a in cycle and b in cycle))
         steps = [step for cycle in cycles for step in cycle if step not in self.carried]
         for recurrence in recurrences:
-            reason = reason or self._objection(recurrence, Group(steps, recurrences))
+            reason = reason or self._objection(recurrence, Cluster(steps, recurrences))
         if reason:  # A load that stood for a carried value is a load again.
             steps = [step for step in members if step.sym.op is not INPUT]
             recurrences = [x for x in recurrences if x.source.op is INPUT]
-        return Group(steps, recurrences, reason)
+        return Cluster(steps, recurrences, reason)
 
-    def _objection(self, recurrence: Recurrence, group: Group) -> str:
+    def _objection(self, recurrence: Recurrence, group: Cluster) -> str:
         plan, name = self.plan, user_name(recurrence.source) or "a value"
         if self.planner.exact and reorders(recurrence.ufunc, recurrence.source):
             # A scan keeps the order, but allocates every term, which only one loop can afford.
@@ -324,7 +345,7 @@ class _Graph:
         return f"{name} depends on its value in the iteration before"
 
 
-def _can_compute(recurrence: Recurrence, group: Group, mode: Mode) -> bool:
+def _can_compute(recurrence: Recurrence, group: Cluster, mode: Mode) -> bool:
     if recurrence.ufunc is np.multiply and recurrence.source.type is index:
         return False  # It would soon outgrow 64 bits.
     if recurrence.kind == "reduction" or (recurrence.kind == "winner" and mode is not Mode.RAGGED):

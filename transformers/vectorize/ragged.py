@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.ir import Sym, as_sym, emit, i64, index
+from graphkit import Sym, as_sym, emit, i64, index, ops
 from graphkit.transformers.vectorize.frame import Frame, VectorBody
-from graphkit.transformers.vectorize.plans import Plan
-from graphkit.transformers.vectorize.strips import in_strips
+from graphkit.transformers.vectorize.modes import Plan
+from graphkit.transformers.vectorize.strip_mining import in_strips
 
 
 def emit_ragged(frame: Frame, plan: Plan, inits: list[Sym], body: VectorBody) -> list[Sym]:

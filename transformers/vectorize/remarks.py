@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from graphkit import ops
-from graphkit.analyzers.affine import user_name
-from graphkit.analyzers.dependence import loop_name
-from graphkit.ir import Array, Scalar, Sym, TupleType
-from graphkit.ir.op import is_standard
-from graphkit.transformers.loops.lowerable import can_lower
+from graphkit.analyzers.loops.affine import user_name
+from graphkit.analyzers.loops.dependence import loop_name
+from graphkit.analyzers.timing import is_bulk
 from graphkit.transformers.vectorize.conflicts import Conflicts
-from graphkit.transformers.vectorize.plans import Mode, Plan
+from graphkit.transformers.vectorize.modes import Mode, Plan
+from graphkit.transformers.vectorize.planning import Planner
 
 _OPERATORS = {
     "add": "sum",
@@ -56,27 +54,17 @@ def describe(conflicts: Conflicts, plan: Plan) -> str:
     return f"{name} is vectorized" + (f", with {', '.join(dict.fromkeys(parts))}" if parts else "")
 
 
-def suits_c(loop: Sym, exact: bool) -> bool:
-    """Whether a loop does scalar work, and has no call, output or dtype that keeps it out of C."""
-    statements = [sym for sym, _ in loop.op.blocks[0].walk()]
-    is_scalar = any(
-        isinstance(x.op, ops.Load | ops.Store | ops.Elementwise) and not x.type.mutable
-        for x in statements
-    )
-    return is_scalar and all(_has_loop_form(sym, exact) for sym in statements)
-
-
-def _has_loop_form(sym: Sym, exact: bool) -> bool:
-    op, values = sym.op, (sym, *sym.op.inputs)
-    if not is_standard(op) and not getattr(op, "c_expression", None):
-        return False
-    if isinstance(op, ops.Loop | ops.If | ops.Project | ops.Dim | ops.Check | ops.Raise):
-        return True
-    numbers = [x.type for x in values if not isinstance(x.type, TupleType)]
-    if op.observable or not all(
-        isinstance(x, Scalar | Array) and x.dtype.char not in "egFG" for x in numbers
-    ):
-        return False
-    if any(x.type.mutable for x in values):
-        return can_lower(sym, exact)
-    return not isinstance(op, ops.Invocation)
+def why_slower(planner: Planner, took_inner: bool) -> str:
+    """Where a dependence made the plan costly, that is what the user needs to hear."""
+    plan = planner.plan
+    causes = [group.reason for group in plan.groups if group.reason]
+    causes += [x.reason for x in plan.walk() if x.mode in (Mode.SPLIT, Mode.WAVEFRONT)]
+    if plan.mode is Mode.SEARCH:
+        return "it may end early, and is too short to gain from looking ahead"
+    if causes:
+        return causes[0]
+    if took_inner:
+        return "it is faster to vectorize only the loops inside it"
+    if plan.is_regular and not any(map(is_bulk, planner.nest.statements)):
+        return "it is too short to gain from whole-array statements"
+    return "whole-array statements would be no faster"

@@ -9,13 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from graphkit import ops
-from graphkit.ir import Sym, as_sym, emit, index, trace_block, unpack
-from graphkit.ir.conversions import convert_joins
-from graphkit.ir.copying import copy_block
-from graphkit.ops.strips import Attempt, GiveUp
+from graphkit import Sym, as_sym, emit, index, ops, trace_block, unpack
+from graphkit.kit import Attempt, GiveUp, convert_joins, copy_block
 from graphkit.transformers.vectorize.conflicts import Conflicts
-from graphkit.transformers.vectorize.guards import LARGEST_INT
+from graphkit.transformers.vectorize.entry_tests import LARGEST_INT
 
 TOO_LARGE = "a Python int outgrew 64 bits in a vectorized loop that had already updated an array"
 

@@ -9,16 +9,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine
-from graphkit.ir import Array, Sym, as_sym, emit, index, trace_block, unpack
-from graphkit.ir.conversions import convert_joins
-from graphkit.ir.copying import copy_block, copy_statements
-from graphkit.ops.strips import GiveUp
+from graphkit import Array, Sym, as_sym, emit, index, ops, trace_block, unpack
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.kit import GiveUp, convert_joins, copy_block, copy_statements, in_order, needed
+from graphkit.transformers.vectorize.entry_tests import LARGEST_INT
 from graphkit.transformers.vectorize.frame import Frame
-from graphkit.transformers.vectorize.guards import LARGEST_INT
 from graphkit.transformers.vectorize.lifted import is_uniform, negation
-from graphkit.transformers.vectorize.plans import Plan
+from graphkit.transformers.vectorize.modes import Plan
 
 _FEWEST = 20
 
@@ -91,16 +88,12 @@ def _while(state: list[Sym], iteration: Any, fuel: Any) -> tuple[Sym, ...]:
 
 def _needs(frame: Frame, used: list[Sym]) -> tuple[list[Sym], list[Sym]]:
     """The views and indices to work out again, in order, and the values that the frame has."""
-    addresses: set[Sym] = set()
-    values: dict[Sym, None] = {}
-    while used:
-        sym = used.pop()
-        if frame.nest.is_invariant(sym) or not frame.nest.is_address(sym):
-            values[sym] = None
-        elif sym not in addresses:
-            addresses.add(sym)
-            used += sym.op.inputs
-    return sorted(addresses, key=lambda sym: sym.time), list(values)
+
+    def is_address(sym: Sym) -> bool:
+        return frame.nest.is_address(sym) and not frame.nest.is_invariant(sym)
+
+    found = in_order(needed(used, lambda sym: sym.op.inputs if is_address(sym) else ()))
+    return [x for x in found if is_address(x)], [x for x in found if not is_address(x)]
 
 
 def _in_lane(frame: Frame, old: Sym, place: Sym) -> Sym:

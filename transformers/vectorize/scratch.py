@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access
-from graphkit.analyzers.affine import Affine
-from graphkit.ir import Sym
-from graphkit.transformers.vectorize.guards import Guards
+from graphkit import Sym, ops
+from graphkit.analyzers.loops.access_patterns import Access
+from graphkit.analyzers.loops.affine import Affine
+from graphkit.transformers.vectorize.entry_tests import LaneGuards
 
 
-def scratch_owner(guards: Guards, array: Sym) -> Sym | None:
+def scratch_owner(guards: LaneGuards, array: Sym) -> Sym | None:
     """The loop whose every iteration starts by overwriting all of `array`, if there is one."""
     nest = guards.nest
     first, *rest = [access for access in nest.accesses if access.array is array]
@@ -33,7 +32,7 @@ def scratch_owner(guards: Guards, array: Sym) -> Sym | None:
     return outer[-1] if guards.require(*gaps, *(-gap for gap in gaps)) else None
 
 
-def _sweeps(guards: Guards, access: Access) -> tuple[Sym, ...] | None:
+def _sweeps(guards: LaneGuards, access: Access) -> tuple[Sym, ...] | None:
     """The innermost loops around a store, if with its spans they count along each axis from 0."""
     nest = guards.nest
     if not isinstance(access.sym.op, ops.Store | ops.Assign) or not access.writes:

@@ -13,28 +13,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphkit import ops
-from graphkit.ir import Sym, as_sym, emit, index, inline, trace_block, unpack
-from graphkit.ir.copying import copy_block
+from graphkit import Refusal, Sym, as_sym, emit, index, inline, ops, trace_block, unpack
+from graphkit.analyzers.loops.guards import plus, times
+from graphkit.kit import copy_block
 from graphkit.transformers.vectorize.frame import Frame
-from graphkit.transformers.vectorize.guards import plus, times
 from graphkit.transformers.vectorize.lifted import negation
-from graphkit.transformers.vectorize.nest import Blocked
-from graphkit.transformers.vectorize.plans import Plan
-from graphkit.transformers.vectorize.steps import Step
-from graphkit.transformers.vectorize.strips import longest_strip
+from graphkit.transformers.vectorize.modes import Plan
+from graphkit.transformers.vectorize.steps import Task
+from graphkit.transformers.vectorize.strip_mining import longest_strip
 
 _HEAD, _FIRST_STRETCH, _LONGEST_STRETCH = 128, 1024, 65536
 
 
 def emit_search(
-    frame: Frame, plan: Plan, inits: list[Sym], run: Callable[[Frame, Plan, list[Step]], None]
+    frame: Frame, plan: Plan, inits: list[Sym], run: Callable[[Frame, Plan, list[Task]], None]
 ) -> list[Sym]:
     body = plan.loop.op.blocks[0]
     start, _, step = map(frame.evaluate, frame.nest.bounds(plan.loop))
     trips = frame.guards.trips(plan.loop)
     if trips is None or not frame.guards.require(trips - 1):
-        raise Blocked("it never runs")
+        raise Refusal("it never runs")
     count = frame.evaluate(trips)
     carried = {sym for x in frame.nest.recurrences[plan.loop] for sym in x.chain}
     tests = [x for x in plan.steps if x.sym not in carried]

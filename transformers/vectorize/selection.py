@@ -11,28 +11,28 @@ lanes stays a branch.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from graphkit import ops
-from graphkit.ir import Scalar, Sym, dim
-from graphkit.transformers.vectorize.cost import Costs
+from graphkit import Op, Scalar, Sym, dim, ops
+from graphkit.kit import declared_form, in_order, needed
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.lifted import nonzero
+from graphkit.transformers.vectorize.modes import Cluster, Mode, Plan
 from graphkit.transformers.vectorize.nest import Nest
-from graphkit.transformers.vectorize.plans import Group, Mode, Plan
-from graphkit.transformers.vectorize.steps import Predicate, Step
-from graphkit.transformers.vectorize.strips import in_strips
+from graphkit.transformers.vectorize.pricing import Pricing
+from graphkit.transformers.vectorize.steps import Predicate, Task
+from graphkit.transformers.vectorize.strip_mining import in_strips
 
-Run: TypeAlias = Callable[[Frame, Plan, Sequence[Step]], None]
+Run: TypeAlias = Callable[[Frame, Plan, Sequence[Task]], None]
 Key: TypeAlias = Any
 """What a frame binds: an old symbol, or a loop's id and the position of one of its results."""
 
 
-def join_branches(groups: list[Group]) -> list[Group]:
+def join_branches(groups: list[Cluster]) -> list[Cluster]:
     """The groups, with neighbours joined where a branch goes on from one into the next."""
 
-    def runs_once(group: Group) -> bool:
+    def runs_once(group: Cluster) -> bool:
         kinds = {recurrence.kind for recurrence in group.recurrences}
         return bool(group.steps) and not group.reason and kinds <= {"reduction", "winner"}
 
@@ -40,13 +40,13 @@ def join_branches(groups: list[Group]) -> list[Group]:
     for group in groups[1:]:
         last = joined[-1]
         if runs_once(last) and runs_once(group) and (steps := _continued(last.steps, group.steps)):
-            joined[-1] = Group(steps, last.recurrences + group.recurrences)
+            joined[-1] = Cluster(steps, last.recurrences + group.recurrences)
         else:
             joined.append(group)
     return joined
 
 
-def _continued(first: list[Step], second: list[Step]) -> list[Step]:
+def _continued(first: list[Task], second: list[Task]) -> list[Task]:
     """Both lists as one, if the second goes on with a branch. That branch's results wait for it."""
     branch = second[0].predicate[:1]
     inside = list(itertools.takewhile(lambda step: _is_under(step, branch), second))
@@ -58,18 +58,19 @@ def _continued(first: list[Step], second: list[Step]) -> list[Step]:
     return [*first[:end], *inside, *first[end:], *second[len(inside) :]]
 
 
-def costly_branch(frame: Frame, plan: Plan, steps: Sequence[Step]) -> list[Step]:
+def costly_branch(frame: Frame, plan: Plan, steps: Sequence[Task]) -> list[Task]:
     """The first steps, if they are under the first one's tests and worth selecting lanes for."""
     predicate = steps[0].predicate
     if not predicate or frame.speculates:
         return []
     branch = list(itertools.takewhile(lambda step: _is_under(step, predicate), steps))
     own = [step for step in branch if _same(step.predicate, predicate)]
-    if not Costs(frame.nest).outweighs_selecting(plan, own):
+    may_fail = any(_is_opaque(step.sym.op) and step.sym.op.may_fail() for step in own)
+    if not may_fail and not Pricing(frame.nest).outweighs_selecting(plan, own):
         return []
     loops = [plan.inner[step.sym] for step in branch if step.sym in plan.inner]
     varying = [test for test in predicate if frame[test[0]].ndim]
-    if varying and all(_is_dense(frame.nest, *test) for test in varying):
+    if varying and not may_fail and all(_is_dense(frame.nest, *test) for test in varying):
         return []
     if varying and any(x.mode is Mode.WAVEFRONT for x in loops):  # It needs the lanes in a line.
         return []
@@ -77,7 +78,7 @@ def costly_branch(frame: Frame, plan: Plan, steps: Sequence[Step]) -> list[Step]
     return branch if all(isinstance(sym.type, Scalar) for sym in leaving.values()) else []
 
 
-def emit_branch(frame: Frame, plan: Plan, branch: list[Step], run: Run) -> None:
+def emit_branch(frame: Frame, plan: Plan, branch: list[Task], run: Run) -> None:
     """Emit the steps of a `costly_branch`, and bind the values that are used after them."""
     nest, predicate = frame.nest, branch[0].predicate
     steps = [step.inside(len(predicate)) for step in branch]
@@ -122,15 +123,20 @@ def _on_list(
     return results
 
 
+def _is_opaque(op: Op) -> bool:
+    """Whether it is known only by its lane form, so that no mask can keep it from raising."""
+    return declared_form(op, "lane") is not None and not isinstance(op, ops.Reduction | ops.Scan)
+
+
 def _same(a: Predicate, b: Predicate) -> bool:
     return [(test.id, wanted) for test, wanted in a] == [(test.id, wanted) for test, wanted in b]
 
 
-def _is_under(step: Step, predicate: Predicate) -> bool:
+def _is_under(step: Task, predicate: Predicate) -> bool:
     return _same(step.predicate[: len(predicate)], predicate)
 
 
-def _is_result_after(step: Step, others: list[Step]) -> bool:
+def _is_result_after(step: Task, others: list[Task]) -> bool:
     """Whether a step is a result of a branch that the source has after some other steps."""
     op = step.sym.op
     if step.predicate or not isinstance(op, ops.Project) or not isinstance(op.source.op, ops.If):
@@ -150,7 +156,7 @@ def _is_dense(nest: Nest, test: Sym, wanted: bool) -> bool:
     return is_difference and are_iterators and abs(offset) <= 1
 
 
-def _leaving(nest: Nest, plan: Plan, branch: list[Step]) -> dict[Key, Sym]:
+def _leaving(nest: Nest, plan: Plan, branch: list[Task]) -> dict[Key, Sym]:
     """What the steps of a branch bind that is used outside them, with its old symbol."""
     inside = {step.sym for step in branch}
     found: dict[Key, Sym] = {}
@@ -162,17 +168,12 @@ def _leaving(nest: Nest, plan: Plan, branch: list[Step]) -> dict[Key, Sym]:
     return found
 
 
-def _used_outside(nest: Nest, plan: Plan, inside: set[Sym]) -> Iterator[Sym]:
+def _used_outside(nest: Nest, plan: Plan, inside: set[Sym]) -> list[Sym]:
     pending = [x for step in plan.steps if step.sym not in inside for x in step.uses]
     pending += plan.loop.op.blocks[0].results
     for recurrence in (x for group in plan.groups for x in group.recurrences):
         pending.append(recurrence.result)
         if recurrence.kind != "reduction":  # The accumulator looks at what was assigned, and when.
-            choices = [Step(x) for x in recurrence.chain if isinstance(x.op, ops.Project)]
+            choices = [Task(x) for x in recurrence.chain if isinstance(x.op, ops.Project)]
             pending += [x for step in choices for x in step.uses if not x.op.blocks]
-    seen: set[Sym] = set()
-    while pending:
-        if (sym := pending.pop()) not in seen:
-            seen.add(sym)
-            yield sym
-            pending += sym.op.inputs if nest.is_address(sym) else ()
+    return in_order(needed(pending, lambda sym: sym.op.inputs if nest.is_address(sym) else ()))

@@ -14,14 +14,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from graphkit import ops
-from graphkit.analyzers.affine import Affine, user_name
-from graphkit.ir import Array, Block, Sym
-from graphkit.ir.builder import current_builder
-from graphkit.ops.lanes import AsInPython, AssignWhere, Contract, MathEach, ScatterEach, Strided
-from graphkit.ops.strips import AnyStrips
-from graphkit.transformers.vectorize.guards import Guards
-from graphkit.transformers.vectorize.nest import Blocked
+from graphkit import Array, Block, Refusal, Sym, ops
+from graphkit.analyzers.loops.affine import Affine, user_name
+from graphkit.kit import AnyStrips, AsInPython, AssignWhere, needed, tick
+from graphkit.ops import Contract, MathEach, ScatterEach, Strided
+from graphkit.transformers.vectorize.entry_tests import LaneGuards
 
 Extent: TypeAlias = tuple[Affine, ...]
 """Lengths whose product bounds an axis of the lanes. The first axis has the strip's length too."""
@@ -62,7 +59,7 @@ class _Mark(NamedTuple):
 class Space:
     """Remembers for which lanes each new statement was emitted, to measure it afterward."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: LaneGuards) -> None:
         self.guards, self.nest = guards, guards.nest
         self.is_guarded = False
         """Whether the guard fails when one iteration's arrays are large."""
@@ -70,7 +67,7 @@ class Space:
 
     def mark(self, extents: tuple[Extent, ...], source: Sym | None = None) -> None:
         """What is emitted from now on is for these lanes, and stands for the old `source`."""
-        self._marks.append(_Mark(current_builder().now(), extents, source))
+        self._marks.append(_Mark(tick(), extents, source))
 
     def measure(self, block: Block) -> Size:
         """The bytes that a block allocates, apart from the strips in it, which have their own."""
@@ -134,7 +131,7 @@ class Space:
     def _bound(self, length: Affine) -> Affine:
         highest = self.guards.highest(length)
         if highest is None:
-            raise Blocked("the memory that it would take is not known on entry")
+            raise Refusal("the memory that it would take is not known on entry")
         return highest if self.guards.require(highest) else Affine()
 
     # ---- The arrays that each lane has ----
@@ -175,7 +172,7 @@ class Space:
         elif isinstance(op, ops.Reduction | ops.Scan | ops.MatMul | ops.Subscript):
             axes = [(x, k) for x in operands for k in range(x.ndim)]
         else:
-            raise Blocked(f"the size of {user_name(array) or 'an array'} is not known on entry")
+            raise Refusal(f"the size of {user_name(array) or 'an array'} is not known on entry")
         return sum({self._length(*pair) for pair in axes}, Affine())
 
 
@@ -227,16 +224,19 @@ def _base(array: Sym) -> Sym:
 
 def live(block: Block, in_strips: bool = True) -> list[Sym]:
     """The statements that will run, with or without those in the strips of a loop."""
-    needed: set[Sym] = set()
 
-    def backward(block: Block) -> Iterator[Sym]:
-        needed.update(block.results)
-        for sym, op in reversed(block):
-            if sym in needed or op.has_writes or op.observable or op.blocks:
-                enters = in_strips or not isinstance(op, AnyStrips)
-                needed.update(op.inputs if enters else op.uses)
-                yield sym
-                for inner in op.blocks if enters else ():
-                    yield from backward(inner)
+    def walk(block: Block) -> Iterator[Sym]:
+        for sym, op in block:
+            for inner in op.blocks if in_strips or not isinstance(op, AnyStrips) else ():
+                yield from walk(inner)
+            yield sym
 
-    return [*backward(block)][::-1]
+    statements = list(walk(block))
+    blocks = [block, *(inner for sym in statements for inner in sym.op.blocks)]
+    acting = [x for x in statements if x.op.has_writes or x.op.observable or x.op.blocks]
+    inside = set(statements)
+    used = needed(
+        [*acting, *(x for each in blocks for x in each.results)],
+        lambda sym: sym.op.uses if sym in inside else (),
+    )
+    return [sym for sym in statements if sym in used]

@@ -10,30 +10,30 @@ from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
-from graphkit import ops
-from graphkit.ir import Block, Sym, overlap
-from graphkit.transformers.vectorize.nest import Blocked, Nest
+from graphkit import Block, Refusal, Sym, ops
+from graphkit.kit import overlap
+from graphkit.transformers.vectorize.nest import Nest
 
 Predicate: TypeAlias = tuple[tuple[Sym, bool], ...]
 Node = TypeVar("Node", bound=Hashable)
 
 
 @dataclass(eq=False)
-class Step:
+class Task:
     """A statement, or a carried value, that counts where each condition has the given value."""
 
     sym: Sym
     predicate: Predicate = ()
-    stores: list[Step] = field(default_factory=list)
+    stores: list[Task] = field(default_factory=list)
     """For a store that every path through a branch makes, the store on each path."""
 
     @property
     def symbols(self) -> list[Sym]:
         return [store.sym for store in self.stores] or [self.sym]
 
-    def inside(self, depth: int) -> Step:
+    def inside(self, depth: int) -> Task:
         """The step as it is where its first tests are known to hold."""
-        return Step(self.sym, self.predicate[depth:], [x.inside(depth) for x in self.stores])
+        return Task(self.sym, self.predicate[depth:], [x.inside(depth) for x in self.stores])
 
     @property
     def uses(self) -> list[Sym]:
@@ -48,30 +48,30 @@ class Step:
 
 def flatten(
     nest: Nest, block: Block, apart: Container[Sym], predicate: Predicate = ()
-) -> list[Step]:
+) -> list[Task]:
     """The steps of a block. The stores in `apart` are not merged with any other."""
-    steps: list[Step] = []
+    steps: list[Task] = []
     for sym, op in block:
         if isinstance(op, ops.If):
             if sym.type.mutable:
-                raise Blocked("a branch in it chooses between arrays")
+                raise Refusal("a branch in it chooses between arrays")
             then, otherwise = (
                 flatten(nest, inner, apart, (*predicate, (op.condition, inner is op.then)))
                 for inner in op.blocks
             )
             steps += _merge_stores(nest, then, otherwise, apart, predicate)
         elif sym not in nest.hoisted:
-            steps.append(Step(sym, predicate))
+            steps.append(Task(sym, predicate))
     return steps
 
 
 def _merge_stores(
-    nest: Nest, then: list[Step], otherwise: list[Step], apart: Container[Sym], predicate: Predicate
-) -> list[Step]:
+    nest: Nest, then: list[Task], otherwise: list[Task], apart: Container[Sym], predicate: Predicate
+) -> list[Task]:
     """Both branches' steps, with one store after them where each ends by storing to one element."""
 
-    def final_stores(steps: list[Step]) -> dict[Hashable, Step]:
-        found: dict[Hashable, Step] = {}
+    def final_stores(steps: list[Task]) -> dict[Hashable, Task]:
+        found: dict[Hashable, Task] = {}
         touched: frozenset[Sym] = frozenset()
         for step in reversed(steps):
             effects = nest.program.aliases.footprint(step.sym)
@@ -89,7 +89,7 @@ def _merge_stores(
     left, right = final_stores(then), final_stores(otherwise)
     pairs = [(left[place], right[place]) for place in reversed(left) if place in right]
     gone = {step for pair in pairs for step in pair}
-    merged = [Step(a.sym, predicate, (a.stores or [a]) + (b.stores or [b])) for a, b in pairs]
+    merged = [Task(a.sym, predicate, (a.stores or [a]) + (b.stores or [b])) for a, b in pairs]
     return [step for step in then + otherwise if step not in gone] + merged
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphkit import ops
-from graphkit.analyzers.access_patterns import Access
-from graphkit.ir import Sym
+from graphkit import Sym, ops
+from graphkit.analyzers.loops.access_patterns import Access
 from graphkit.transformers.vectorize.nest import Nest
 
 _ON_ARRAYS = {ops.Add: np.add, ops.Sub: np.add, ops.Mul: np.multiply}
@@ -58,7 +57,7 @@ def _operator(nest: Nest, read: Access, write: Access) -> np.ufunc | None:
     if not isinstance(last, ops.Assign) or last.value is not read.sym:
         return None
     in_place = first.inputs[0] is read.operand and first.inputs[-1] is not read.operand
-    simple = in_place and nest.uses[read.sym] == 1 and read.sym.type is read.operand.type
+    simple = in_place and nest.uses.counts[read.sym] == 1 and read.sym.type is read.operand.type
     return _ON_ARRAYS.get(type(first)) if simple else None  # type: ignore[arg-type]
 
 
@@ -75,7 +74,9 @@ def _extremum(nest: Nest, read: Access, write: Access) -> np.ufunc | None:
         or not isinstance(test.op, ops.Less | ops.Greater)
     ):
         return None
-    private = nest.uses[read.sym] == nest.uses[test] == 1 and value.type is read.sym.type
+    private = (
+        nest.uses.counts[read.sym] == nest.uses.counts[test] == 1 and value.type is read.sym.type
+    )
     if not private or set(test.op.inputs) != {value, read.sym} or value.numeric.kind == "c":
         return None
     return np.maximum if isinstance(test.op, ops.Greater) == (test.op.a is value) else np.minimum

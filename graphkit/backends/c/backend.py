@@ -8,22 +8,23 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit import ops
-from graphkit.backends.base import Backend, Executable, Options
-from graphkit.backends.c.calling import Build, CompiledRegion
+from graphkit.backends.c.abilities import InC
 from graphkit.backends.c.compiler import compiler_command
 from graphkit.backends.c.functions import Strides
-from graphkit.backends.c.outline import Outline
-from graphkit.backends.c.rechecks import Recheck, is_unproved
-from graphkit.backends.c.regions import Native, Outlined, isolate
+from graphkit.backends.c.launch import Build, CompiledRegion
 from graphkit.backends.c.reruns import blank_value
-from graphkit.backends.c.swaps import NumberSwappedArrays
+from graphkit.backends.interface import Executable, Options
 from graphkit.backends.numpy import NumPyBackend
-from graphkit.backends.numpy.expressions import Context, expression
-from graphkit.ir import Block, Effects, Op, Operands, Program, Sym, Type, emit, operands
+from graphkit.backends.numpy.expressions import Code, expression
+from graphkit.ir import Effects, Op, Operands, Program, Sym, Type, emit, extract, operands
 from graphkit.ir.calling import written_inputs
-from graphkit.ops.indexing import is_whole
-from graphkit.passes import Pass, Pipeline, Transformer
-from graphkit.transformers import Vectorize
+from graphkit.ops.arguments.slicing import is_whole
+from graphkit.passes import Pipeline, Transformer
+from graphkit.transformers.native.rechecks import Recheck, is_unproved
+from graphkit.transformers.native.regions import Native, Outlined
+from graphkit.transformers.native.swaps import NumberSwappedArrays
+from graphkit.transformers.schedule.chooser import Schedule
+from graphkit.transformers.vectorize.strategy import Lanes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,23 +39,21 @@ class CBackend(NumPyBackend):
     flags: tuple[str, ...] = ()
 
     def pipeline(self, options: Options) -> Pipeline:
-        shared = Backend.pipeline(self, options).passes
-        rest = _Remainder(super().pipeline(options).passes[len(shared) :], name="numpy")
-        for step in rest.passes:
-            if isinstance(step, Vectorize):
-                step.suggests_c = False
-        return Pipeline([*shared, *self._outlining(options), rest], name="standard")
+        passes = super().pipeline(options)
+        return passes.insert(Recheck(), before=Schedule).insert(
+            NumberSwappedArrays(), before=Schedule
+        )
 
-    def _outlining(self, options: Options) -> list[Pass]:
-        outline = Outline(exact=options.exact, min_work=self.min_work)
-        return [Recheck(), NumberSwappedArrays(), outline]
+    def _schedule(self, options: Options) -> Schedule:
+        lanes = Lanes(options.exact, suggests_c=False)
+        return Schedule([*self.strategies, InC(options.exact, self.min_work), lanes])
 
     def build(self, program: Program, options: Options) -> Executable:
         compiler_command()  # A missing compiler should not show only for some programs.
         if any(is_unproved(sym) for sym, _ in program.walk()):  # It came by another pipeline.
-            program = Pipeline(self._outlining(options)).run(program)
-        build = Build(options.threads, options.exact, not self.min_parallel_size, tuple(self.flags))
-        linker = _Link(build, NumPyBackend(self.tile_size, self.min_parallel_size), options)
+            program = Pipeline([Recheck(), Schedule([InC(options.exact, 0)])]).run(program)
+        build = Build(options, not self.min_parallel_size, tuple(self.flags))
+        linker = _Linker(build, NumPyBackend(self.tile_size, self.min_parallel_size))
         built = super().build(linker.run(program), options)
         if linker.regions:
             CompiledRegion.load_expected(list(linker.regions.values()), build)
@@ -65,25 +64,6 @@ class CBackend(NumPyBackend):
             for name, region in linker.regions.items()
         )
         return dataclasses.replace(built, source=built.source + "".join(listings))
-
-
-class _Remainder(Pipeline):
-    """NumPy's passes, which are skipped when C has taken everything that they could improve."""
-
-    def _steps(self, program: Program, *arguments: Any) -> Any:
-        return super()._steps(program, *arguments) if _has_work(program.body) else iter(())
-
-    def _spliced(self, position: int, *items: Pass) -> Pipeline:
-        """An inserted pass must run, and may make work for the others."""
-        return Pipeline(super()._spliced(position, *items), name=self.name)
-
-
-def _has_work(block: Block) -> bool:
-    return any(
-        isinstance(op, ops.Loop) or any(map(_has_work, op.blocks)) or bool(op.effects().reads)
-        for _, op in block
-        if not op.sealed
-    )
 
 
 class RegionCall(Op):
@@ -108,22 +88,24 @@ class RegionCall(Op):
 
 
 @expression.register
-def _print_call(op: RegionCall, sym: Sym, code: Context, out: str | None) -> str:
+def _print_call(op: RegionCall, sym: Sym, code: Code, out: str | None) -> str:
     return f"{code.names.bind(op.function, op.label)}({', '.join(map(code.use, op.values))})"
 
 
-class _Link(Transformer):
+class _Linker(Transformer):
     """Replace each outlined block by a call of its compiled form."""
 
-    def __init__(self, build: Build, numpy: NumPyBackend, options: Options) -> None:
-        self.build, self.numpy, self.options = build, numpy, options
+    def __init__(self, build: Build, numpy: NumPyBackend) -> None:
+        self.build, self.numpy = build, numpy
         self.regions: dict[str, CompiledRegion] = {}
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
         if not isinstance(op, Outlined):
             return None
-        region, given = isolate(op.body.symbols, op.body.results, self.program)
-        numpy, options = self.numpy, self.options
+        region, given = extract(
+            op.body.symbols, op.body.results, self.program.name, within=self.program
+        )
+        numpy, options = self.numpy, self.build.options
         label = "fallback"
         function = _lazily(lambda: numpy.build(numpy.pipeline(options).run(region), options))
         if isinstance(op, Native):

@@ -9,7 +9,7 @@ since compilers differ in what they make of C's own `*` and `/`.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from graphkit import ops
 from graphkit.ir import Op, Scalar, constant, index
@@ -24,6 +24,8 @@ _TEMPLATES: dict[type[Op], str] = {
     ops.Conjugate: "~{0}",
     ops.Equal: "{0} == {1}",
     ops.NotEqual: "{0} != {1}",
+    ops.IsInf: "gk_is_infinite({0})",
+    ops.IsFinite: "({0} - {0}) == 0",
 }
 # By whether each operand is complex. The operands are z = a + bi and w = c + di.
 _ANNEX_G: dict[tuple[type[Op], bool, bool], str] = {
@@ -40,14 +42,10 @@ _ANNEX_G: dict[tuple[type[Op], bool, bool], str] = {
 }
 
 
-def complex_expression(
-    op: Op, result: Scalar, operands: Sequence[str], require: Callable[..., None]
-) -> str | None:
+def complex_expression(op: Op, result: Scalar, operands: Sequence[str]) -> str | None:
     """C for an op that has a complex operand or result, or None if it has none."""
     z, w = (f"((c128){text})" for text in (*operands, *operands)[:2])
     follows_annex_g = result.weak and sys.version_info >= (3, 14)
-    if isinstance(op, ops.Div) and result.weak:
-        require(f"{w} != 0", ZeroDivisionError, "complex division by zero")
     if follows_annex_g and isinstance(op, ops.Binary):
         key = type(op), op.a.numeric.kind == "c", op.b.numeric.kind == "c"
         if key in _ANNEX_G:
@@ -61,12 +59,7 @@ def complex_expression(
         case ops.Cast() if result.kind in "bc":
             return z if result.kind == "c" else f"{z} != 0"
         case ops.Abs():
-            size = f"__builtin_hypot(__real__ {z}, __imag__ {z})"
-            if result.weak:
-                fits = f"(__builtin_fabs(__real__ {z}) + __builtin_fabs(__imag__ {z}) < 1e308)"
-                fits = f"({fits} || gk_is_infinite({z}) || {size} != __builtin_inf())"
-                require(fits, OverflowError, "absolute value too large")
-            return size
+            return f"__builtin_hypot(__real__ {z}, __imag__ {z})"
         case ops.Equal() | ops.NotEqual() if result.weak and index in (op.a.type, op.b.type):
             whole, other = operands if op.a.type is index else operands[::-1]
             same = f"(gk_difference({whole}, __real__ {other}) == 0) & (__imag__ {other} == 0)"
@@ -76,9 +69,6 @@ def complex_expression(
         case ops.Pow(_, exponent) if constant(exponent) == 2:
             product = "gk_rescued_product" if follows_annex_g else "gk_complex_product"
             square = f"{product}({z}, {z})"
-            if result.weak:  # Python starts its product from 1.
-                square = f"{product}(1, {square})"
-                require(f"!gk_is_infinite({square})", OverflowError, "complex exponentiation")
-            return square
+            return f"{product}(1, {square})" if result.weak else square  # Python starts from 1.
     template = _TEMPLATES.get(type(op))
     return None if template is None else template.format(z, w)

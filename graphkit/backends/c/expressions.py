@@ -6,6 +6,7 @@ look only at element types, so they also answer for an elementwise op on arrays.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -15,15 +16,14 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.naming import operation_name
 from graphkit.backends.c.complexes import complex_expression
-from graphkit.backends.c.templates import FITS, TEMPLATES, TRANSCENDENTALS
+from graphkit.backends.c.templates import FITS, TEMPLATES
 from graphkit.ir import (
     Array,
-    GraphkitError,
     Op,
     Scalar,
     Sym,
     Type,
-    UnsupportedError,
+    as_sym,
     bool_,
     constant,
     f64,
@@ -32,32 +32,32 @@ from graphkit.ir import (
     scalar_type,
     u64,
 )
+from graphkit.ir.builder import Builder
 from graphkit.ir.core import Undefined
 from graphkit.ir.op import is_standard
 from graphkit.ops import loop_level
 from graphkit.ops.elementwise import Ufunc, may_overflow
 from graphkit.ops.scalars import MATH_UFUNCS, Extremum
 from graphkit.ops.ufuncs import Compare, half_power_is_root
+from graphkit.transformers.native.obstacles import is_machine_type
+from graphkit.transformers.native.regions import Inexpressible
+from graphkit.transformers.scalar_errors import (
+    MATH_WITH_RULES,
+    OVERFLOW,
+    Errors,
+    conversion_errors,
+    math_errors,
+    operator_errors,
+)
 
-OVERFLOW = "a Python int outgrew 64 bits in compiled code"
 NO_MEMORY = "unable to allocate a temporary array"
-_FINITE = "(__builtin_fabs({0}) < __builtin_inf())"
-_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 
 
 UNNAMED = "an operation"
 """Stands for the statement itself, which whoever has it can name better."""
 
 
-class Inexpressible(GraphkitError):
-    """C cannot be relied on for something, which `what` names."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"C cannot express {what}")
-        self.what = what
-
-
-class Statements(Protocol):
+class Preamble(Protocol):
     """What an expression may put in front of itself."""
 
     def require(self, condition: str, error: type[BaseException], *arguments: Any) -> None:
@@ -69,11 +69,11 @@ class Statements(Protocol):
 
 def c_type(type: Type) -> str:
     """The C type of a scalar, or of an array's elements."""
-    if isinstance(type, Scalar | Array) and type.dtype.isnative:
-        name = "u8" if type.kind == "b" else f"{type.kind}{type.dtype.itemsize * 8}"
-        if type.kind in "biu" or name in ("f32", "f64", "c128"):
-            return name
-    raise Inexpressible(f"values of type {type}" if isinstance(type, Scalar | Array) else UNNAMED)
+    if not isinstance(type, Scalar | Array):
+        raise Inexpressible(UNNAMED)
+    if not is_machine_type(type):
+        raise Inexpressible(f"values of type {type}")
+    return "u8" if type.kind == "b" else f"{type.kind}{type.dtype.itemsize * 8}"
 
 
 def literal(value: Any, type: Scalar) -> str:
@@ -91,15 +91,29 @@ def literal(value: Any, type: Scalar) -> str:
     return "GK_MIN_I64" if value == -(2**63) else f"(({name}){value}{'u' * (value >= 2**63)})"
 
 
-def expression(op: Op, result: Scalar, operands: Sequence[str], before: Statements) -> str:
+def expression(op: Op, result: Scalar, operands: Sequence[str], before: Preamble) -> str:
     """C for what `op` gives, from the C for each of its inputs."""
     for sym in op.inputs:
         c_type(sym.type)
     return f"({c_type(result)})({_Expression(op, result, operands, before).text()})"
 
 
+def require_none(
+    rules: Callable[..., Errors], values: Sequence[tuple[Any, str]], before: Preamble
+) -> None:
+    """Stage some of Python's rules on values, each a type or a constant with its C."""
+    with Builder(tracing=True) as builder:
+        texts = {builder.input(x) if isinstance(x, Type) else as_sym(x): c for x, c in values}
+        errors = [(as_sym(wrong), error, text) for wrong, error, text in rules(*texts)]
+    for sym in (x for x in builder.symbols if x not in texts):
+        operands = [texts[x] for x in sym.op.inputs]
+        texts[sym] = f"({expression(sym.op, sym.numeric.element, operands, before)})"
+    for wrong, error, message in errors:
+        before.require(f"!{texts[wrong]}", error, message)
+
+
 class _Expression:
-    def __init__(self, op: Op, result: Scalar, operands: Sequence[str], before: Statements) -> None:
+    def __init__(self, op: Op, result: Scalar, operands: Sequence[str], before: Preamble) -> None:
         self.op, self.result, self.operands, self.before = op, result, operands, before
         self.require = before.require
         self.types = [sym.numeric.element for sym in op.inputs]
@@ -119,11 +133,11 @@ class _Expression:
             case loop_level.Select():
                 return "{} ? {} : {}".format(*given)
             case _ if any(type.kind == "c" for type in (result, *self.types)):
-                if text := complex_expression(op, result, given, self.require):
-                    return text
+                if text := complex_expression(op, result, given):
+                    return self.as_in_python(text) if result.weak else text
                 raise Inexpressible(f"{operation_name(op) or UNNAMED} of complex numbers")
             case Ufunc():
-                return self.python(op) if result.weak else self.numpy(op.ufunc)
+                return self.as_in_python(self.python(op)) if result.weak else self.numpy(op.ufunc)
             case ops.ApplyUfunc(ufunc) if ufunc is getattr(np, ufunc.__name__, None):
                 return self.numpy(ufunc)
             case ops.Cast() | loop_level.IndexValue():
@@ -186,23 +200,24 @@ class _Expression:
         if to.kind == "f":
             return f"(({name})(f64){text})" if given.weak else f"(({name}){text})"
         if checked and (given.weak or to.weak) and not np.can_cast(given.dtype, to.dtype):
-            self.require_fit(text, given, to)
+            require_none(functools.partial(conversion_errors, to), [(given, text)], self.before)
         if given.kind == "f":
             via = "u64" if name == "u64" else "i32" if np.can_cast(to.dtype, "i4") else "i64"
             text = f"gk_to_{via}({text})"
         return f"(({name}){text})"
 
-    def require_fit(self, text: str, given: Scalar, to: Scalar) -> None:
-        low, high = np.iinfo(to.dtype).min, np.iinfo(to.dtype).max
-        if given.kind == "f":
-            self.require(f"{text} == {text}", ValueError, "cannot convert float NaN to integer")
-            fits = f"(__builtin_trunc({text}) >= {float(low)}) & ({text} < {float(high + 1)})"
-        elif given.kind == "u" or to.dtype == np.uint64:
-            fits = f"(i64){text} >= 0"
-        else:
-            fits = f"({text} >= {low}) & ({text} <= {high})"
-        problem = OVERFLOW if to.weak else f"Python integer out of bounds for {to.dtype}"
-        self.require(fits, OverflowError, problem)
+    def as_in_python(self, value: str) -> str:
+        """The value of an operator on Python's own numbers, once its errors are ruled out."""
+        if not isinstance(self.op, ops.Division | ops.Shift | ops.Abs | ops.Pow):
+            return value
+        value = self.before.temporary(self.result, value)
+        known = [
+            type if constant(x) is None else constant(x)
+            for x, type in zip(self.op.inputs, self.types)
+        ]
+        rules = functools.partial(operator_errors, self.op)
+        require_none(rules, [(self.result, value), *zip(known, self.operands)], self.before)
+        return value
 
     def apply(self, name: str, type: Scalar, values: Sequence[str]) -> str:
         template = TEMPLATES[type.kind].get(name)
@@ -255,29 +270,13 @@ class _Expression:
         floats = [type.kind == "f" for type in self.types]
         if isinstance(op, Compare):
             return self.compare_python(op, floats)
-        if name in ("divide", "floor_divide", "remainder"):
-            self.require(f"{given[1]} != 0", ZeroDivisionError, "division by zero")
-        if name == "power":
-            problem = "zero cannot be raised to a negative power"
-            pole = "({0} == 0) & ({1} < 0) & ({1} > -__builtin_inf())".format(*given)
-            self.require(f"!({pole})", ZeroDivisionError, problem)
         if any(floats):
-            values = [self.operand(at, pyfloat) for at in range(len(given))]
-            value = self.apply(name, pyfloat, values)
-            if name == "power":
-                complex_power = "a power is complex, which the compiled code did not expect"
-                value = self.checked(value, values, (UnsupportedError, complex_power), "1")
-            return value
+            return self.apply(
+                name, pyfloat, [self.operand(at, pyfloat) for at in range(len(given))]
+            )
         if name == "divide":
             return "gk_ratio({}, {})".format(*given)
         values = [self.operand(at, index) for at in range(len(given))]
-        if name == "power":
-            problem = (
-                "an int to a negative power is a float, which the compiled code did not expect"
-            )
-            self.require(f"{values[1]} >= 0", UnsupportedError, problem, "Use a float base.")
-        if name.endswith("shift"):
-            self.require(f"{values[1]} >= 0", ValueError, "negative shift count")
         if name in FITS:
             self.require(FITS[name].format(*values), OverflowError, OVERFLOW)
         return self.apply(name, index, values)
@@ -299,25 +298,12 @@ class _Expression:
             return self.convert(self.before.temporary(u64, divisor), u64, index)
         name = MATH_UFUNCS[function].__name__ if function in MATH_UFUNCS else function
         values = [self.operand(at, pyfloat) for at in range(len(self.operands))]
-        if len(values) != (MATH_UFUNCS[function].nin if function in MATH_UFUNCS else 1):
-            raise Inexpressible(f"math.{function} of {len(values)} values")
-        value, domain = self.apply(name, pyfloat, values), (ValueError, "math domain error")
-        if function == "sqrt":
-            self.require(f"!({values[0]} < 0)", *domain)
-        elif function == "pow":
-            return self.checked(value, values, domain, f"{values[0]} != 0")
-        elif function != "hypot" and (name in TRANSCENDENTALS or function == "fmod"):
-            return self.checked(value, values, domain, str(int(function in _OVERFLOWING)))
-        return value
-
-    def checked(self, value: str, values: list[str], domain: Any, overflows: str) -> str:
-        """Python's rule: a NaN from numbers, or an infinity from finite ones, is an error."""
-        value = self.before.temporary(f64, value)
-        numbers = " & ".join(f"({x} == {x})" for x in values)
-        finite = " & ".join(map(_FINITE.format, values))
-        infinite = f"(__builtin_fabs({value}) == __builtin_inf()) & {finite}"
-        self.require(f"!({infinite} & ({overflows}))", OverflowError, "math range error")
-        self.require(f"!((({value} != {value}) & {numbers}) | ({infinite}))", *domain)
+        arity = MATH_UFUNCS[function].nin if function in MATH_UFUNCS else 1
+        if function not in MATH_WITH_RULES or len(values) != arity:
+            raise Inexpressible(UNNAMED)
+        value = self.before.temporary(self.result, self.apply(name, pyfloat, values))
+        given = [(self.result, value), *((f64, text) for text in values)]
+        require_none(functools.partial(math_errors, function), given, self.before)
         return value
 
     def whole(self, rounding: str) -> str:

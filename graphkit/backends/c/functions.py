@@ -14,12 +14,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphkit import ops
+from graphkit.analyzers.loops.affine import Atom, Polynomial
+from graphkit.analyzers.timing import NATIVE, Time, Timing
 from graphkit.backends.c.expressions import c_type, expression, literal
 from graphkit.backends.c.statements import Layout, StatementPrinter, is_on_stack
-from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.ir import Array, Block, Op, Program, Sym, constant
 from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import Comment, ParallelFor, Position
+from graphkit.passes.base import analyze
 from graphkit.transformers import Simplify
 from graphkit.transformers.loops import LowerToLoops, RemoveIndexChecks
 
@@ -29,8 +31,6 @@ Strides = Literal["dense", "rows", "any"]
 _LANES = 16
 _SHORT_LOOP, _UNROLLED_STATEMENTS = 8, 400
 _STRIP = 2**16  # As in kernel.h.
-_UNKNOWN_TRIPS = 100
-_CALL_COST = 20
 _PARALLEL_COST = 2**15
 _IDENTITIES = {np.add: -0.0, np.multiply: 1, np.bitwise_xor: 0}  # Others may repeat their start.
 _TASK = "(gk_context *context, const gk_slot *in, i64 first, i64 last, gk_slot *out)"
@@ -280,28 +280,28 @@ class FunctionPrinter(StatementPrinter):
         if trips is None or self.always_parallel:
             return True
         inner = [op for _, op in loop.body if isinstance(op, ParallelFor) and not _is_short(op)]
-        cost = self._cost(loop.body, set())
-        is_small = cost.isdigit() and trips * int(cost) < _PARALLEL_COST
+        cost = self._operations(loop).constant
+        is_small = cost is not None and trips * cost < _PARALLEL_COST
         return not is_small and not _is_short(loop) and (trips >= _SHORT_LOOP or not inner)
 
-    def _cost(self, block: Block, known: set[Sym]) -> str:
-        """C for a rough count of the operations in a block, using the `known` symbols."""
-        fixed, terms = 0, []
-        for _, op in block:
-            fixed += _CALL_COST if _is_call(op) else not isinstance(op, ops.Const)
-            trips: int | str | None = _UNKNOWN_TRIPS if isinstance(op, ops.Loop) else 1
-            if isinstance(op, ops.For) and (trips := _static_trips(op)) is None:
-                if all(x in known or constant(x) is not None for x in op.inputs[:3]):
-                    bounds = (self.values.get(x) or str(constant(x)) for x in op.inputs[:3])
-                    trips = f"(f64)gk_trips({', '.join(bounds)})"
-                else:
-                    trips = f"{_UNKNOWN_TRIPS * 10}.0"
-            for cost in (self._cost(inner, known) for inner in op.blocks):
-                if isinstance(trips, int) and cost.isdigit():
-                    fixed += trips * int(cost)
-                else:
-                    terms.append(f"{trips} * (f64)({cost})")
-        return " + ".join([str(min(fixed + 1, 2**40)), *terms])
+    def _operations(self, loop: ParallelFor) -> Time:
+        """How many an iteration takes, in terms of the values that are there before the loop."""
+        timing, inside = analyze(self.program, Timing), set(loop.body.defined())
+        time = sum((timing.time(sym, NATIVE) for sym in loop.body.symbols), Time(NATIVE.statement))
+        expected: Time = timing.expected(time, lambda sym: sym not in inside)
+        return expected * (1 / NATIVE.statement)
+
+    def _formula(self, polynomial: Polynomial[Any]) -> str:
+        def atom(x: Atom) -> str:
+            if x.kind == "trips":
+                bounds = map(analyze(self.program, Timing).patterns.affine, x.sym.op.inputs[:3])
+                start, stop, step = map(self._formula, bounds)
+                return f"(({stop} - {start}) / __builtin_fmax({step}, 1))"
+            text = self.arrays[x.sym].sizes[x.axis] if x.kind == "size" else self.value(x.sym)
+            return f"(f64){text}"
+
+        terms = (" * ".join([f"{n:.3e}", *map(atom, x)]) for x, n in polynomial.terms.items())
+        return f"({' + '.join(terms) or 0})"
 
     def _threaded(self, loop: ParallelFor, span: _Range, carried: Sequence[str]) -> None:
         used = [*loop.body.captured, loop.start, loop.step]
@@ -311,7 +311,7 @@ class FunctionPrinter(StatementPrinter):
             texts += pointer, *sizes, *strides
         passed = [x for x in dict.fromkeys([*texts, *carried]) if x in self.types]
         fields = [slot_field(self.types[x]) for x in passed]
-        cost, name = self._cost(loop.body, set(used)), self.name("loop", "")
+        cost, name = self._formula(self._operations(loop)), self.name("loop", "")
 
         outer = self.lines, self.depth
         self.lines, self.depth, self.in_task = [], 1, True
@@ -376,8 +376,3 @@ def _has_no_exit(block: Block) -> bool:
         or (isinstance(op, ops.Empty) and not is_on_stack(sym))
         for sym, op in block.walk()
     )
-
-
-def _is_call(op: Op) -> bool:
-    name = getattr(getattr(op, "ufunc", None), "__name__", None)
-    return name in TRANSCENDENTALS or isinstance(op, ops.MathCall)

@@ -9,15 +9,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from graphkit import ops
+from graphkit.analyzers.liveness import Liveness
 from graphkit.analyzers.naming import statement_name
-from graphkit.backends.c.expressions import NO_MEMORY, Inexpressible, c_type, expression, literal
-from graphkit.backends.c.swaps import Pick
-from graphkit.backends.c.temporaries import last_users
+from graphkit.backends.c.expressions import NO_MEMORY, c_type, expression, literal
 from graphkit.backends.c.wide import cut_expression, wide_expression, wide_values
 from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant, index
 from graphkit.ir.core import Check, Dim, Project, Raise
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.loop_level import Comment, Get, Local, Position, Set
+from graphkit.passes.base import analyze
+from graphkit.passes.uses import needed
+from graphkit.transformers.native.regions import Inexpressible
+from graphkit.transformers.native.swaps import Pick
 
 _STACK_BYTES = 1024
 _CHEAP = (
@@ -123,18 +126,18 @@ class StatementPrinter:
             self.line(f"{first} = ({first} != 0) | ({condition}) ? {first} : {number};")
             self.is_past_a_check = True
 
-    # ---- Statements ----
+    # ---- Preamble ----
 
     def block(self, block: Block) -> list[str]:
         self.statements(block)
         return [*map(self.value, block.results)]
 
     def statements(self, block: Block) -> None:
-        ends = last_users(block, self.program)
+        until = analyze(self.program, Liveness).memory_until
         for sym, op in block:
             self.location = sym.location
             self.statement(sym, op)
-            for array in [x for x in self.owners if ends.get(x) is sym]:
+            for array in [x for x in self.owners if until(x) == sym.time]:
                 self.line(f"gk_release(&{self.owners.pop(array)});")
 
     def statement(self, sym: Sym, op: Op) -> None:
@@ -292,15 +295,11 @@ def _is_cheap(block: Block) -> bool:
 
 def _address_arithmetic(program: Program) -> set[Sym]:
     """The sums and products that only make indices. Those are in range, so wrapping is harmless."""
-    found: set[Sym] = set()
-    needed = set(program.results)
-    for _, op in program.walk():
-        needed.update(*(block.results for block in op.blocks))
-    for sym, op in reversed(list(program.walk())):
-        if type(op) in _ARITHMETIC and sym.type is index and sym not in needed:
-            found.add(sym)
-        elif isinstance(op, Set):
-            needed.add(op.value)
-        elif not isinstance(op, Get):
-            needed.update(op.inputs)
-    return found
+    arithmetic = {x for x, op in program.walk() if type(op) in _ARITHMETIC and x.type is index}
+    values = list(program.results)
+    for sym, op in program.walk():
+        if isinstance(op, Set):
+            values.append(op.value)
+        elif sym not in arithmetic and not isinstance(op, Get):
+            values += [*op.inputs, *(x for block in op.blocks for x in block.results)]
+    return arithmetic - needed(values, lambda sym: sym.op.inputs if sym in arithmetic else ())

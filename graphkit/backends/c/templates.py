@@ -64,6 +64,6 @@ FITS = {
     "negative": "{0} != GK_MIN_I64",
     "absolute": "{0} != GK_MIN_I64",
     "floor_divide": "{0} != GK_MIN_I64 || {1} != -1",
-    "power": "gk_power_fits({0}, {1})",
-    "left_shift": "!{0} || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
+    "power": "{1} < 0 || gk_power_fits({0}, {1})",
+    "left_shift": "!{0} || {1} < 0 || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
 }

@@ -5,11 +5,13 @@ They are held in 128 bits, so hashes and modular arithmetic do not overflow on t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from graphkit import ops
-from graphkit.backends.c.expressions import OVERFLOW, Statements
+from graphkit.backends.c.expressions import Preamble, require_none
 from graphkit.ir import Op, Program, Sym, constant, index
+from graphkit.transformers.scalar_errors import OVERFLOW, operator_errors
 
 _SUMS: dict[type[Op], str] = {ops.Add: "add", ops.Sub: "sub"}
 _CUTS = (ops.Mod, ops.FloorDiv, ops.RightShift, ops.BitAnd)
@@ -45,7 +47,7 @@ def _wide_operands(sym: Sym, op: Op, may_be_wide: bool) -> set[Sym]:
     return {op.inputs[0]} - {op.inputs[1]} if type(op) in _CUTS else set()
 
 
-def wide_expression(op: Op, operands: Sequence[str], before: Statements) -> str:
+def wide_expression(op: Op, operands: Sequence[str], before: Preamble) -> str:
     """C of type `i128` for a wide value."""
     a, b = operands
     if type(op) is ops.Mul:
@@ -55,16 +57,17 @@ def wide_expression(op: Op, operands: Sequence[str], before: Statements) -> str:
     return f"(i128){a} {'+' if type(op) is ops.Add else '-'} {b}"
 
 
-def cut_expression(op: Op, operands: Sequence[str], before: Statements) -> str:
+def cut_expression(op: Op, operands: Sequence[str], before: Preamble) -> str:
     """C of type `i64` for an op that cuts a wide value down."""
     a, b = operands
+    require_none(
+        functools.partial(operator_errors, op), [(index, "0"), (index, a), (index, b)], before
+    )
     if type(op) is ops.BitAnd:
         value = f"({a} & {b})"
     elif type(op) is ops.RightShift:
-        before.require(f"{b} >= 0", ValueError, "negative shift count")
         value = f"({a} >> ((u64){b} < 127 ? {b} : 127))"
     else:
-        before.require(f"{b} != 0", ZeroDivisionError, "division by zero")
         if type(op) is ops.Mod:
             modulus = constant(op.b) or 0
             is_mask = modulus > 0 and modulus.bit_count() == 1

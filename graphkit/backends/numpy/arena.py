@@ -46,7 +46,7 @@ class Arena:
             self._free.append(buffers)
 
 
-class Scratch:
+class TileMemory:
     """Blocks of bytes for tiles, which all kernels share."""
 
     def __init__(self) -> None:
@@ -64,4 +64,4 @@ class Scratch:
             self._free.append(memory)
 
 
-scratch = Scratch()
+scratch = TileMemory()

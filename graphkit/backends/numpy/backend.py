@@ -6,25 +6,28 @@ import itertools
 import linecache
 import re
 import weakref
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from graphkit.analyzers.memory_plan import MemoryPlanner
-from graphkit.backends.base import Backend, Executable, Options
+from graphkit.backends.interface import Backend, Executable, Options
 from graphkit.backends.numpy.functions import print_program
 from graphkit.backends.numpy.names import TRACEBACK_ONLY
-from graphkit.backends.numpy.strips import keep_heap
-from graphkit.backends.numpy.tiles import Settings
+from graphkit.backends.numpy.strip_runtime import keep_heap
+from graphkit.backends.numpy.tiles import Tuning
 from graphkit.ir import Program, UnsupportedError
 from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
-from graphkit.transformers.columns import CarryColumns
-from graphkit.transformers.fusion import Fuse
-from graphkit.transformers.masks import SelectMasked
-from graphkit.transformers.vectorize import Vectorize
+from graphkit.transformers.loops.carrying import CarryColumns
+from graphkit.transformers.schedule.chooser import Schedule
+from graphkit.transformers.schedule.offers import Strategy
+from graphkit.transformers.tiling.fuse import Fuse
+from graphkit.transformers.tiling.masks import SelectMasked
+from graphkit.transformers.vectorize.strategy import Lanes, Vectorize
 
 _serial = itertools.count(1)
 
@@ -33,18 +36,20 @@ _serial = itertools.count(1)
 class NumPyBackend(Backend):
     """`tile_size` is in elements; None picks one for the size of the elements.
 
-    Work is shared among threads from `min_parallel_size`, in additions or their equal.
+    Work is shared among threads from `min_parallel_size`, in additions or their equal. The
+    scheduler weighs `strategies` of your own beside the back end's.
     """
 
     tile_size: int | None = None
     min_parallel_size: int = 600_000
+    strategies: Sequence[Strategy] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if self.tile_size is not None and self.tile_size < 1:
             raise ValueError(f"tile_size must be at least 1, not {self.tile_size}")
 
-    def settings(self, options: Options) -> Settings:
-        return Settings.choose(self.tile_size, self.min_parallel_size, options.threads)
+    def settings(self, options: Options) -> Tuning:
+        return Tuning.choose(self.tile_size, self.min_parallel_size, options.threads)
 
     def pipeline(self, options: Options) -> Pipeline:
         min_size = self.settings(options).min_size
@@ -52,7 +57,7 @@ class NumPyBackend(Backend):
             [
                 *super().pipeline(options),
                 SelectMasked(min_size),
-                Vectorize(options.exact),
+                self._schedule(options),
                 Simplify(),
                 CarryColumns(),
                 LoopInvariantCodeMotion(guard=True),
@@ -62,6 +67,11 @@ class NumPyBackend(Backend):
             ],
             name="standard",
         )
+
+    def _schedule(self, options: Options) -> Schedule:
+        if not self.strategies:
+            return Vectorize(options.exact)
+        return Schedule([*self.strategies, Lanes(options.exact)])
 
     def build(self, program: Program, options: Options) -> Executable:
         if any(isinstance(op, AnyStrips) for _, op in program.walk()):

@@ -12,6 +12,7 @@ from graphkit import ops
 from graphkit.backends.numpy.names import Names, printable
 from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index
 from graphkit.ir.op import is_standard
+from graphkit.ops.arguments.slicing import is_whole
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.fused import SumOfProducts
 from graphkit.ops.loop_level import Comment
@@ -25,7 +26,7 @@ class Statement(str):
     """A line that is not an expression."""
 
 
-class Context(Protocol):
+class Code(Protocol):
     names: Names
 
     def use(self, value: Sym | Block) -> str:
@@ -35,12 +36,12 @@ class Context(Protocol):
         """An expression for an operand that may be evaluated any number of times."""
 
 
-def atom(code: Context, sym: Sym) -> str:
+def atom(code: Code, sym: Sym) -> str:
     text = code.use(sym)
     return f"({text})" if isinstance(text, Compound) else text
 
 
-def tree(code: Context, value: Any) -> str:
+def tree(code: Code, value: Any) -> str:
     """An expression for nested tuples, lists, dicts and slices of symbols and static values."""
     if isinstance(value, Sym | Block):
         return code.use(value)
@@ -56,7 +57,7 @@ def tree(code: Context, value: Any) -> str:
     return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
 
 
-def _subscript(code: Context, array: Sym, entries: tuple[Any, ...]) -> str:
+def _subscript(code: Code, array: Sym, entries: tuple[Any, ...]) -> str:
     def entry(item: Any) -> str:
         if not isinstance(item, slice):
             return str(item) if type(item) is int else tree(code, item)
@@ -71,22 +72,22 @@ def _call(function: str, *arguments: str, out: str | None = None) -> str:
 
 
 @functools.singledispatch
-def expression(op: Op, sym: Sym, code: Context, out: str | None) -> str:
+def expression(op: Op, sym: Sym, code: Code, out: str | None) -> str:
     """`out` names a buffer for the result, which may be None at run time."""
     function = code.names.bind(op.evaluate, type(op).__name__.lower())
     return _call(function, *[tree(code, x) for x in op.arguments(lambda x: x)], out=out)
 
 
-def _default(op: Op, sym: Sym, code: Context, out: str | None) -> str:
+def _default(op: Op, sym: Sym, code: Code, out: str | None) -> str:
     return expression.dispatch(object)(op, sym, code, out)
 
 
-def print_op(sym: Sym, code: Context, out: str | None) -> str:
+def print_op(sym: Sym, code: Code, out: str | None) -> str:
     return (expression if is_standard(sym.op) else _default)(sym.op, sym, code, out)
 
 
 @expression.register
-def _ufunc(op: ops.Ufunc, sym: Sym, code: Context, out: str | None) -> str:
+def _ufunc(op: ops.Ufunc, sym: Sym, code: Code, out: str | None) -> str:
     if isinstance(op, ops.Pow) and not _plain_power(op, out):
         return _default(op, sym, code, out)
     if out or op.operator is None:
@@ -111,7 +112,7 @@ def _plain_power(op: ops.Pow, out: str | None) -> bool:
 
 
 @expression.register
-def _cast(op: ops.Cast, sym: Sym, code: Context, out: str | None) -> str:
+def _cast(op: ops.Cast, sym: Sym, code: Code, out: str | None) -> str:
     if out:
         return _default(op, sym, code, out)
     if isinstance(op.x.type, Scalar):
@@ -120,17 +121,17 @@ def _cast(op: ops.Cast, sym: Sym, code: Context, out: str | None) -> str:
 
 
 @expression.register
-def _where(op: ops.Where, sym: Sym, code: Context, out: str | None) -> str:
+def _where(op: ops.Where, sym: Sym, code: Code, out: str | None) -> str:
     return _default(op, sym, code, out) if out else _call("np.where", *map(code.use, op.inputs))
 
 
 @expression.register
-def _math(op: ops.MathCall, sym: Sym, code: Context, out: str | None) -> str:
+def _math(op: ops.MathCall, sym: Sym, code: Code, out: str | None) -> str:
     return _call(f"math.{op.function}", *map(code.use, op.values))
 
 
 @expression.register
-def _extremum(op: ops.Extremum, sym: Sym, code: Context, out: str | None) -> str:
+def _extremum(op: ops.Extremum, sym: Sym, code: Code, out: str | None) -> str:
     if op.a.type is not op.b.type:
         return _default(op, sym, code, out)
     a, b = code.variable(op.a), code.variable(op.b)
@@ -138,83 +139,83 @@ def _extremum(op: ops.Extremum, sym: Sym, code: Context, out: str | None) -> str
 
 
 @expression.register
-def _undefined(op: ops.Undefined, sym: Sym, code: Context, out: str | None) -> str:
+def _undefined(op: ops.Undefined, sym: Sym, code: Code, out: str | None) -> str:
     is_scalar = isinstance(op.type, Scalar)
     return code.names.literal(op.evaluate()) if is_scalar else _default(op, sym, code, out)
 
 
 @expression.register
-def _not(op: ops.Not, sym: Sym, code: Context, out: str | None) -> str:
+def _not(op: ops.Not, sym: Sym, code: Code, out: str | None) -> str:
     return Compound(f"not {atom(code, op.x)}")
 
 
 @expression.register
-def _dim(op: ops.Dim, sym: Sym, code: Context, out: str | None) -> str:
+def _dim(op: ops.Dim, sym: Sym, code: Code, out: str | None) -> str:
     return f"{atom(code, op.array)}.shape[{op.axis}]"
 
 
 @expression.register
-def _project(op: ops.Project, sym: Sym, code: Context, out: str | None) -> str:
+def _project(op: ops.Project, sym: Sym, code: Code, out: str | None) -> str:
     return f"{atom(code, op.source)}[{op.position}]"
 
 
 @expression.register
-def _tuple(op: ops.MakeTuple, sym: Sym, code: Context, out: str | None) -> str:
+def _tuple(op: ops.MakeTuple, sym: Sym, code: Code, out: str | None) -> str:
     return tree(code, op.items)
 
 
 @expression.register
-def _shape_cast(op: ops.ShapeCast, sym: Sym, code: Context, out: str | None) -> str:
+def _shape_cast(op: ops.ShapeCast, sym: Sym, code: Code, out: str | None) -> str:
     return _default(op, sym, code, out) if op.may_fail() else code.use(op.array)
 
 
 @expression.register
-def _load(op: ops.Load, sym: Sym, code: Context, out: str | None) -> str:
+def _load(op: ops.Load, sym: Sym, code: Code, out: str | None) -> str:
     return _subscript(code, op.array, op.indices)
 
 
 @expression.register
-def _view(op: ops.Subscript, sym: Sym, code: Context, out: str | None) -> str:
+def _view(op: ops.Subscript, sym: Sym, code: Code, out: str | None) -> str:
     entries = list(op.index)
-    while sym.ndim and len(entries) > 1 and ops.indexing.is_whole(entries[-1]):
+    while sym.ndim and len(entries) > 1 and is_whole(entries[-1]):
         entries.pop()
     return _subscript(code, op.array, (*entries, *[...] * (not sym.ndim)))
 
 
 @expression.register
-def _gather(op: ops.Gather, sym: Sym, code: Context, out: str | None) -> str:
+def _gather(op: ops.Gather, sym: Sym, code: Code, out: str | None) -> str:
     return _subscript(code, op.array, op.index)
 
 
 @expression.register
-def _transpose(op: ops.Transpose, sym: Sym, code: Context, out: str | None) -> str:
+def _transpose(op: ops.Transpose, sym: Sym, code: Code, out: str | None) -> str:
     return atom(code, op.array) + (".T" if op.axes == (1, 0) else f".transpose({op.axes})")
 
 
 @expression.register
-def _reshape(op: ops.Reshape, sym: Sym, code: Context, out: str | None) -> str:
+def _reshape(op: ops.Reshape, sym: Sym, code: Code, out: str | None) -> str:
     return f"{atom(code, op.array)}.reshape({tree(code, op.shape)})"
 
 
 @expression.register
-def _creation(op: ops.Empty | ops.Zeros, sym: Sym, code: Context, out: str | None) -> str:
+def _creation(op: ops.Empty | ops.Zeros, sym: Sym, code: Code, out: str | None) -> str:
     if out or op.like is not None:
         return _default(op, sym, code, out)
     return _call(f"np.{type(op).__name__.lower()}", tree(code, op.shape), tree(code, op.dtype))
 
 
 @expression.register
-def _arange(op: ops.Arange, sym: Sym, code: Context, out: str | None) -> str:
+def _arange(op: ops.Arange, sym: Sym, code: Code, out: str | None) -> str:
     return _call("np.arange", *[tree(code, x) for x in (*op.bounds, op.dtype)])
 
 
 @expression.register
-def _matmul(op: ops.MatMul, sym: Sym, code: Context, out: str | None) -> str:
+def _matmul(op: ops.MatMul, sym: Sym, code: Code, out: str | None) -> str:
     return _call(f"np.{type(op).__name__.lower()}", *map(code.use, op.inputs), out=out)
 
 
 @expression.register
-def _reduction(op: ops.Reduction, sym: Sym, code: Context, out: str | None) -> str:
+def _reduction(op: ops.Reduction, sym: Sym, code: Code, out: str | None) -> str:
     if isinstance(op, ops.Mean) and _divides_plainly(op):
         count = _count(op)
         total = reduction(np.add, op, op.dtype, code, out)
@@ -239,9 +240,7 @@ def _count(op: ops.Mean) -> int:
     return math.prod(op.array.numeric.shape[axis] or 0 for axis in op.axes)
 
 
-def reduction(
-    ufunc: np.ufunc, op: ops.Reduction, dtype: Any, code: Context, out: str | None
-) -> str:
+def reduction(ufunc: np.ufunc, op: ops.Reduction, dtype: Any, code: Code, out: str | None) -> str:
     arguments = [code.use(op.array), str(op.axes[0] if len(op.axes) == 1 else op.axes)]
     arguments += [] if dtype is None else [tree(code, dtype)]
     arguments += ["keepdims=True"] * op.keepdims
@@ -249,32 +248,32 @@ def reduction(
 
 
 @expression.register
-def _store(op: ops.Store, sym: Sym, code: Context, out: str | None) -> str:
+def _store(op: ops.Store, sym: Sym, code: Code, out: str | None) -> str:
     return Statement(f"{_subscript(code, op.array, op.indices)} = {code.use(op.value)}")
 
 
 @expression.register
-def _scatter(op: ops.Scatter, sym: Sym, code: Context, out: str | None) -> str:
+def _scatter(op: ops.Scatter, sym: Sym, code: Code, out: str | None) -> str:
     return Statement(f"{_subscript(code, op.array, op.index)} = {code.use(op.value)}")
 
 
 @expression.register
-def _assign(op: ops.Assign, sym: Sym, code: Context, out: str | None) -> str:
+def _assign(op: ops.Assign, sym: Sym, code: Code, out: str | None) -> str:
     return Statement(f"{atom(code, op.array)}[...] = {code.use(op.value)}")
 
 
 @expression.register
-def _comment(op: Comment, sym: Sym, code: Context, out: str | None) -> str:
+def _comment(op: Comment, sym: Sym, code: Code, out: str | None) -> str:
     return Statement(f"# {printable(op.text)}")
 
 
 @expression.register
-def _check(op: ops.Check, sym: Sym, code: Context, out: str | None) -> str:
+def _check(op: ops.Check, sym: Sym, code: Code, out: str | None) -> str:
     error = _call(code.names.literal(op.error), code.names.literal(op.message))
     return Statement(f"if not {atom(code, op.condition)}: raise {error}")
 
 
 @expression.register
-def _raise(op: ops.Raise, sym: Sym, code: Context, out: str | None) -> str:
+def _raise(op: ops.Raise, sym: Sym, code: Code, out: str | None) -> str:
     values = [tree(code, value) for value in op.values]
     return Statement(f"raise {_call(code.names.literal(op.error), *values)}")

@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.analyzers.cost import work
 from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
+from graphkit.analyzers.timing import NUMPY
 from graphkit.backends.numpy.arena import Arena
 from graphkit.backends.numpy.expressions import Compound, print_op, reduction, tree
 from graphkit.backends.numpy.names import Names
 from graphkit.backends.numpy.statements import BlockPrinter
-from graphkit.backends.numpy.tiles import Output, Settings, Temporary, Tiling
+from graphkit.backends.numpy.tiles import Output, Temporary, Tiling, Tuning
 from graphkit.ir import Array, Op, Program, Sym, UnsupportedError
 from graphkit.ops.fused import Axes, Fused, SumOfProducts, crossed_axes
+from graphkit.passes.uses import needed
 
 # NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
 _CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
 
 
 def print_program(
-    program: Program, plan: MemoryPlan, settings: Settings
+    program: Program, plan: MemoryPlan, settings: Tuning
 ) -> tuple[str, str, dict[str, Any]]:
     """The source, the name of its main function, and the globals that it needs."""
     names = Names()
@@ -72,9 +75,9 @@ class _ProgramPrinter(BlockPrinter):
         program: Program,
         buffers: dict[Sym, str],
         plan: MemoryPlan,
-        settings: Settings,
+        settings: Tuning,
     ) -> None:
-        super().__init__(names, program.body, buffers, plan.direct)
+        super().__init__(names, program, buffers, plan.direct)
         self.program, self.settings, self.overwrites = program, settings, plan.overwrites
         self.kernels: list[str] = []
 
@@ -123,11 +126,10 @@ class _ProgramPrinter(BlockPrinter):
         return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
 
 
-def _cost(sym: Sym) -> int:
-    """Roughly what one element of a statement takes, in additions."""
-    op = sym.op
-    is_function = isinstance(op, ops.Ufunc | ops.ApplyUfunc) and not getattr(op, "operator", None)
-    return 6 if isinstance(op, ops.Pow) or (is_function and sym.numeric.kind in "fc") else 1
+def _additions(sym: Sym) -> int:
+    """What one element of a statement takes, in additions."""
+    kind = work(sym, lambda array, axis: 1).kind
+    return max(round(getattr(NUMPY, kind) / NUMPY.arithmetic), 1)
 
 
 def _is_mean(op: Op) -> bool:
@@ -138,7 +140,7 @@ class _KernelPrinter(BlockPrinter):
     """Prints the function for one tile, which also serves for the whole arrays."""
 
     def __init__(
-        self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Settings
+        self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Tuning
     ) -> None:
         body = op.body
         arrays = [x for x in body.defined() if isinstance(x.type, Array)]
@@ -157,7 +159,7 @@ class _KernelPrinter(BlockPrinter):
         buffers, placements = _name_buffers(names, plan, axes.__getitem__)
         written = [names.fresh("out") for x in body.results if x not in self.partial]
         buffers.update(zip((x for x in body.results if x not in self.partial), written))
-        super().__init__(names, body, buffers, plan.direct)
+        super().__init__(names, program, buffers, plan.direct)
         self.name = names.fresh("kernel", is_global=True)
         self.tiled, self.flag = (
             names.fresh(f"tiled_{self.name}", is_global=True),
@@ -175,7 +177,7 @@ class _KernelPrinter(BlockPrinter):
             tuple(self._output(result, op, axes) for result in body.results),
             tuple(Temporary(offset // 64, dtype, own) for offset, dtype, own in placements),
             plan.peak_bytes // 64,
-            sum(map(_cost, body.symbols)),
+            sum(map(_additions, body.symbols)),
             self.settings,
         )
         parameters = [names[x] for x in body.inputs] + [f"{self.flag}=False"]
@@ -189,11 +191,8 @@ class _KernelPrinter(BlockPrinter):
         )
 
     def _output(self, result: Sym, op: Fused, axes: dict[Sym, Axes]) -> Output:
-        needed = {result}
-        for sym, inner in reversed(op.body):
-            if sym in needed:
-                needed.update(inner.inputs)
-        sources = tuple(k for k, sym in enumerate(op.body.inputs) if sym in needed)
+        used = needed([result])
+        sources = tuple(k for k, sym in enumerate(op.body.inputs) if sym in used)
         if result not in self.partial:
             return Output(result.dtype, axes[result], sources)
         if _is_mean(result.op):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from graphkit.ir import NDArray
 from graphkit.ops.fused import Axes
 
-Region = tuple[slice, ...]
+Box = tuple[slice, ...]
 Geometry = tuple[tuple[int, ...], tuple[int, ...]]
 """An array's shape and strides."""
 
@@ -78,7 +78,7 @@ def tile_extents(sizes: Sequence[int], order: Sequence[int], pinned: Axes, limit
 
 class Tile(NamedTuple):
     extents: tuple[int, ...]
-    regions: list[Region | None]
+    regions: list[Box | None]
     """The part of each array, or None for all of it."""
     past: tuple[int, ...]
     """The axes along which other tiles come before it."""

@@ -7,14 +7,16 @@ write it. Until then it is *pending*; anything that writes first gives the pendi
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
+from graphkit.analyzers.liveness import Liveness
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
-from graphkit.ir import Array, Block, Location, Op, Sym, unit
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, unit
 from graphkit.ir.op import is_standard
+from graphkit.passes.base import analyze
+from graphkit.passes.uses import Uses
 
 _LONGEST_INLINE = 160
 _SMALLEST_FREED = 4096
@@ -24,7 +26,7 @@ class BlockPrinter:
     """Prints one function's body. `buffers` names the `out=` of some statements."""
 
     def __init__(
-        self, names: Names, block: Block, buffers: Mapping[Sym, str], direct: Mapping[Sym, Sym]
+        self, names: Names, program: Program, buffers: Mapping[Sym, str], direct: Mapping[Sym, Sym]
     ) -> None:
         self.names, self.buffers, self.direct = names, buffers, direct
         self.lines: list[str] = []
@@ -34,21 +36,10 @@ class BlockPrinter:
         self.known: dict[Sym, str] = {}
         self.items: dict[Sym, Sequence[str]] = {}  # The variables that hold a tuple's items.
         self.pending: dict[Sym, str] = {}
-        self.users: dict[Sym, list[Sym | None]] = {}
+        self.uses: Uses = analyze(program, Uses)
+        self.liveness: Liveness = analyze(program, Liveness)
         self.variables: set[Sym] = set()
         self._dying: list[Sym] = []  # The values whose last user is being printed.
-        self._count_uses(block)
-
-    def _count_uses(self, block: Block) -> None:
-        for sym, op in block:
-            for operand in op.inputs:
-                self.users.setdefault(operand, []).append(sym)
-            for inner in op.blocks:
-                self._count_uses(inner)
-        for result in block.results:  # None stands for the end of the result's own block.
-            self.users.setdefault(result, []).extend(
-                [None] * (1 + (result.scope is not block.scope))
-            )
 
     # ---- Operands ----
 
@@ -107,9 +98,6 @@ class BlockPrinter:
 
     def statements(self, block: Block) -> list[Sym]:
         """Print them, and return the dead values that the block's results are still made from."""
-        remaining = Counter(x for sym in block.symbols for x in sym.op.uses) + Counter(
-            block.results
-        )
         dead: list[Sym] = []
         deferred = False
         for sym, op in block:
@@ -118,8 +106,7 @@ class BlockPrinter:
                 self._free(dead)
                 dead = []
             self.location = sym.location
-            remaining.subtract(op.uses)
-            self._dying = [x for x in op.uses if x.scope is block.scope and not remaining[x]]
+            self._dying = [x for x in op.uses if self.liveness.last_user(x) is sym]
             dead += self._dying
             if sym in self.direct:
                 deferred = True  # It is printed with its store, and needs its operands until then.
@@ -159,9 +146,11 @@ class BlockPrinter:
 
     def _projections(self, sym: Sym) -> dict[int, Sym] | None:
         """The one projection of each item in use, or None if the tuple has any other user."""
-        users = self.users.get(sym, [])
-        found = {x.op.position: x for x in users if x is not None and type(x.op) is ops.Project}
-        return found if len(found) == len(users) else None
+        found = self._projected(sym)
+        return found if len(found) == self.uses.counts[sym] else None
+
+    def _projected(self, sym: Sym) -> dict[int, Sym]:
+        return {x.op.position: x for x in self.uses[sym] if type(x.op) is ops.Project}
 
     def _run_into(self, block: Block, targets: Sequence[str]) -> None:
         """Print a block, and move its results to these variables."""
@@ -197,18 +186,19 @@ class BlockPrinter:
             self.variables.add(sym)
         else:
             self.pending[sym] = text
-            user, *others = self.users.get(sym, [sym, sym])
-            nearby = user is None or (user.scope is sym.scope and user.location == sym.location)
-            if others or not nearby or len(text) > _LONGEST_INLINE:
+            if not self._has_one_use_nearby(sym) or len(text) > _LONGEST_INLINE:
                 self._settle(sym)
+
+    def _has_one_use_nearby(self, sym: Sym) -> bool:
+        """As a result of its own block, or as an operand there on the same source line."""
+        if self.uses.counts[sym] != 1:
+            return False
+        user = self.liveness.last_user(sym)
+        return user is None or (user.location == sym.location and sym in set(user.op.inputs))
 
     def _outputs(self, sym: Sym, count: int) -> list[str]:
         """A variable for each item of a tuple, named after its projection."""
-        projections = {
-            user.op.position: user
-            for user in self.users.get(sym, ())
-            if user is not None and isinstance(user.op, ops.Project)
-        }
+        projections = self._projected(sym)
         return [
             self.names[projections[k]] if k in projections else self.names.fresh("_")
             for k in range(count)

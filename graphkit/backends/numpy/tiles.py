@@ -32,7 +32,7 @@ from graphkit.backends.numpy.layout import (
 from graphkit.backends.pool import run_parallel
 from graphkit.ir import DType, NDArray
 from graphkit.ops.fused import Axes
-from graphkit.transformers.fusion.fuse import MIN_SIZE
+from graphkit.transformers.tiling.fuse import MIN_SIZE
 
 _TILE_SIZE = 131_072  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
 _THREAD_BYTES = 1 << 22
@@ -45,7 +45,7 @@ _SHORTEST_UNBUFFERED_ROW = 256
 Kernel = Callable[..., tuple[Any, ...]]
 
 
-class Settings(NamedTuple):
+class Tuning(NamedTuple):
     """Sizes count elements of eight bytes, unless `fixed`. Smaller elements get larger tiles."""
 
     tile_size: int
@@ -56,15 +56,15 @@ class Settings(NamedTuple):
     fixed: bool = False
 
     @classmethod
-    def choose(cls, tile_size: int | None, min_parallel_size: int, threads: int) -> Settings:
+    def choose(cls, tile_size: int | None, min_parallel_size: int, threads: int) -> Tuning:
         if tile_size is not None:
             return cls(tile_size, tile_size + 1, min_parallel_size, threads, fixed=True)
         return cls(_TILE_SIZE, MIN_SIZE, min_parallel_size, threads)
 
-    def scaled(self, itemsize: int) -> Settings:
+    def scaled(self, itemsize: int) -> Tuning:
         factor = 1 if self.fixed else max(8 // itemsize, 1)
         tile, least, parallel = (size * factor for size in self[:3])
-        return Settings(tile, least, parallel, self.threads, self.fixed)
+        return Tuning(tile, least, parallel, self.threads, self.fixed)
 
 
 class Output(NamedTuple):
@@ -100,10 +100,10 @@ class Tiling:
     bytes_per_element: int
     cost: int
     """For each element, in additions."""
-    settings: Settings
+    settings: Tuning
 
     def of(self, kernel: Kernel) -> Kernel:
-        plan_for = functools.lru_cache(4)(functools.partial(_Plan.make, self))
+        plan_for = functools.lru_cache(4)(functools.partial(_Cuts.make, self))
 
         def run(*values: Any, out: Sequence[NDArray | None] = ()) -> tuple[Any, ...]:
             pairs = zip(values, self.operands)
@@ -113,11 +113,11 @@ class Tiling:
         return run
 
 
-class _Plan:
+class _Cuts:
     """All that follows from the shapes and strides of the operands."""
 
     @classmethod
-    def make(cls, tiling: Tiling, *geometry: Geometry) -> _Plan | None:
+    def make(cls, tiling: Tiling, *geometry: Geometry) -> _Cuts | None:
         arrays = list(zip(geometry, tiling.operands))
         sizes = domain_sizes(tiling.rank, arrays)
         if sizes is None or math.prod(sizes) < tiling.settings.min_size:
@@ -196,7 +196,7 @@ class _Plan:
 
 class _Run:
     def __init__(
-        self, plan: _Plan, kernel: Kernel, values: Sequence[Any], out: Sequence[NDArray | None]
+        self, plan: _Cuts, kernel: Kernel, values: Sequence[Any], out: Sequence[NDArray | None]
     ) -> None:
         self.plan, self.kernel, self.outputs = plan, kernel, plan.tiling.outputs
         self.results = [

@@ -1,4 +1,4 @@
-"""The NumPy functions that a general call may name. The parser allows only these.
+"""The functions that a general call may name. The parser allows only these.
 
 Each is declared once, with the rule that gives the shape of its result.
 """
@@ -13,16 +13,10 @@ from graphkit.ops.library import (
     selecting,
     summaries,
 )
-from graphkit.ops.library.declarations import (
-    IN_PLACE,
-    PURE,
-    VALUE_TYPED,
-    function_named,
-    name_of,
-    result_shapes,
-)
+from graphkit.ops.library.declarations import declare
+from graphkit.ops.library.sizes import shape, size
 
-__all__ = ["IN_PLACE", "PURE", "VALUE_TYPED", "function_named", "name_of", "result_shapes"]
+__all__ = ["declare", "shape", "size"]
 
 # Imported for their declarations.
 _FAMILIES = algebra, creating, fourier, joining, pointwise, polynomials, selecting, summaries

@@ -6,6 +6,9 @@ import operator
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
+from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare, declare_unshaped
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -21,7 +24,6 @@ from graphkit.ops.library.sizes import (
     shape,
     smaller,
 )
-from graphkit.ops.static import as_axis
 
 
 @declare("dot")
@@ -38,7 +40,14 @@ def _inner(a: Any, b: Any, /) -> Sizes:
     return left[:-1] + right[:-1] if left and right else left + right
 
 
-@declare("outer linalg.outer")
+def _outer_in_loops(a: Any, b: Any) -> Any:
+    if a.ndim != 1 or b.ndim != 1:
+        raise NotImplementedError
+    return a[:, None] * b[None, :]
+
+
+@declare("linalg.outer")
+@declare("outer", loop_form=_outer_in_loops)
 def _outer(a: Any, b: Any, /) -> Sizes:
     return count(shape(a)), count(shape(b))
 
@@ -121,7 +130,16 @@ def _einsum(subscripts: Any, *operands: Any) -> Sizes:
     return tuple(n for label in wanted for n in met[label])
 
 
-@declare("trace")
+def _trace_in_loops(a: Any) -> Any:
+    if a.ndim != 2 or a.dtype != np.float64:
+        raise NotImplementedError
+    total = np.float64(0)
+    for i in range(min(a.shape)):
+        total += a[i, i]
+    return total
+
+
+@declare("trace", loop_form=_trace_in_loops)
 def _trace(a: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Sizes:
     return reduced(shape(a), (axis1, axis2))
 

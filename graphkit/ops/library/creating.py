@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare, declare_unshaped
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -18,7 +19,6 @@ from graphkit.ops.library.sizes import (
     sizes,
 )
 from graphkit.ops.library.sizes import shape as shape_of
-from graphkit.ops.static import as_axis
 
 
 @declare("empty full ones zeros")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from graphkit.ir import GraphkitError
+from graphkit.ir import GraphkitError, registry
 from graphkit.ir.symbol import active_builder
+from graphkit.ops.arguments.signatures import bind
 from graphkit.ops.library.sizes import Shapes, Undecided
-from graphkit.ops.signatures import bind
 
 Rule = TypeVar("Rule", bound=Callable[..., Shapes])
 
@@ -36,20 +37,61 @@ _NEUTRAL |= {"where", "initial", "weights", "ddof", "correction", "overwrite_inp
 _NEUTRAL |= {"descending"}
 
 
-def declare(names: str, *, value_typed: str = "") -> Callable[[Rule], Rule]:
-    """Declare pure functions, by their names under `np`, with the decorated shape rule.
+FORMS: dict[tuple[str, str], Callable[..., Any]] = {}
+"""The loop form and the lane form of each function that has them, by its name and their kind."""
+
+ADDED: dict[str, Callable[..., Any]] = {}
+"""The functions that users have declared."""
+
+
+def declare(
+    function: Callable[..., Any] | str,
+    *,
+    value_typed: str = "",
+    loop_form: Callable[..., Any] | None = None,
+    lane_form: Callable[..., Any] | None = None,
+) -> Callable[[Rule], Rule]:
+    """Declare a pure function, or several by their names under `np`, with the decorated shape rule.
 
     The rule's positional-only parameters take the function's first arguments, and the others go by
-    NumPy's names. It returns a shape, or for several results a list of them or one for all.
+    the function's names. It returns a shape, or for several results a list of them or one for all.
+    The forms are called as the function is, a lane form with the number of leading axes first.
     `value_typed` is the advice for a function whose result's type depends on values.
     """
 
     def register(rule: Rule) -> Rule:
+        names = function if isinstance(function, str) else _added(function)
         declare_unshaped(names, value_typed=value_typed)
         PURE.update(dict.fromkeys(names.split(), rule))
+        for kind, form in ("loop", loop_form), ("lane", lane_form):
+            if form is not None:
+                FORMS.update(((name, kind), form) for name in names.split())
+                vars(form)["graphkit_form"] = kind
         return rule
 
     return register
+
+
+def _added(function: Callable[..., Any]) -> str:
+    """A name for a user's function. Programs may hold the one of an earlier definition."""
+    if (
+        not callable(function)
+        or not hasattr(function, "__qualname__")
+        or isinstance(function, np.ufunc)
+    ):
+        raise TypeError(f"expected a function that is not a ufunc, not {function!r}")
+    if (known := name_of(function)) is not None and known not in ADDED:
+        raise ValueError(f"np.{known} is declared already")
+    stem = registry.qualified(function)
+    names = itertools.chain([stem], (f"{stem}#{n}" for n in itertools.count(2)))
+    name = known or next(x for x in names if x not in PURE)
+    ADDED[name] = function
+    return name
+
+
+def title_of(name: str) -> str:
+    """What messages call a function."""
+    return ADDED[name].__name__ if name in ADDED else f"np.{name}"
 
 
 def declare_unshaped(names: str, *, value_typed: str = "") -> None:
@@ -59,11 +101,13 @@ def declare_unshaped(names: str, *, value_typed: str = "") -> None:
         VALUE_TYPED.update(dict.fromkeys(names.split(), value_typed))
 
 
-@functools.cache
 def function_named(name: str) -> Callable[..., Any] | None:
     """The function for a name in the tables, or None if this NumPy lacks it."""
-    if name not in PURE and name not in IN_PLACE:
-        return None
+    return ADDED.get(name) or (_in_numpy(name) if name in PURE or name in IN_PLACE else None)
+
+
+@functools.cache
+def _in_numpy(name: str) -> Callable[..., Any] | None:
     return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)  # type: ignore[arg-type,return-value]
 
 
@@ -83,7 +127,7 @@ def name_of(function: Any) -> str | None:
         names = [f"{owner.__name__}.{short}"]
     else:
         names = _names_by_last_part().get(str(short), [])
-    return next((name for name in names if function_named(name) == function), None)
+    return next((name for name in (*names, *ADDED) if function_named(name) == function), None)
 
 
 def result_shapes(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shapes | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from graphkit.ops.arguments.static import as_axes
 from graphkit.ops.library.declarations import declare
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -17,7 +18,6 @@ from graphkit.ops.library.sizes import (
     shape,
     size,
 )
-from graphkit.ops.static import as_axes
 
 # The length of a transformed axis, from its length before and the number of points, if given.
 Length = Callable[[Size, Size | None], Size]

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphkit.ir import Sym
 from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -32,7 +33,6 @@ from graphkit.ops.library.sizes import (
     smaller,
     total,
 )
-from graphkit.ops.static import as_axis
 
 
 def _joined(shapes: Sequence[Sizes], axis: Any) -> Sizes:

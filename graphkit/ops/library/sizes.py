@@ -12,9 +12,9 @@ import numpy as np
 
 from graphkit.ir import Scalar, Sym, dim, index
 from graphkit.ir.trees import leaves
+from graphkit.ops.arguments.static import as_axes, as_axis
 from graphkit.ops.casts import cast
 from graphkit.ops.scalars import scalar_max, scalar_min
-from graphkit.ops.static import as_axes, as_axis
 
 
 class Undecided(Exception):
@@ -74,6 +74,8 @@ def shape(value: Any) -> Sizes:
     if isinstance(value, Sym):
         static = enumerate(value.numeric.shape)
         return tuple(Formula(dim, value, axis) if n is None else n for axis, n in static)
+    if isinstance(value, np.ndarray):
+        return value.shape  # type: ignore[no-any-return]
     if isinstance(value, list | tuple):
         return (len(value), *agreed_shape(map(shape, value))) if value else (0,)
     if not isinstance(value, int | float | complex | np.number | np.bool_):

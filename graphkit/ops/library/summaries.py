@@ -5,6 +5,9 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
+from graphkit.ir import Sym
 from graphkit.ops.library.declarations import declare, declare_unshaped
 from graphkit.ops.library.pointwise import UFUNCS
 from graphkit.ops.library.sizes import (
@@ -27,9 +30,16 @@ from graphkit.ops.library.sizes import (
 )
 
 
+def _norm_in_lanes(lanes: int, x: Any) -> Any:
+    if not isinstance(x, Sym) or x.numeric.kind != "f":
+        raise NotImplementedError
+    return np.sqrt((x * x).sum(tuple(range(lanes, x.ndim))))
+
+
+@declare("linalg.norm", lane_form=_norm_in_lanes)
 @declare("all amax amin any argmax argmin count_nonzero max mean median min prod ptp std sum var")
 @declare("nanargmax nanargmin nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar")
-@declare("ndarray.all ndarray.any generic.all generic.any average linalg.norm linalg.vector_norm")
+@declare("ndarray.all ndarray.any generic.all generic.any average linalg.vector_norm")
 def _reduction(
     a: Any, /, axis: Any = None, keepdims: Any = False, ord: Any = None, returned: Any = False
 ) -> Sizes:

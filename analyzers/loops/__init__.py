@@ -1,0 +1,1 @@
+"""What loops touch and carry: integer expressions, ranges, accesses, dependences and guards."""

@@ -1,0 +1,169 @@
+"""How long statements take, in nanoseconds, as polynomials in their sizes and trip counts.
+
+A time has one atom for each dynamic size or trip count, so two times for the same code can be
+compared term by term. Where that does not tell, `expected` puts them in terms of what is known
+when the code starts.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from graphkit import Array, Program, Sym, Work, analyze, index, ops
+from graphkit.analyzers.cost import UNKNOWN, work
+from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer, AccessPatterns
+from graphkit.analyzers.loops.affine import Affine, Polynomial
+from graphkit.analyzers.loops.counted import trip_count
+from graphkit.kit import elements_of
+
+# A range with both ends from data is a sparse row, or a window that is cut at the edges.
+_SHORT_RANGE = 12
+
+
+class Time(Polynomial[float]):
+    """In nanoseconds."""
+
+    __slots__ = ()
+
+
+class Target(NamedTuple):
+    """What things take on one target, in nanoseconds. The last five are the kinds of `Work`."""
+
+    statement: float
+    """A statement on scalars."""
+    counting: float
+    """One on Python's ints, such as indices, or a turn of a loop."""
+    call: float
+    """Starting a statement on arrays."""
+    arithmetic: float
+    function: float
+    gather: float
+    product: float
+    python: float
+
+
+NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140)
+NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025)
+"""With vector registers and threads, which most loops that could be vectorized get."""
+
+
+def is_bulk(sym: Sym) -> bool:
+    """Whether a statement goes over the elements of an array."""
+    op = sym.op
+    if op.blocks or isinstance(op, ops.View | ops.ShapeCast | ops.Project):
+        return False
+    whole = (memory for memory, indices, _ in elements_of(op) if not indices)
+    return any(isinstance(x.type, Array) and x.ndim for x in (sym, *whole))
+
+
+def guess(time: Time) -> float:
+    """The time if each dynamic size is of a middling value."""
+    return sum(n * UNKNOWN ** len(product) for product, n in time.terms.items())
+
+
+class Timing:
+    """The times of a program's statements. In a pass, ask for `self.analysis(Timing)`."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._works: dict[Sym, Work] = {}
+        self._trips: dict[Sym, Time] = {}
+
+    @functools.cached_property
+    def patterns(self) -> AccessPatterns:
+        return analyze(self._program, AccessPatternAnalyzer)  # type: ignore[no-any-return]
+
+    def time(self, sym: Sym, target: Target, inner: Callable[[Sym], Time] | None = None) -> Time:
+        """One run of a statement. `inner` gives the time of each loop in it, if that differs."""
+
+        def each(x: Sym) -> Time:
+            return inner(x) if inner and isinstance(x.op, ops.Loop) else self.time(x, target, inner)
+
+        op = sym.op
+        if op.blocks:
+            total = sum((each(x) for block in op.blocks for x in block.symbols), Time())
+            if isinstance(op, ops.Loop):
+                return self.trips(sym) * (total + target.counting)
+            return total * (1 / len(op.blocks)) if op.exclusive else total
+        if is_bulk(sym):
+            return self.elements(sym, target) + target.call
+        if sym.type.mutable:
+            return Time(3 * target.statement)  # A view.
+        if self._work(sym)[::2] == (0, 0):
+            return Time()
+        start = target.counting if sym.type is index else target.statement
+        return self.elements(sym, target) + (start - target.arithmetic)
+
+    def elements(self, sym: Sym, target: Target) -> Time:
+        """What a statement spends on its elements. Moving one counts as an operation."""
+        operations, kind, moved = self._work(sym)
+        count = operations if operations != 0 else moved * (1 / 16) if is_bulk(sym) else 1
+        return Time(getattr(target, kind)) * count
+
+    def _work(self, sym: Sym) -> Work:
+        if sym not in self._works:
+            self._works[sym] = work(sym, self._length, _largest)
+        return self._works[sym]
+
+    def _length(self, array: Sym, axis: int) -> Time | int:
+        static = array.numeric.shape[axis]
+        return Time.of(array, "size", axis) if static is None else static
+
+    def trips(self, loop: Sym) -> Time:
+        """How often a loop's body runs, on average."""
+        if not isinstance(op := loop.op, ops.For):
+            return Time(UNKNOWN)
+        if loop not in self._trips:
+            count: float | None = trip_count(op.inductions()[0])
+            if count is None and (mean := self._mean_trips(loop, lambda sym: False)) is not None:
+                count = max(mean.constant or 0, 0)
+            self._trips[loop] = Time.of(loop, "trips") if count is None else Time(min(count, 2**64))
+        return self._trips[loop]
+
+    def expected(self, time: Time, is_known: Callable[[Sym], bool]) -> Time:
+        """A time in terms of the symbols that are known, with a guess for all else."""
+        values = {}
+        for atom in time.atoms:
+            if atom.kind == "trips":
+                found = self._mean_trips(atom.sym, is_known)
+            else:
+                found = self._mean(self.patterns.size(atom.sym, atom.axis), is_known)
+            is_short = atom.kind == "trips" and all(map(self._is_data, atom.sym.op.inputs[:2]))
+            values[atom] = Time(_SHORT_RANGE if is_short else UNKNOWN) if found is None else found
+        return time.substitute(values)
+
+    def _is_data(self, bound: Sym) -> bool:
+        atoms = (x for x in self.patterns.affine(bound).atoms if x.kind == "value")
+        return any(isinstance(x.sym.op, ops.Load | ops.Extremum) for x in atoms)
+
+    def _mean_trips(self, loop: Sym, is_known: Callable[[Sym], bool]) -> Time | None:
+        start, stop, step = map(self.patterns.affine, loop.op.inputs[:3])
+        if step.constant:
+            span = self._mean(stop - start, is_known)
+            return None if span is None else span * (1 / step.constant)
+        atoms = (atom for bound in (start, stop, step) for atom in bound.atoms)
+        is_rising = all(n > 0 for n in step.terms.values()) and step != 0
+        return Time.of(loop, "trips") if is_rising and all(is_known(x.sym) for x in atoms) else None
+
+    def _mean(self, value: Affine, is_known: Callable[[Sym], bool]) -> Time | None:
+        """With each iterator in the middle of its range, and each slice as long as it was cut."""
+        patterns, means = self.patterns, {}
+        for atom in (x for x in value.atoms if not is_known(x.sym)):
+            loop = patterns.iterators.get(atom.sym)
+            if atom.kind == "size" and atom.sym in patterns.views:
+                mean = self._mean(patterns.views[atom.sym].spans[atom.axis][1], is_known)
+            elif loop is not None and isinstance(loop.op, ops.For):
+                ends = patterns.affine(loop.op.start) + patterns.affine(loop.op.stop)
+                mean = (both := self._mean(ends, is_known)) and both * 0.5
+            else:
+                mean = None
+            if mean is None:
+                return None
+            means[atom] = mean
+        return Time(value.terms).substitute(means)
+
+
+def _largest(sizes: Sequence[Time | int]) -> Time | int:
+    return max(sizes, key=lambda size: guess(Time() + size))

@@ -1,0 +1,265 @@
+"""The state of staging: what the whole run shares, and the variables of one call."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphkit.frontend.environment import Outside
+from graphkit.frontend.joins import UNBOUND, UNUSED, Joining, Maybe
+from graphkit.frontend.mixed import Mixed
+from graphkit.frontend.specialising import GrowthError, Specialisations
+from graphkit.frontend.standins import External, StandIn
+from graphkit.frontend.variables import LiveVariables
+from graphkit.ir import (
+    GraphkitError,
+    Location,
+    Sym,
+    UnsupportedError,
+    VerificationError,
+    as_sym,
+    emit,
+)
+from graphkit.ir.builder import Builder, emit_failure
+from graphkit.ir.core import Check
+from graphkit.ir.symbol import Scope
+from graphkit.ir.trees import map_tree
+
+F = TypeVar("F", bound=Callable[..., Any])
+MAX_STEPS = 50_000
+
+# Control flow is data: each of these variables is a bool or a boolean symbol.
+SKIP = "$skip"  # The rest of this iteration, or of the function, does not run.
+STOP = "$stop"  # The innermost loop ends.
+RETURNED = "$returned"
+RESULT = "$result"
+FLAGS = (SKIP, STOP, RETURNED)
+
+_HANDLERS: dict[type, Callable[..., Any]] = {}
+_ADVICE: dict[type, tuple[str, str]] = {
+    ast.Try: ("`try`", "Test for the condition with `if`, or catch the error outside."),
+    ast.TryStar: ("`try`", "Test for the condition with `if`, or catch the error outside."),
+    ast.SetComp: ("a set comprehension", "Use np.unique."),
+    ast.Yield: ("`yield`", "Fill an array and return it."),
+    ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+    ast.ClassDef: ("a class definition", "Define the class outside the function."),
+    ast.Nonlocal: ("`nonlocal`", "Return the new value instead."),
+}
+
+
+def handles(*node_types: type) -> Callable[[F], F]:
+    """Register how one kind of statement or expression is staged."""
+
+    def register(function: F) -> F:
+        _HANDLERS.update(dict.fromkeys(node_types, function))
+        return function
+
+    return register
+
+
+class DeadEndError(Exception):
+    """The path being staged has raised for certain, so nothing follows on it."""
+
+
+class StagingRound:
+    """A `with` block for staging one path. A certain failure ends it, and becomes an op."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, VerificationError) and error.at_run_time is not None:
+            emit_failure(error.at_run_time)
+            return True
+        return isinstance(error, DeadEndError)
+
+
+@dataclass
+class Context:
+    builder: Builder
+    outside: Outside
+    guards: Specialisations
+    call: Callable[[Activation, Any, tuple[Any, ...], dict[str, Any]], Any]
+    tagged: bool = False
+    """Whether values whose type differs between paths have tags."""
+    calls: list[ast.AST] = field(default_factory=list)
+    containers: dict[int, tuple[Any, Scope | None]] = field(default_factory=dict)
+    """Each list and dict that the function made, and the block in which it may change."""
+    decided: set[Location | None] = field(default_factory=set)
+    """The lines with a branch of which only one side could be compiled."""
+    last_return: Location | None = None
+    loop_forms: dict[Any, Any] = field(default_factory=dict)
+    steps: int = 0
+
+    @property
+    def joining(self) -> Joining:
+        return Joining(self.freeze, self.tagged)
+
+    def count(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise UnsupportedError(
+                f"the function unfolds to more than {MAX_STEPS:,} statements",
+                "LoopStatement over a range or an array, which is not unrolled.",
+            )
+
+    def own(self, container: Any) -> Any:
+        """Note that the function made this list, dict or set here, so it may change it here."""
+        if type(container) in (list, dict, set):
+            self.containers[id(container)] = container, self.builder.scope
+        return container
+
+    def freeze(self, container: Any) -> None:
+        self.containers[id(container)] = container, None
+
+    def require_own(self, container: Any) -> None:
+        if id(container) not in self.containers:
+            what = getattr(container, "what", f"a {type(container).__name__}")
+            raise UnsupportedError(
+                f"{what} from outside the function cannot be changed",
+                "Change a copy and return it, or write into an array.",
+            )
+        kind, scope = type(container).__name__, self.containers[id(container)][1]
+        if scope is None or scope.builder is None:
+            raise UnsupportedError(
+                f"a {kind} that a branch or a loop has chosen cannot be changed",
+                f"Change a copy, made with {kind}(...).",
+            )
+        if scope is not self.builder.scope:
+            raise GrowthError(
+                f"a {kind} cannot grow or change inside a compiled loop or branch",
+                "Allocate an array before the loop and assign to its elements.",
+            )
+
+
+def _require_real(value: Any) -> Any:
+    if isinstance(value, StandIn):
+        raise UnsupportedError(
+            f"this use of {value.what} cannot be compiled", "Use arrays, numbers and tuples."
+        )
+    return value
+
+
+def python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run plain Python on known values. What it raises is what the program would raise."""
+    for arg in args:
+        _require_real(arg)
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*args, **kwargs)
+    except (GraphkitError, DeadEndError, RecursionError, MemoryError):
+        raise
+    except Exception as error:
+        raise VerificationError.of(error) from None
+    if type(result) is tuple and result and isinstance(result[0], np.ndarray):
+        return tuple(map(as_sym, result))
+    return as_sym(result) if isinstance(result, np.ndarray) else result
+
+
+@dataclass(eq=False)
+class Activation:
+    context: Context
+    function: External
+    """The Python function whose globals and closure this code sees."""
+    liveness: LiveVariables
+    names: frozenset[str]
+    """The local variables, bound or not."""
+    parent: Activation | None = None
+    locate: bool = True
+    variables: dict[str, Any] = field(default_factory=dict)
+
+    def stage(self, node: ast.AST) -> Any:
+        """Stage one statement, or evaluate one expression."""
+        handler = _HANDLERS.get(type(node))
+        if handler is None:
+            what, hint = _ADVICE.get(type(node), ("this construct", "Do it outside the kernel."))
+            raise UnsupportedError(f"{what} cannot be compiled", hint)
+        return handler(self, node)
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.context.call(self, function, args, kwargs)
+
+    def at(self, node: ast.stmt | ast.expr) -> None:
+        if self.locate:
+            file = self.function.value.__code__.co_filename
+            self.context.builder.location = Location(file, node.lineno)
+
+    def mangled(self, name: str) -> str:
+        """An attribute's name, with the class in front if it is private."""
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        path = self.function.value.__code__.co_qualname.split(".")
+        classes = [a for a, b in itertools.pairwise(path) if "<locals>" not in (a, b)]
+        return f"_{classes[-1].lstrip('_')}{name}" if classes else name
+
+    def begin(self) -> None:
+        self.variables |= dict.fromkeys(FLAGS, False) | {RESULT: UNUSED}
+
+    def bind(self, name: str, value: Any) -> None:
+        self.variables[name] = value
+        name_symbols(value, name)
+
+    def lookup(self, name: str) -> Any:
+        if name not in self.names:
+            return self.parent.lookup(name) if self.parent else self._outer(name)
+        value = self.variables.get(name, UNBOUND)
+        problem = f"cannot access local variable {name!r} where it is not associated with a value"
+        if isinstance(value, Maybe):
+            emit(Check(value.bound, problem, UnboundLocalError))
+            value = value.value
+        if value is UNBOUND or value is UNUSED:
+            raise VerificationError.of(UnboundLocalError(problem))
+        return value
+
+    def _outer(self, name: str) -> Any:
+        outside, function = self.context.outside, self.function.value
+        if name in function.__code__.co_freevars:
+            position = function.__code__.co_freevars.index(name)
+            source = f"{self.function.variable}.__closure__[{position}].cell_contents"
+            try:
+                value = function.__closure__[position].cell_contents
+            except ValueError:
+                problem = f"{name} has no value yet"
+                raise UnsupportedError(problem, "Assign to it before the call.") from None
+            return outside.read(source, (*self.function.path, name), value, name)
+        namespace = outside.constant(function.__globals__)
+        if name in function.__globals__:
+            path = (id(function.__globals__), name)
+            return outside.read(f"{namespace}[{name!r}]", path, function.__globals__[name], name)
+        outside.require(f"{name!r} not in {namespace}")
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+        outside.require(f"not hasattr({outside.constant(builtins)}, {name!r})")
+        raise VerificationError.of(NameError(f"name {name!r} is not defined"))
+
+    def concrete(self, tree: Any) -> Any:
+        """`tree` with each outside object as itself, to hand to code that is not staged."""
+
+        def itself(leaf: Any) -> Any:
+            if isinstance(leaf, External):
+                return self.context.outside.pin(leaf)
+            return leaf.boxed() if isinstance(leaf, Mixed) else _require_real(leaf)
+
+        return map_tree(itself, tree)
+
+    def known(self, tree: Any) -> Any:
+        """`concrete`, and with the value of each symbol, on which the program is specialised."""
+        specialise = self.context.guards.specialise
+        tree = map_tree(lambda x: x.specialised() if isinstance(x, Mixed) else x, tree)
+        return map_tree(lambda x: specialise(x) if isinstance(x, Sym) else x, self.concrete(tree))
+
+
+def name_symbols(value: Any, name: str) -> None:
+    if isinstance(value, Maybe):
+        value = value.value
+    if isinstance(value, Mixed):
+        value = value.promoted
+    if isinstance(value, Sym) and not value.name:
+        value.name = name.lstrip("$")

@@ -1,0 +1,201 @@
+"""Staging calls: Python functions are inlined, and the rest go to whoever knows them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from graphkit.frontend import mixed_calls, prelude, pyufuncs
+from graphkit.frontend.activation import RESULT, SKIP, Activation, handles, python
+from graphkit.frontend.attributes import special_method
+from graphkit.frontend.branches import unless
+from graphkit.frontend.environment import wraps_python
+from graphkit.frontend.joins import UNUSED
+from graphkit.frontend.source import FunctionNode, syntax_of
+from graphkit.frontend.splitting import split
+from graphkit.frontend.stage_statements import run
+from graphkit.frontend.standins import External, Partial, StandIn
+from graphkit.frontend.variables import liveness_of
+from graphkit.ir import UnsupportedError, VerificationError
+
+MAX_CALL_DEPTH = 32
+_Parameter = inspect.Parameter
+_PLACEHOLDER = getattr(functools, "Placeholder", object())  # From Python 3.14.
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(StandIn):
+    """A function that the staged code defines. graphkit's builders can call it too."""
+
+    node: FunctionNode
+    frame: Activation
+    defaults: dict[str, Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        frame = self.frame
+        return _inline(
+            frame, self.node, frame.function, frame, self.defaults.__getitem__, args, kwargs
+        )
+
+
+def define(frame: Activation, node: FunctionNode) -> Closure:
+    defaults = {name: frame.stage(default) for name, default in _defaults(node.args).items()}
+    return Closure(node, frame, defaults)
+
+
+@handles(ast.FunctionDef)
+def _definition(frame: Activation, node: ast.FunctionDef) -> None:
+    function: Any = define(frame, node)
+    for decorator in reversed(node.decorator_list):
+        function = call(frame, frame.stage(decorator), (function,), {})
+    frame.bind(node.name, function)
+
+
+def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Partial):
+        return call(
+            frame, function.function, _filled(function.args, args), function.kwargs | kwargs
+        )
+    if isinstance(function, Closure):
+        return function(*args, **kwargs)
+    if not isinstance(function, External):
+        return mixed_calls.call(frame, function, args, kwargs)
+    value = function.value
+    if isinstance(value, types.FunctionType):
+        return inline(frame, function, args, kwargs)
+
+    def part(name: str) -> Any:
+        return frame.context.outside.attribute(function, name, getattr(value, name))
+
+    if isinstance(value, types.MethodType):
+        return call(frame, part("__func__"), (part("__self__"), *args), kwargs)
+    if hasattr(value, "is_graphkit_jit"):
+        return call(frame, part("__wrapped__"), args, kwargs)
+    if (method := special_method(frame, function, "__call__")) is not None:
+        return call(frame, method, args, kwargs)
+    if isinstance(value, functools.partial):
+        return call(frame, part("func"), _filled(part("args"), args), part("keywords") | kwargs)
+    if wraps_python(value):
+        return split(functools.partial(pyufuncs.call, frame, value), args, kwargs)
+    return mixed_calls.call(frame, frame.concrete(function), args, kwargs)
+
+
+def _filled(bound: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The positional arguments of a partial's call. The first of `args` fill its placeholders."""
+    given, filled = list(args), list(bound)
+    for at, value in enumerate(bound):
+        if (value.value if isinstance(value, External) else value) is _PLACEHOLDER:
+            if not given:
+                problem = "missing positional arguments in 'partial' call"
+                raise VerificationError.of(TypeError(problem))
+            filled[at] = given.pop(0)
+    return (*filled, *given)
+
+
+def inline(
+    caller: Activation, function: External, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Stage the body of a Python function in place."""
+    value, outside = function.value, caller.context.outside
+    node = syntax_of(value)
+    positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
+
+    def default(name: str) -> Any:
+        if name in positional:
+            at = positional.index(name) - len(positional)
+            return read("__defaults__", at, name)
+        return read("__kwdefaults__", name, name)
+
+    def read(holder: str, key: int | str, name: str) -> Any:
+        defaults, source = getattr(value, holder), f"{function.variable}.{holder}"
+        try:
+            found = (defaults or {})[key]
+        except LookupError:
+            outside.require(f"{source} is {outside.constant(defaults)}")
+            raise
+        return outside.read(f"{source}[{key!r}]", (*function.path, name), found, name)
+
+    return _inline(caller, node, function, None, default, args, kwargs)
+
+
+def _inline(
+    caller: Activation,
+    node: FunctionNode,
+    function: External,
+    parent: Activation | None,
+    default: Callable[[str], Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    context = caller.context
+    recursive = node in context.calls
+    if len(context.calls) >= MAX_CALL_DEPTH or (recursive and len(context.builder.outer) > 16):
+        raise _too_deep(recursive)
+    signature = _signature(node)
+    given = python(lambda: signature.bind_partial(*args, **kwargs)).arguments
+    body, liveness = liveness_of(node)
+    names = liveness.locals.union(signature.parameters)
+    locate = function.value.__module__ != prelude.__name__
+    frame = Activation(context, function, liveness, names, parent, locate)
+    frame.begin()
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is _Parameter.VAR_POSITIONAL:
+            frame.bind(name, given.get(name, ()))
+        elif parameter.kind is _Parameter.VAR_KEYWORD:
+            frame.bind(name, context.own(given.get(name, {})))
+        else:
+            frame.bind(name, given[name] if name in given else _default_for(name, default))
+    location = context.builder.location
+    context.calls.append(node)
+    try:
+        run(frame, body)
+        if frame.variables[SKIP] is not True:  # It may run off its end.
+            frame.at(body[-1])
+            unless(frame, SKIP, lambda: frame.variables.update({RESULT: None}), ())
+    finally:
+        context.calls.pop()
+    context.builder.location = location
+    result = frame.variables[RESULT]
+    return None if result is UNUSED else result
+
+
+def _default_for(name: str, default: Callable[[str], Any]) -> Any:
+    """Defaults belong to the function and not to its code, so its text cannot be trusted."""
+    try:
+        return default(name)
+    except LookupError:
+        raise VerificationError.of(TypeError(f"missing a required argument: {name!r}")) from None
+
+
+def _too_deep(recursive: bool) -> UnsupportedError:
+    if recursive:
+        return UnsupportedError(
+            f"recursion that depends on data, or is over {MAX_CALL_DEPTH} deep, cannot be compiled",
+            "Write it as a loop.",
+        )
+    return UnsupportedError(f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers.")
+
+
+def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
+    positional = (arguments.posonlyargs + arguments.args)[::-1]
+    pairs = [*zip(positional, arguments.defaults[::-1])][::-1]
+    pairs += [(arg, x) for arg, x in zip(arguments.kwonlyargs, arguments.kw_defaults) if x]
+    return {arg.arg: default for arg, default in pairs}
+
+
+@functools.lru_cache(1024)
+def _signature(node: FunctionNode) -> inspect.Signature:
+    arguments = node.args
+    groups = (
+        (arguments.posonlyargs, _Parameter.POSITIONAL_ONLY),
+        (arguments.args, _Parameter.POSITIONAL_OR_KEYWORD),
+        ([arguments.vararg] if arguments.vararg else [], _Parameter.VAR_POSITIONAL),
+        (arguments.kwonlyargs, _Parameter.KEYWORD_ONLY),
+        ([arguments.kwarg] if arguments.kwarg else [], _Parameter.VAR_KEYWORD),
+    )
+    return inspect.Signature([_Parameter(arg.arg, kind) for args, kind in groups for arg in args])

@@ -1,0 +1,354 @@
+"""What staging reads from outside the function: arguments, globals, closures and attributes.
+
+Each read is recorded as a line of Python that repeats it and a test that it still gives the same
+kind of thing. Arrays, and numbers that vary, become inputs of the program. `jit` turns the record
+into the check that a compiled kernel fits a call.
+"""
+
+from __future__ import annotations
+
+import enum
+import os
+import types
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphkit.frontend.sameness import state_of
+from graphkit.frontend.standins import External
+from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
+from graphkit.ir.builder import Builder
+from graphkit.ir.types import WEAK_TYPES
+from graphkit.ops.library.declarations import name_of
+
+MAX_ITEMS = 1024
+_STANDARD_LIBRARY = os.path.dirname(types.__file__) + os.sep
+_HEAP_TYPE = 1 << 9
+_MAX_LINES = 20_000
+_LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
+_LIBRARIES |= {"itertools", "functools"}
+_BUILT_IN = (str, bytes, range, frozenset, np.dtype, slice)
+# One such object may come up again by chance, so its identity does not say where it was read.
+_SHARED = (int, type, Type, types.NoneType, types.ModuleType, enum.Enum)
+_OWN = (Type, Op, Constraint, Program, enum.Enum, types.ModuleType, np.finfo, np.iinfo)
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module, class or function is of a library that staging knows or cannot read."""
+    name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
+    if (name or "").partition(".")[0] in _LIBRARIES:
+        return True
+    if isinstance(value, type):
+        return not value.__flags__ & _HEAP_TYPE  # Its attributes cannot change.
+    file = value.__code__.co_filename if isinstance(value, types.FunctionType) else ""
+    return "-packages" not in file and file.startswith((_STANDARD_LIBRARY, "<frozen"))
+
+
+def wraps_python(value: Any) -> bool:
+    """Whether it is a ufunc from `np.frompyfunc`, or a method of one."""
+    ufunc = getattr(value, "__self__", value)
+    return isinstance(ufunc, np.ufunc) and all(set(loop) <= set("O->") for loop in ufunc.types)
+
+
+@dataclass
+class Policy:
+    """What earlier calls have shown to vary. Paths are as in `External`."""
+
+    shapes: dict[Hashable, tuple[int | None, ...]] = field(default_factory=dict)
+    constants: dict[Hashable, object] = field(default_factory=dict)
+    varying: set[Hashable] = field(default_factory=set)
+    widenings: int = 0
+    widened: bool = False
+
+    @property
+    def is_general(self) -> bool:
+        """Whether any size or number is left to run time."""
+        return bool(self.varying) or any(None in shape for shape in self.shapes.values())
+
+    def start(self) -> None:
+        self.widenings += self.widened
+        self.widened = False
+
+    def shape(self, path: Hashable, shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        """The first size is static. Sizes that change become dynamic; if more do, all do."""
+        key = (path, len(shape))
+        before = self.shapes.get(key, shape)
+        merged = tuple(old if old == new else None for old, new in zip(before, shape))
+        self.widened |= merged != before
+        self.shapes[key] = merged
+        return merged
+
+    def varies(self, path: Hashable, value: object) -> bool:
+        if self.constants.setdefault(path, state_of(value)) != state_of(value):
+            self.varying.add(path)
+        return path in self.varying
+
+    def generalise(self) -> bool:
+        """After a second widening, make every size other than 1 dynamic. True if that is news."""
+        if not (self.widened and self.widenings):
+            return False
+        before = self.shapes
+        self.shapes = {
+            key: tuple(size if size == 1 else None for size in shape)
+            for key, shape in before.items()
+        }
+        return self.shapes != before
+
+
+class Outside:
+    def __init__(self, builder: Builder, policy: Policy | None) -> None:
+        self.builder, self.policy = builder, policy
+        self.lines: list[str] = []
+        """Statements that read a value, and `assert`-like tests, which start with "if not"."""
+        self.constants: dict[str, Any] = {}
+        self.inputs: dict[Sym, str] = {}
+        self.examples: dict[Sym, Any] = {}
+        self.hidden: dict[Sym, Any] = {}
+        self._seen: dict[str, Any] = {}
+        self._names: dict[int, str] = {}
+        self._origins: dict[int, list[External]] = {}
+        """For the id of each staged value in `_seen`, the reads that gave it."""
+
+    def constant(self, value: Any) -> str:
+        name = self._names.setdefault(id(value), f"c{len(self._names)}")
+        self.constants[name] = value
+        return name
+
+    def fixed(self, value: Any) -> External:
+        """An object that is known to stay the same one, though its attributes may change."""
+        return External(value, self.constant(value), (id(value),))
+
+    def origin(self, staged: Any) -> External | None:
+        """The read that a staged value came from, for code that depends on more than its value."""
+        if isinstance(staged, External):
+            return staged
+        reads = self._origins.get(id(staged), [])
+        for other in reads[1:]:  # Staging cannot tell which of them it has.
+            self.require(f"{other.variable} is {reads[0].variable}")
+        return reads[0] if reads else None
+
+    def holder_of(self, staged: Any, name: str) -> External:
+        """What has the attribute `name` of a value of a user's class, such as a named tuple."""
+        if (found := self.origin(staged)) is not None:
+            return found
+        if not isinstance(staged, tuple):
+            return self.fixed(staged)
+        kind = type(staged)
+        reads = [x for group in self._origins.values() for x in group if type(x.value) is kind]
+        if any(self.has_own(read, name) for read in reads):  # A branch may have copied that one.
+            raise UnsupportedError(
+                f"a {kind.__name__} with its own .{name} cannot be copied or chosen at run time",
+                "Read the attribute first, or make it a field.",
+            )
+        return self.fixed(kind)
+
+    def has_own(self, staged: Any, name: str) -> bool:
+        """Whether a value has an attribute of its own, which hides that of its class."""
+        found = self.origin(staged)
+        if found is None or not hasattr(found.value, "__dict__"):
+            return False
+        present = name in vars(found.value)
+        self.require(f"{name!r} {'not ' * (not present)}in {found.variable}.__dict__")
+        return present
+
+    def identical(self, a: Any, b: Any) -> bool:
+        """`a is b`. A staged value may be a copy, so the record tests the objects that it read."""
+        first, second = self.origin(a), self.origin(b)
+        if first is None and second is None:
+            return a is b
+        first, second = first or self.fixed(a), second or self.fixed(b)
+        same = first.value is second.value
+        self.require(f"{first.variable} is {'not ' * (not same)}{second.variable}")
+        return same
+
+    def require(self, test: str) -> None:
+        line = f"if not ({test}): return MISS"
+        if line not in self._seen:
+            self._seen[line] = None
+            self.lines.append(line)
+
+    def read(
+        self, source: str, path: tuple[Hashable, ...], value: Any, name: str, argument: bool = False
+    ) -> Any:
+        """The staged form of `value`, which the Python expression `source` gives."""
+        if source not in self._seen:
+            variable = f"v{len(self.lines)}"
+            self.lines.append(f"{variable} = {source}")
+            found = External(value, variable, path, argument)
+            self._seen[source] = staged = self._admit(found, name)
+            if not isinstance(value, _SHARED):
+                self._origins.setdefault(id(staged), []).append(found)
+        return self._seen[source]
+
+    def attribute(self, owner: External, name: str, value: Any) -> Any:
+        source = f"getattr({owner.variable}, {name!r})"
+        return self.read(source, (*owner.path, name), value, name)
+
+    def pin(self, external: External) -> Any:
+        """The object itself, for code that depends on which one it is."""
+        self.require(f"{external.variable} is {self.constant(external.value)}")
+        return external.value
+
+    def _require_state(self, variable: str, value: Any, may_change: bool = False) -> None:
+        """Require a value that behaves as `value` does now."""
+        same, state = self.constant(value), self.constant(state_of(value))
+        test = f"{self.constant(state_of)}({variable}) == {state}"
+        if may_change:
+            self.require(test)
+        elif type(value) in (str, bytes, int):
+            kind = self.constant(type(value))
+            self.require(
+                f"{variable} is {same} or type({variable}) is {kind} and {variable} == {same}"
+            )
+        else:
+            self.require(f"{variable} is {same} or {test}")
+
+    def _admit(self, found: External, name: str) -> Any:
+        value, variable = found.value, found.variable
+        kind = type(value)
+        if isinstance(value, Type) and found.argument and self.policy is None:
+            return self._input(found, value, name)
+        if value is None or value is ... or (kind is bool and self.policy is not None):
+            return self.pin(found)
+        if isinstance(value, types.FunctionType) and not _called_directly(value):
+            self.require(f"type({variable}) is {self.constant(kind)}")
+            self.require(f"{variable}.__code__ is {self.constant(value.__code__)}")
+            self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
+            return found
+        if isinstance(value, _BUILT_IN) and not isinstance(value, enum.Enum):
+            self._require_state(variable, value, isinstance(value, slice | np.dtypes.VoidDType))
+            return value
+        self.require(f"type({variable}) is {self.constant(kind)}")
+        if kind is set:  # No copy would be sure to iterate in its order, so staging uses this one.
+            self._require_state(self.constant(value), value, may_change=True)
+            self._require_state(variable, value)
+            return value
+        if kind in WEAK_TYPES or isinstance(value, np.generic):
+            return self._scalar(found, name)
+        if isinstance(value, tuple) or kind in (list, dict):
+            return self._container(found, name)
+        if isinstance(value, (type, *_OWN)) or _called_directly(value):
+            owner = getattr(value, "__self__", None)
+            if isinstance(owner, list | dict):  # The contents would not be recorded.
+                raise _refusal(found, f"{name} is a method of a {type(owner).__name__}")
+            if isinstance(owner, np.void):
+                self._require_state(f"{variable}.__self__", owner, may_change=True)
+            if isinstance(value, types.BuiltinMethodType):  # It may be made on each use.
+                self.require(f"{variable} == {self.constant(value)}")
+            else:
+                self.pin(found)
+            return self.fixed(value) if wraps_python(value) else value
+        if kind is types.MethodWrapperType and isinstance(value.__self__, list | dict):
+            self._require_state(f"{variable}.__self__", value.__self__, may_change=True)
+        is_data = hasattr(kind, "__array__") or isinstance(value, int | float | list | set)
+        if is_data or kind.__module__.startswith(("numpy.random._gen", "array", "collections")):
+            return self._array(found, name)
+        return found
+
+    def _scalar(self, found: External, name: str) -> Any:
+        value = found.value
+        is_number = not isinstance(value, np.generic) or value.dtype.kind in "biufc"
+        if found.argument or (is_number and self.policy and self.policy.varies(found.path, value)):
+            return self._input(found, self._type_of(found, name), name)
+        is_record = isinstance(value, np.void)
+        self._require_state(found.variable, value, may_change=is_record)
+        return value.copy() if is_record else value
+
+    def _type_of(self, found: External, name: str) -> Type:
+        try:
+            return type_of(found.value)
+        except TypeError as error:
+            raise _refusal(found, f"{name}: {error}") from None
+
+    def _array(self, found: External, name: str) -> Sym:
+        value, variable = found.value, found.variable
+        type = self._type_of(found, name)
+        if isinstance(type, Array):
+            shape = self.policy.shape(found.path, value.shape) if self.policy else type.shape
+            tests = [f"{variable}.dtype == {self.constant(value.dtype)}"]
+            if None in shape:
+                tests.append(f"{variable}.ndim == {len(shape)}")
+                static = [(axis, size) for axis, size in enumerate(shape) if size is not None]
+                tests += [f"{variable}.shape[{axis}] == {size}" for axis, size in static]
+            else:
+                tests.append(f"{variable}.shape == {shape}")
+            self.require(" and ".join(tests))
+            if value.__class__ is not np.ndarray:
+                self.lines.append(f"{variable} = {self.constant(np.asarray)}({variable})")
+            type = Array(type.dtype, shape)
+        return self._input(found, type, name)
+
+    def _input(self, found: External, type: Type, name: str) -> Sym:
+        sym = self.builder.program_input(type, name)
+        self.inputs[sym] = found.variable
+        if not isinstance(found.value, Type):
+            self.examples[sym] = found.value
+        # A cached kernel must not keep alive what it reached through an argument.
+        if not found.argument and not (self.policy and _starts_at_argument(found.path)):
+            self.hidden[sym] = found.value
+        return sym
+
+    def _container(self, found: External, name: str) -> Any:
+        value, variable = found.value, found.variable
+        numbers = type(value) is list and _holds_numbers(value)
+        if found.argument and numbers:
+            raise TypeError(f"{name} is a list; pass np.asarray({name})")
+        if len(value) > MAX_ITEMS or len(self.lines) > _MAX_LINES or len(found.path) > 32:
+            raise _refusal(found, f"{name} has too many items to compile; use np.asarray({name})")
+        keys: Any = range(len(value))
+        if isinstance(value, dict):
+            keys = list(value)
+            self._require_keys(variable, keys)
+        else:
+            self.require(f"len({variable}) == {len(value)}")
+        items = [
+            self.read(
+                f"{variable}[{key if type(key) is int else self.constant(key)}]",
+                (*found.path, key),
+                value[key],
+                f"{name}_{label}",
+                found.argument,
+            )
+            for key, label in zip(keys, getattr(value, "_fields", keys))
+        ]
+        if isinstance(value, dict):
+            return dict(zip(keys, items))
+        if isinstance(type(value).__new__, types.FunctionType):  # It must not run a second time.
+            return tuple.__new__(type(value), items)
+        return type(value)(items)
+
+    def _require_keys(self, variable: str, keys: list[Any]) -> None:
+        names = [f"{variable}_{position}" for position in range(len(keys))]
+        self.lines.append(f"[{', '.join(names)}] = {variable}")
+        for name, key in zip(names, keys):
+            self._require_state(name, key)
+
+
+def _starts_at_argument(path: tuple[Hashable, ...]) -> bool:
+    return bool(path) and str(path[0]).startswith(("args[", "kwargs["))
+
+
+def _holds_numbers(items: list[Any]) -> bool:
+    while items and type(items[0]) is list:
+        items = items[0]
+    return not items or isinstance(items[0], int | float | complex | np.generic)
+
+
+def _refusal(found: External, problem: str) -> Exception:
+    if found.argument:
+        return TypeError(problem)
+    return UnsupportedError(problem, "Convert it before the function is called.")
+
+
+def _called_directly(value: Any) -> bool:
+    """Whether staging treats a callable as one thing, and does not look inside it."""
+    if isinstance(value, types.FunctionType):
+        if hasattr(value, "graphkit_form"):  # It is written to be staged, wherever it is.
+            return False
+        is_declared = hasattr(value, "is_graphkit_primitive") or name_of(value) is not None
+        return is_declared or is_library(value)
+    if isinstance(value, np.ufunc | types.BuiltinFunctionType) or type(value) is type(np.sum):
+        return True
+    return hasattr(type(value), "is_graphkit_primitive")

@@ -1,0 +1,1 @@
+"""The record of what passes did, and how it is shown."""

@@ -1,0 +1,89 @@
+"""What passes between the scheduler and a strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from graphkit import Block, Pipeline, Refusal, Sym, Transformer, ops
+from graphkit.analyzers.loops.dependence import loop_name
+from graphkit.analyzers.timing import Target, Time, Timing
+from graphkit.kit import Excerpt
+
+
+@dataclass(eq=False)
+class Site:
+    """Old statements that may be run in another way: one loop, or a run of array statements."""
+
+    statements: Sequence[Sym]
+    results: Sequence[Sym]
+    """The values that are used after them. That of a loop is its tuple."""
+    transformer: Transformer
+    """The pass, for its `program` and `analysis`, and for the new symbol of an old one."""
+    taken_inside: set[Strategy] = field(default_factory=set)
+    """Once it has been left as it is: the strategies that took a part of it."""
+
+    @property
+    def loop(self) -> Sym | None:
+        return self.statements[0] if isinstance(self.statements[0].op, ops.Loop) else None
+
+    @property
+    def timing(self) -> Timing:
+        return self.transformer.analysis(Timing)  # type: ignore[no-any-return]
+
+    def time(self, target: Target) -> Time:
+        """What the statements take on a target, as they are written."""
+        return sum((self.timing.time(sym, target) for sym in self.statements), Time())
+
+
+class Version(NamedTuple):
+    """A site in another form. `fast` gives its results, and for a loop the items of its tuple."""
+
+    fast: Block
+    assumes: Sequence[Any] = ()
+    """Conditions, emitted before `fast`, without which it must not run."""
+    remarks: Sequence[tuple[str, Sym]] = ()
+    slow: Block | None = None
+    """What runs when they fail, if not the next best candidate."""
+    covers_inner: bool = False
+    """Whether, when it does not run, its strategy would do no better on the inner loops."""
+    excerpts: Sequence[Excerpt] = ()
+    """What the strategy's pipeline did."""
+
+
+class Candidate(NamedTuple):
+    """What a strategy would take, in nanoseconds. `emit` may still raise `Refusal`."""
+
+    time: Time | float
+    emit: Callable[[], Version]
+
+
+class Strategy:
+    """A way to run loops. Define `propose`, and give an instance to a back end or to `Schedule`."""
+
+    pipeline: Pipeline | None = None
+    """Any passes that it runs on what it takes, for `insert` to reach."""
+    anchors: Sequence[str | type] = ()
+    """The passes whose work it does, which `insert` takes the scheduler for."""
+
+    @property
+    def name(self) -> str:
+        """What reports count its sites as."""
+        return type(self).__name__
+
+    def propose(self, site: Site) -> Candidate | None:
+        """A candidate, or None for what is not its business. It emits nothing yet.
+
+        To say why it cannot take the site, it raises `Refusal`.
+        """
+        raise NotImplementedError("a Strategy defines propose(site)")
+
+    def joins(self, sym: Sym) -> bool:
+        """Whether it wants, beside all loops, the runs of statements that have this one."""
+        return False
+
+    def excuse(self, site: Site, refusal: Refusal | None) -> str | None:
+        """The remark on a loop that it did not get. With no `refusal`, it was too slow."""
+        reason = refusal or "that would be no faster"
+        return f"{loop_name(site.statements[0])} is not for {self.name}: {reason}"

@@ -1,0 +1,1 @@
+"""`Simplify`, and the clean-ups that it is made of."""

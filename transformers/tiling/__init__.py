@@ -1,0 +1,1 @@
+"""Fusion of whole-array statements into groups that run tile by tile."""

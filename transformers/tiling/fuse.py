@@ -1,0 +1,129 @@
+"""The transformer that turns each group of statements into one `Fused` op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from graphkit import Array, Sym, Transformer, constant, emit, trace_block, unpack
+from graphkit.kit import AnyAssign, Axes, Uses, is_rearrangement, mirror
+from graphkit.ops import Fused, Mean, Mul, Sum, SumOfProducts
+from graphkit.transformers.tiling.groups import Grouper, TileGroup
+
+MIN_SIZE = 100_000
+
+
+class Fuse(Transformer):
+    """TileGroup elementwise ops, reductions and stores, so that their temporaries stay in cache.
+
+    Groups known to cover fewer than `min_size` elements are left as they are. With `exact`, sums
+    and products of floats are not fused, since tiles would reorder them.
+
+    t = a * b                ->    for each tile:
+    total = (t + c).sum()              total += (a[tile] * b[tile] + c[tile]).sum()
+    """
+
+    def __init__(self, exact: bool = False, min_size: int = MIN_SIZE) -> None:
+        self.exact, self.min_size = exact, min_size
+
+    def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        if any(owner.op.sealed for owner in self.enclosing):
+            return super().transform_statements(symbols)
+        for item in Grouper(self.program.aliases, self.exact).scan(symbols):
+            if isinstance(item, Sym):
+                super().transform_statements([item])
+                continue
+            size, last = item.size, [*item.statements][-1]
+            if size is None or size >= self.min_size:
+                self._emit(item)
+            else:
+                super().transform_statements(item.statements)
+                if len(item.statements) > 1:
+                    self.remark(f"{_summary(item)} would fuse, but are too small to tile", last)
+            super().transform_statements(item.trailers)
+
+    def _emit(self, group: TileGroup) -> None:
+        statements = list(group.statements)
+        outputs, views = self.analysis(Uses).leaving(statements, lambda x: is_rearrangement(x.op))
+        given = list(
+            dict.fromkeys(
+                key
+                for sym in statements
+                for key in zip(sym.op.inputs, group.operand_axes[sym])
+                if key[0] not in group.operand_axes and constant(key[0]) is None
+            )
+        )
+
+        def body(*inputs: Sym) -> list[Sym]:
+            new: dict[Any, Sym] = dict(zip(given, inputs))
+            for (old, _), sym in new.items():
+                sym.name = old.name
+            self._copy(group, new)
+            return [new[sym] for sym in outputs]
+
+        block = trace_block(body, *(self[sym].type for sym, _ in given))
+        for sym in block.results:  # Its id, and with it its name, go to the value outside.
+            sym.id = sym.time
+        values, axes = [self[sym] for sym, _ in given], tuple(axes for _, axes in given)
+        fused = emit(Fused(values, axes, tuple(sorted(group.pinned)), block))
+        fused.name, fused.location = "fused", statements[-1].location
+        for old, result in zip(outputs, unpack(fused)):
+            result.inherit(old)
+            self.substitute(old, result)
+        super().transform_statements(views)
+        self.hits["fused"] += 1
+        lines = {sym.location: sym for sym in statements}
+        for sym in lines.values():
+            self.remark(f"in fused kernel {self.hits['fused']}: {_summary(group)}", sym)
+
+    def _copy(self, group: TileGroup, new: dict[Any, Sym]) -> None:
+        def operands(sym: Sym) -> list[Sym]:
+            keys: Iterable[tuple[Sym, Axes]] = zip(sym.op.inputs, group.operand_axes[sym])
+            found = (new.get(key[0], new.get(key)) for key in keys)
+            return [self[old] if x is None else x for old, x in zip(sym.op.inputs, found)]
+
+        products = {
+            sym.op.inputs[0]: sym for sym in group.statements if self._sums_products(sym, group)
+        }
+        for sym in group.statements:
+            op = sym.op
+            if isinstance(op, Sum | Mean) and op.array in products:
+                a, b = operands(op.array)
+                a, b = (a, b) if _covers(op.array, 0, group) else (b, a)
+                new[sym] = mirror(
+                    sym, SumOfProducts(a, op.axes, op.keepdims, None, b, isinstance(op, Mean))
+                )
+            elif sym not in products:
+                new[sym] = mirror(sym, op.with_inputs(operands(sym)))
+
+    def _sums_products(self, sym: Sym, group: TileGroup) -> bool:
+        """Whether `sym` sums a product that need not be formed."""
+        op: Any = sym.op
+        if (
+            type(op) not in (Sum, Mean)
+            or op.array not in group.operand_axes
+            or self.analysis(Uses).counts[op.array] > 1
+        ):
+            return False
+        product = op.array
+        between = (x for x in group.statements if product.time < x.time < sym.time)
+        return (
+            isinstance(product.op, Mul)
+            and sym.dtype in (np.float32, np.float64)
+            and all(isinstance(x.type, Array) and x.dtype == sym.dtype for x in product.op.inputs)
+            and (_covers(product, 0, group) or _covers(product, 1, group))
+            and not any(isinstance(x.op, AnyAssign) for x in between)
+        )
+
+
+def _covers(product: Sym, position: int, group: TileGroup) -> bool:
+    same_type = product.op.inputs[position].type is product.type
+    return same_type and group.operand_axes[product][position] == group.axes[product]
+
+
+def _summary(group: TileGroup) -> str:
+    count = sum(not is_rearrangement(sym.op) for sym in group.statements)
+    shape = " × ".join("?" if size is None else str(size) for size in group.sizes)
+    return f"{count} op{'s' * (count != 1)} over {shape}"

@@ -1,0 +1,84 @@
+"""Lanes as a strategy, and the pass that has no other."""
+
+from __future__ import annotations
+
+from graphkit import Refusal, VerificationError
+from graphkit.analyzers.loops.dependence import loop_name
+from graphkit.transformers.native.obstacles import suits_native
+from graphkit.transformers.schedule.chooser import Schedule
+from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
+from graphkit.transformers.vectorize.emitter import emit_nest
+from graphkit.transformers.vectorize.nest import Nest
+from graphkit.transformers.vectorize.planning import Planner
+from graphkit.transformers.vectorize.pricing import Pricing
+from graphkit.transformers.vectorize.remarks import describe, why_slower
+
+
+class Lanes(Strategy):
+    """Run a loop as statements on whole arrays. The arguments are those of `Vectorize`.
+
+    With `suggests_c`, a remark on a serial loop may advise the C back end.
+    """
+
+    name = "vectorized"
+
+    def __init__(
+        self,
+        exact: bool = False,
+        *,
+        always: bool = False,
+        strip_size: int | None = None,
+        suggests_c: bool = True,
+    ) -> None:
+        if strip_size is not None and strip_size < 1:
+            raise ValueError(f"strip_size must be at least 1, not {strip_size}")
+        self.exact, self.always, self.strip_size = exact, always, strip_size
+        self.suggests_c, self.anchors = suggests_c, (Vectorize, "Vectorize")
+
+    def propose(self, site: Site) -> Candidate:
+        planner = self._planner(site)
+        time = 0 if self.always else Pricing(planner.nest).time(planner.plan)
+        unused = [planner]  # Emitting adds to its guards, so a second time takes another.
+        return Candidate(
+            time, lambda: self._emit(site, unused.pop() if unused else self._planner(site))
+        )
+
+    def _planner(self, site: Site) -> Planner:
+        outer = site.transformer
+        return Planner(Nest(site.statements[0], outer.program, outer.analysis), self.exact)
+
+    def _emit(self, site: Site, planner: Planner) -> Version:
+        try:
+            version = emit_nest(planner, site.transformer.__getitem__, self.strip_size)
+        except VerificationError as error:
+            if error.at_run_time is None:
+                raise
+            raise Refusal(f"it is certain to fail: {error}") from None
+        remarks = [(describe(planner.conflicts, plan), plan.loop) for plan in planner.plan.walk()]
+        return version._replace(remarks=remarks)
+
+    def excuse(self, site: Site, refusal: Refusal | None) -> str:
+        loop = site.statements[0]
+        reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
+        advises = self.suggests_c and not site.taken_inside and suits_native(loop, self.exact)
+        return (
+            f"{loop_name(loop)} stays serial: {reason}" + '; backend="c" would compile it' * advises
+        )
+
+
+class Vectorize(Schedule):
+    """Rewrite loops as statements on whole arrays. Run `Simplify` before it and after.
+
+    With `exact`, floats are added and multiplied in their original order. With `always`, a loop is
+    vectorized wherever that is right, even if it is too short to gain. A loop runs in strips of as
+    many iterations as fit in memory, and at most `strip_size`.
+
+    for i in range(n):         ->    total = (a[:n] * b[:n]).sum()
+        total += a[i] * b[i]
+    """
+
+    def __init__(
+        self, exact: bool = False, *, always: bool = False, strip_size: int | None = None
+    ) -> None:
+        self.exact, self.always = exact, always
+        super().__init__([Lanes(exact, always=always, strip_size=strip_size)])
