@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from graphkit import Array, Program, Sym, Work, analyze, index, ops
 from graphkit.analyzers.cost import UNKNOWN, work
@@ -26,6 +26,9 @@ class Time(Polynomial[float]):
     """In nanoseconds."""
 
     __slots__ = ()
+
+
+Override: TypeAlias = Callable[[Sym], Time | None]
 
 
 class Target(NamedTuple):
@@ -75,11 +78,12 @@ class Timing:
     def patterns(self) -> AccessPatterns:
         return analyze(self._program, AccessPatternAnalyzer)  # type: ignore[no-any-return]
 
-    def time(self, sym: Sym, target: Target, inner: Callable[[Sym], Time] | None = None) -> Time:
-        """One run of a statement. `inner` gives the time of each loop in it, if that differs."""
+    def time(self, sym: Sym, target: Target, inner: Override | None = None) -> Time:
+        """One run of a statement. `inner` gives the time of each one in it, where that differs."""
 
         def each(x: Sym) -> Time:
-            return inner(x) if inner and isinstance(x.op, ops.Loop) else self.time(x, target, inner)
+            found = inner(x) if inner else None
+            return self.time(x, target, inner) if found is None else found
 
         op = sym.op
         if op.blocks:
@@ -157,12 +161,25 @@ class Timing:
             elif loop is not None and isinstance(loop.op, ops.For):
                 ends = patterns.affine(loop.op.start) + patterns.affine(loop.op.stop)
                 mean = (both := self._mean(ends, is_known)) and both * 0.5
+            elif atom.kind == "size" and (like := self._bound(atom.sym, atom.axis)) is not None:
+                mean = self._mean(like, is_known)
             else:
                 mean = None
             if mean is None:
                 return None
             means[atom] = mean
         return Time(value.terms).substitute(means)
+
+    def _bound(self, array: Sym, axis: int) -> Affine | None:
+        """The size of an operand that a computed array, or a slice, is about as long as."""
+        op = array.op
+        if isinstance(op, ops.Subscript):
+            return self.patterns.size(op.array, op.origin(axis)[1])
+        back = axis - array.ndim
+        for x in op.inputs if isinstance(op, ops.Elementwise) else ():
+            if x.ndim >= -back and x.numeric.shape[back] is None:
+                return self.patterns.size(x, x.ndim + back)
+        return None
 
 
 def _largest(sizes: Sequence[Time | int]) -> Time | int:

@@ -240,9 +240,8 @@ class AccessPatternAnalyzer(Traversal):
             case ops.Transpose():
                 return size(op.array, op.axes[axis])
             case ops.Subscript():
-                kept = [at for at, e in enumerate(op.index) if e is None or isinstance(e, slice)]
-                if is_whole(op.index[kept[axis]]):
-                    return size(op.array, sum(e is not None for e in op.index[: kept[axis]]))
+                entry, cut = op.origin(axis)
+                return size(op.array, cut) if is_whole(entry) else None
             case ops.Elementwise():
                 back = axis - sym.ndim
                 sizes = {size(x, x.ndim + back) for x in op.inputs if x.ndim >= -back} - {Affine(1)}

@@ -131,8 +131,9 @@ class Polynomial(Generic[N]):
 
     def format(self, name: Callable[[Atom], str] = str) -> str:
         text = ""
-        terms: dict[Product, float] = dict(self.terms)
-        for product, n in sorted(terms.items(), key=lambda t: (t[1] < 0, not t[0], t[0])):
+        terms: list[tuple[Product, float]] = list(self.terms.items())
+        terms.sort(key=lambda term: (term[1] < 0, not term[0], term[0]))
+        for product, n in terms:
             factors = [str(abs(n))] * (abs(n) != 1 or not product) + [*map(name, product)]
             text += (" - " if n < 0 else " + ") + " * ".join(factors)
         return "-" * text.startswith(" -") + text[3:] or "0"

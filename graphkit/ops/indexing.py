@@ -143,14 +143,18 @@ class Subscript(View):
             for entry, size in ((e, next(sizes)) for e in self.index if e is not None)
         )
 
+    def origin(self, axis: int) -> tuple[slice | None, int]:
+        """The entry that makes an axis of the view, and the axis of the array that it cuts."""
+        at = [at for at, e in enumerate(self.index) if e is None or isinstance(e, slice)][axis]
+        return self.index[at], sum(e is not None for e in self.index[:at])
+
     def size_of(self, axis: int) -> int | Sym | None:
-        kept = [at for at, e in enumerate(self.index) if e is None or isinstance(e, slice)]
-        entry = self.index[kept[axis]]
+        entry, cut = self.origin(axis)
         if entry is None:
             return 1
         if not is_static(entry):
             return None  # Clipping symbolic bounds takes many more steps than asking the view.
-        size = dim(self.array, sum(e is not None for e in self.index[: kept[axis]]))
+        size = dim(self.array, cut)
         return length(entry, size) if isinstance(size, Sym) else _slice_length(entry, size)
 
     def evaluate(self, array: NDArray, index: tuple[Any, ...]) -> NDArray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphkit import Pipeline, Program, Refusal, Sym, extract, ops
 from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.analyzers.timing import NATIVE, NUMPY, is_bulk
+from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
 from graphkit.kit import Excerpt, Uses, declared_form
 from graphkit.transformers import loops
 from graphkit.transformers.loops.forms import ExpandLoopForms
@@ -22,6 +22,7 @@ from graphkit.transformers.simplify.dead_code import DeadCode
 from graphkit.transformers.simplify.sweep import Simplify
 
 _CALL = 1 / 8  # Of `min_work`, in nanoseconds: a loop needs no arrays made or tested for it.
+_LIBRARY = 10  # Nanoseconds for a call of the math library on one value.
 
 
 class NativeLoops(Strategy):
@@ -62,7 +63,26 @@ class NativeLoops(Strategy):
         start = self._start_of_run(site) if site.loop is None else self._start_of_loop(site)
         if start is None:
             return None
-        return Candidate(site.time(self.target) + start, functools.partial(self._emit, site))
+        return Candidate(self._time(site) + start, functools.partial(self._emit, site))
+
+    def _time(self, site: Site) -> Time:
+        """Beside an inner loop or an array statement, a function takes one value at a time."""
+        if site.loop is None:
+            return site.time(self.target)
+        uses, one_by_one = site.transformer.analysis(Uses), self.target._replace(function=_LIBRARY)
+
+        @functools.cache
+        def is_outer(loop: Sym) -> bool:
+            inside = (sym for sym, _ in loop.op.blocks[0].walk())
+            return any(is_bulk(x) or isinstance(x.op, ops.Loop) for x in inside)
+
+        def alone(sym: Sym) -> Time | None:
+            if sym.op.blocks or is_bulk(sym):
+                return None
+            *_, loop = (x for x in uses.enclosing(sym) if isinstance(x.op, ops.Loop))
+            return site.timing.time(sym, one_by_one) if is_outer(loop) else None
+
+        return site.timing.time(site.loop, self.target, alone)
 
     def _start_of_loop(self, site: Site) -> float:
         """Outside other loops, a call costs too little to count."""

@@ -154,7 +154,9 @@ class Schedule(PlannedTransformer, Composite):
     def _serial_time(self, loop: Sym) -> Time:
         """As it is, with the loops in it at their best."""
 
-        def best(inner: Sym) -> Time:
+        def best(inner: Sym) -> Time | None:
+            if not isinstance(inner.op, ops.Loop):
+                return None
             if inner not in self._best:
                 times = [offer.time for offer in self._offers(Site([inner], [inner], self))]
                 self._best[inner] = min([*times, self._serial_time(inner)], key=guess)

@@ -79,6 +79,8 @@ class Pricing:
             return count * (NUMPY.gather if irregular else NUMPY.arithmetic / 2) + NUMPY.call / 2
         if not gathers and self._is_contracted(sym, lanes):
             return count * NUMPY.product + NUMPY.call
+        if not gathers and sym in self._weighted_rows:
+            return count * self._element_time(sym) * (NUMPY.product / NUMPY.arithmetic) + NUMPY.call
         return count * self._element_time(sym) + NUMPY.call
 
     def _element_time(self, sym: Sym) -> Time:
@@ -126,6 +128,19 @@ class Pricing:
             x not in self._varying or self._varying.get(product, frozenset()) > self._varying[x]
             for x in others
         )
+
+    @functools.cached_property
+    def _weighted_rows(self) -> set[Sym]:
+        """The statements of each `total += weight * row`, which is a vector times a matrix."""
+        found: set[Sym] = set()
+        for sym in self.nest.statements:
+            match sym.op:
+                case ops.Assign(total, Sym(ops.Add(old, term) | ops.Sub(old, term)) as new) if (
+                    old is total and self.nest.is_invariant(total) and isinstance(term.op, ops.Mul)
+                ):
+                    if term.numeric.kind == "f" and any(not x.ndim for x in term.op.inputs):
+                        found |= {sym, new, term}
+        return found
 
     def outweighs_selecting(self, plan: Plan, steps: list[Task]) -> bool:
         """Whether some steps cost a lane more than Python's test of whether to run them does."""

@@ -193,6 +193,8 @@ class FunctionPrinter(StatementPrinter):
                 if isinstance(loop, ParallelFor) and _has_no_exit(loop.body):
                     self._vectorized(loop, strip, carried)
                 else:
+                    if end:  # A search does so little in each turn that counting them shows.
+                        self.line(f"#pragma GCC unroll {_SHORT_LOOP}")
                     with self._counter(strip.first, strip.last) as k:
                         self._iteration(loop, span.iterator.format(k), carried, end)
         if end:

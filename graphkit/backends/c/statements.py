@@ -78,6 +78,7 @@ class StatementPrinter:
         self.location: Location | None = None
         self.numbers = itertools.count(1)
         self.addresses = _address_arithmetic(program)
+        self.exits = _exit_tests(program)
         self.wide = wide_values(program) - self.addresses
 
     # ---- Text ----
@@ -261,7 +262,8 @@ class StatementPrinter:
             self.line(f"{target} = {value};")
 
     def branch(self, sym: Sym, op: ops.If) -> None:
-        if self.deferred is None and all(map(_is_cheap, op.blocks)):
+        is_exit = op.condition in self.exits  # It is tested by a jump in any case.
+        if self.deferred is None and not is_exit and all(map(_is_cheap, op.blocks)):
             # Computing both sides first gets a conditional move, which cannot be mispredicted.
             self.items[sym], test = [], self.value(op.condition)
             for x, *sides in zip(op.then.results, self.block(op.then), self.block(op.otherwise)):
@@ -290,6 +292,15 @@ def _is_cheap(block: Block) -> bool:
         and all(isinstance(x.type, Scalar) and x.type.kind in "biu" for x in block.results)
         and all(type(op) in _CHEAP and not is_weak(sym) and not op.may_fail() for sym, op in steps)
         and all(constant(op.inputs[1]) for _, op in steps if isinstance(op, ops.FloorDiv))
+    )
+
+
+def _exit_tests(program: Program) -> set[Sym]:
+    """The conditions on which counted loops end early."""
+    going = (op.keep_going for _, op in program.walk() if isinstance(op, ops.For))
+    return needed(
+        (x for x in going if x is not None),
+        lambda sym: sym.op.inputs if isinstance(sym.op, ops.Not | ops.LogicalNot) else (),
     )
 
 
