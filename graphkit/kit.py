@@ -9,6 +9,7 @@ from graphkit.ir.calling import written_inputs
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block, copy_statements, mirror
 from graphkit.ir.core import Total
+from graphkit.ir.inference import tied_axis
 from graphkit.ir.op import INPUT, is_standard
 from graphkit.ir.printer import format_statement, format_type, format_value
 from graphkit.ir.questions import declared_form, elements_of, inductions_of, work_of
@@ -61,8 +62,8 @@ __all__ = [
     "exact_key", "fold", "format_statement", "format_type", "format_value", "half_power_is_root",
     "in_order", "inductions_of", "is_rearrangement", "is_standard", "is_weak", "is_whole", "join",
     "leaves", "located", "map_tree", "may_overflow", "mirror", "needed", "overlap", "refines",
-    "result_axes", "stage_inline", "statement_table", "table", "tick", "visible", "work_of",
-    "written_inputs",
+    "result_axes", "stage_inline", "statement_table", "table", "tick", "tied_axis", "visible",
+    "work_of", "written_inputs",
 ]
 # fmt: on
 

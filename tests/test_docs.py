@@ -4,12 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
-
-import graphkit as gk
-from graphkit import analyzers, backends, testing, transformers
+from test_layout import PUBLIC
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -46,9 +45,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(
-    "module", [gk, gk.ops, analyzers, transformers, backends, testing], ids=lambda x: x.__name__
-)
+@pytest.mark.parametrize("module", PUBLIC)
 def test_every_public_name_is_in_the_manual(module):
     words = set(re.findall(r"\w+", "".join(page.read_text(encoding="utf-8") for page in PAGES)))
-    assert sorted(set(module.__all__) - words) == []
+    assert sorted(set(import_module(module).__all__) - words) == []

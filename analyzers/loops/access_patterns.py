@@ -26,7 +26,7 @@ from graphkit import (
 )
 from graphkit.analyzers.loops.addressing import Cut, Region
 from graphkit.analyzers.loops.affine import Affine, Atom, arithmetic, implies, user_name
-from graphkit.kit import elements_of, inductions_of, is_whole, overlap, table
+from graphkit.kit import elements_of, inductions_of, is_whole, overlap, table, tied_axis
 from graphkit.ops import Copy, Dim, ShapeCast
 
 _MAX_TERMS, _MAX_DEGREE = 12, 4
@@ -246,7 +246,8 @@ class AccessPatternAnalyzer(Traversal):
                 back = axis - sym.ndim
                 sizes = {size(x, x.ndim + back) for x in op.inputs if x.ndim >= -back} - {Affine(1)}
                 return sizes.pop() if len(sizes) == 1 else None
-        return None
+        tied = tied_axis(op, axis)
+        return tied and size(*tied)
 
     def _view(self, sym: Sym, op: Op) -> Region | None:
         if isinstance(op, ops.Transpose):

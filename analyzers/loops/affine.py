@@ -131,10 +131,9 @@ class Polynomial(Generic[N]):
 
     def format(self, name: Callable[[Atom], str] = str) -> str:
         text = ""
-        terms: list[tuple[Product, float]] = list(self.terms.items())
-        terms.sort(key=lambda term: (term[1] < 0, not term[0], term[0]))
-        for product, n in terms:
-            factors = [str(abs(n))] * (abs(n) != 1 or not product) + [*map(name, product)]
+        for product in sorted(self.terms, key=lambda x: (self.terms[x] < 0, not x, x)):
+            n = self.terms[product]
+            factors = [str(abs(n))] * (abs(n) != 1 or not product) + [name(x) for x in product]
             text += (" - " if n < 0 else " + ") + " * ".join(factors)
         return "-" * text.startswith(" -") + text[3:] or "0"
 

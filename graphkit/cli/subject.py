@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.cli.arguments import read_arguments, sample
+from graphkit.cli.example_values import read_arguments, sample
 from graphkit.cli.loading import UsageError, import_file, load_passes, load_program
 from graphkit.driver import JitFunction, Kernel
 from graphkit.driver.settings import Settings

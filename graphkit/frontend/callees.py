@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import intrinsics, text
+from graphkit.frontend import intrinsics, strings
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.mixed import promoted
@@ -46,7 +46,7 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         if known:
             return frame.context.own(python(function, *args, **kwargs))
         if isinstance(owner, str) and function.__name__ == "format":
-            return text.format_method(frame, owner, args, kwargs)
+            return strings.format_method(frame, owner, args, kwargs)
     if isinstance(function, type):
         if issubclass(function, np.generic):
             convert = functools.partial(intrinsics.convert, scalar_type(np.dtype(function)), frame)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import iteration, operators, prelude, text
+from graphkit.frontend import iteration, operators, prelude, strings
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import extremum
 from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
@@ -299,6 +299,6 @@ def _print(frame: Activation, *values: Any, **options: Any) -> None:
     emit(ops.Print(frame.concrete(values), **frame.known(options)))
 
 
-_stages(str)(lambda frame, value: text.formatted(frame, value, "s"))
-_stages(repr)(lambda frame, value: text.formatted(frame, value, "r"))
-_stages(format)(lambda frame, value, spec="": text.formatted(frame, value, "", spec))
+_stages(str)(lambda frame, value: strings.formatted(frame, value, "s"))
+_stages(repr)(lambda frame, value: strings.formatted(frame, value, "r"))
+_stages(format)(lambda frame, value, spec="": strings.formatted(frame, value, "", spec))

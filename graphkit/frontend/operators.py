@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import text
+from graphkit.frontend import strings
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import operate, same_arithmetic
 from graphkit.frontend.attributes import special_method
@@ -68,7 +68,7 @@ def binary(frame: Activation, name: str, a: Any, b: Any, in_place: bool = False)
     """`a + b` for the name "add", and so on."""
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _on_mixed(frame, name, a, b, in_place)
-    if type_in(a) is None or type_in(b) is None or text.is_text(a) or text.is_text(b):
+    if type_in(a) is None or type_in(b) is None or strings.is_text(a) or strings.is_text(b):
         return _on_objects(frame, name, a, b, in_place)
     if not isinstance(a, Sym) and not isinstance(b, Sym):
         return python(getattr(operator, f"__{name}__"), a, b)
@@ -110,9 +110,9 @@ def _on_objects(frame: Activation, name: str, a: Any, b: Any, in_place: bool) ->
         if (found := special_method(frame, owner, method)) is not None:
             return frame.call(found, other)
     if name == "mod" and isinstance(a, str):
-        return text.formatted(frame, b, "%", a)
-    if name == "add" and text.is_text(a) and text.is_text(b):
-        return text.joined([a, b])
+        return strings.formatted(frame, b, "%", a)
+    if name == "add" and strings.is_text(a) and strings.is_text(b):
+        return strings.joined([a, b])
     if isinstance(a, Sym) or isinstance(b, Sym):
         return _with_symbol(frame, name, a, b, in_place)
     if name in ("eq", "ne", *_ORDERINGS) and _are_sequences(a, b) and has_symbols((a, b)):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.frontend import intrinsics, operators, prelude, sets, text
+from graphkit.frontend import intrinsics, operators, prelude, sets, strings
 from graphkit.frontend.activation import Activation, handles, python
 from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
@@ -169,14 +169,14 @@ def _list_for(frame: Activation, function: Any, node: ast.ListComp) -> Any:
 
 @handles(ast.JoinedStr)
 def _f_string(frame: Activation, node: ast.JoinedStr) -> Any:
-    return text.joined([frame.stage(part) for part in node.values])
+    return strings.joined([frame.stage(part) for part in node.values])
 
 
 @handles(ast.FormattedValue)
 def _field(frame: Activation, node: ast.FormattedValue) -> Any:
     value, conversion = frame.stage(node.value), chr(node.conversion) if node.conversion > 0 else ""
     spec = frame.stage(node.format_spec) if node.format_spec else ""
-    return text.formatted(frame, value, conversion, spec)
+    return strings.formatted(frame, value, conversion, spec)
 
 
 def _comprehension(

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from graphkit.ir.blocks import Block
 from graphkit.ir.brief import brief_repr
-from graphkit.ir.constraints import Bindings
-from graphkit.ir.equations import Equation, Occurrence
+from graphkit.ir.constraints import ArrayOf, Bindings
+from graphkit.ir.equations import Dimension, Equation, Occurrence
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.fields import Field
 from graphkit.ir.op import Op
@@ -47,6 +47,24 @@ def infer(op: Op, equations: list[Equation] | None = None) -> Type:
             memo.clear()
         memo[key] = result
     return result
+
+
+def tied_axis(op: Op, axis: int) -> tuple[Sym, int] | None:
+    """The axis of an operand to which a variable in `op.result` ties an axis of the result."""
+    if not isinstance(op.result, ArrayOf) or op.result.shape is None:
+        return None
+    bindings, shape = Bindings(), op.result.shape
+    for field in op.fields:
+        _check_field(op, field, bindings)
+    size = (
+        bindings.values.get(shape[axis])
+        if isinstance(shape, tuple)
+        else bindings.values.get(shape, [None] * (axis + 1))[axis]
+    )
+    match size:
+        case Dimension(None, Occurrence(sym, (), None), int(at)):
+            return sym, at
+    return None
 
 
 def _check_field(op: Op, field: Field, bindings: Bindings) -> None:

@@ -188,13 +188,9 @@ def _require_pass(item: Pass) -> Pass:
 
 
 def _parts(item: Pass) -> Sequence[Pipeline]:
-    return (
-        [item]
-        if isinstance(item, Pipeline)
-        else item.parts()
-        if isinstance(item, Composite)
-        else ()
-    )
+    if isinstance(item, Composite):
+        return item.parts()
+    return [item] if isinstance(item, Pipeline) else []
 
 
 def _is(item: Pass, anchor: str | type) -> bool:

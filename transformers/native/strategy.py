@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from graphkit import Pipeline, Program, Refusal, Sym, extract, ops
+from graphkit import Pipeline, Program, Refusal, Sym, ops
 from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
 from graphkit.kit import Excerpt, Uses, declared_form
@@ -99,9 +99,7 @@ class NativeLoops(Strategy):
 
     def _emit(self, site: Site) -> Version:
         outer, first = site.transformer, site.statements[0]
-        region, given = extract(
-            site.statements, site.results, outer.program.name, within=outer.program
-        )
+        region, given = site.extract()
         if not permuted_arrays(region).isdisjoint(_used_results(site, region)):
             raise Inexpressible("a result that takes its memory order from a transpose")
         report = self.pipeline.report(region)

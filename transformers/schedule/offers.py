@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphkit import Block, Pipeline, Refusal, Sym, Transformer, ops
+from graphkit import Block, Pipeline, Program, Refusal, Sym, Transformer, extract, ops
 from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.timing import Target, Time, Timing
 from graphkit.kit import Excerpt
@@ -31,6 +31,14 @@ class Site:
     @property
     def timing(self) -> Timing:
         return self.transformer.analysis(Timing)  # type: ignore[no-any-return]
+
+    def extract(self) -> tuple[Program, tuple[Sym, ...]]:
+        """The statements as a program, and the old symbols that its inputs stand for.
+
+        It returns what a `Version` of them must give.
+        """
+        whole = self.transformer.program
+        return extract(self.statements, self.results, whole.name, within=whole)
 
     def time(self, target: Target) -> Time:
         """What the statements take on a target, as they are written."""

@@ -61,9 +61,8 @@ class Lanes(Strategy):
         loop = site.statements[0]
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
         advises = self.suggests_c and not site.taken_inside and suits_native(loop, self.exact)
-        return (
-            f"{loop_name(loop)} stays serial: {reason}" + '; backend="c" would compile it' * advises
-        )
+        advice = '; backend="c" would compile it' if advises else ""
+        return f"{loop_name(loop)} stays serial: {reason}{advice}"
 
 
 class Vectorize(Schedule):
