@@ -9,27 +9,39 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterable
 
 from graphkit import Block, Program, Sym
-from graphkit.kit import Table, in_order, table
+from graphkit.kit import Aliases, Table, in_order, table
+from graphkit.ops import Project
 
 
 class Liveness:
     """The lifetimes of a program's symbols. In a pass, ask for `self.analysis(Liveness)`."""
 
-    def __init__(self, program: Program) -> None:
-        self._aliases, self._inputs = program.aliases, program.inputs
+    def __init__(self, program: Program | Block, aliases: Aliases | None = None) -> None:
+        """A block by itself comes with the `aliases` of its program."""
+        self._body = program.body if isinstance(program, Program) else program
+        own = program.aliases if isinstance(program, Program) else Aliases(program.inputs)
+        self._aliases = aliases or own
         self._last_user: dict[Sym, Sym | None] = {}
         self._blocks: dict[Sym, tuple[Block, Sym | None]] = {}
-        self._scan(program.body, None)
+        self._scan(self._body, None)
 
     @functools.cached_property
-    def _memory(self) -> dict[Sym, float]:
-        ends = dict.fromkeys(self._inputs, math.inf)
-        for sym in self._last_user:
-            for root in self._aliases.roots(sym):
-                if root.scope is sym.scope:
-                    ends[root] = max(ends.get(root, 0), self.until(sym))
+    def _memory(self) -> dict[tuple[Sym, object], float]:
+        """Until when the block with some scope needs a root."""
+        ends: dict[tuple[Sym, object], float] = {}
+
+        def need(symbols: Iterable[Sym], block: Block, time: float) -> None:
+            ends.update(((root, block.scope), time) for root in self._aliases.all_roots(symbols))
+
+        for sym, (block, _) in self._blocks.items():
+            # An item of a tuple does not need the others.
+            need([sym] if isinstance(sym.op, Project) else [sym, *sym.op.uses], block, sym.time)
+        for block in {block for block, _ in self._blocks.values()}:
+            need(block.results, block, math.inf)
+        need(self._body.inputs, self._body, math.inf)
         return ends
 
     def _scan(self, block: Block, owner: Sym | None) -> None:
@@ -52,10 +64,14 @@ class Liveness:
         user = self._last_user[sym]
         return math.inf if user is None else user.time
 
-    def memory_until(self, sym: Sym) -> float:
-        """The same for everything that may alias `sym`. The caller keeps an input's memory."""
-        ends = (self._memory.get(root, math.inf) for root in self._aliases.roots(sym))
-        return max(ends, default=self.until(sym))
+    def memory_until(self, sym: Sym, beside: Sym | None = None) -> float:
+        """The same for everything that may alias `sym`. The caller keeps an input's memory.
+
+        Memory that leaves its block is followed into that of the statement `beside`.
+        """
+        roots = self._aliases.roots(sym)
+        places = ((root, (root if beside is None else beside).scope) for root in roots)
+        return max((self._memory.get(x, math.inf) for x in places), default=self.until(sym))
 
     def live_after(self, statement: Sym) -> list[Sym]:
         """The values that are still needed once `statement` has run, in order of definition."""

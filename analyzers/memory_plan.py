@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit import Array, Block, Op, Pass, Program, Sym, ops
+from graphkit.analyzers.liveness import Liveness
 from graphkit.kit import Aliases, ParallelStrips, Uses
 from graphkit.ops import Fused
 
@@ -107,16 +108,21 @@ def plan_block(
     `Fused` ops are opaque.
     """
     statements = list(_statements(block))
-    number = {sym: position for position, sym in enumerate(statements)}
+    number = {float(sym.time): position for position, sym in enumerate(statements)}
     plan = MemoryPlan(direct=_direct_stores(block))
     kept = set(aliases.all_roots(_outliving(block, statements)))
-    last = _last_uses(block, aliases, number)
+    liveness = Liveness(block, aliases)
+    last = {
+        root: number.get(liveness.memory_until(root, beside=sym), len(statements))
+        for sym in statements
+        for _, root in _allocations(sym, aliases)
+    }
     free: list[Buffer] = []
     ending: dict[int, list[Buffer]] = {}
     holder: dict[Sym, Buffer] = {}
     loose: set[Sym] = set()
     for position, sym in enumerate(statements):
-        dying = {x for x in aliases.all_roots(sym.op.inputs) & loose if last.get(x) == position}
+        dying = {x for x in aliases.all_roots(sym.op.inputs) & loose if last[x] == position}
         for made, root in _allocations(sym, aliases):
             if made in plan.direct:
                 continue
@@ -136,7 +142,7 @@ def plan_block(
                 free.remove(buffer)
             else:
                 plan.buffers.append(buffer := Buffer())
-            end = last.get(root, position)
+            end = last[root]
             buffer.size = max(buffer.size, size)
             buffer.tenants.append(Tenant(made, size, position, end))
             holder[made] = buffer
@@ -189,24 +195,6 @@ def _outliving(block: Block, statements: list[Sym]) -> Iterator[Sym]:
             yield from op.inputs
         for inner in () if isinstance(op, Fused) else op.blocks:
             yield from inner.results
-
-
-def _last_uses(block: Block, aliases: Aliases, number: dict[Sym, int]) -> dict[Sym, int]:
-    """A use inside an inner block lasts until the op that holds the block is done."""
-    last: dict[Sym, int] = {}
-
-    def visit(block: Block) -> None:
-        made: set[Sym] = set()
-        for sym, op in block:
-            for inner in () if isinstance(op, Fused) else op.blocks:
-                visit(inner)
-            used = [sym] if isinstance(op, ops.Project) else op.uses  # Not the tuple's other items.
-            for root in aliases.all_roots(used) & made:
-                last[root] = number[sym]
-            made.update(op.body.results if isinstance(op, Fused) else [sym])
-
-    visit(block)
-    return last
 
 
 def _dying_operand(

@@ -107,7 +107,7 @@ class Context:
         if self.steps > MAX_STEPS:
             raise UnsupportedError(
                 f"the function unfolds to more than {MAX_STEPS:,} statements",
-                "LoopStatement over a range or an array, which is not unrolled.",
+                "Loop over a range or an array, which is not unrolled.",
             )
 
     def own(self, container: Any) -> Any:

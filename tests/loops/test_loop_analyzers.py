@@ -104,3 +104,26 @@ def test_recurrences(name, kind, ufunc):
     (found,) = (x for x in recurrences[loop] if x.source.name.startswith(name))
     assert (found.kind, found.ufunc) == (kind, ufunc)
     assert kind in printed(recurrences)
+
+
+def test_ranges_go_through_branches_and_carried_values():
+    def ring(n, flag):
+        at = 0
+        for _ in range(n):
+            at = (at + 3) % 8
+        return at, (at + 10 if flag else -1)
+
+    program = gk.stage(ring, gk.index, gk.pybool)
+    ranges = RangeAnalyzer().run(program)
+    assert [tuple(ranges[sym]) for sym in program.results] == [(0, 7), (-1, 17)]
+
+
+def test_a_subclass_can_add_ranges_as_it_visits():
+    class Digits(RangeAnalyzer):
+        def visit(self, sym, op):
+            super().visit(sym, op)
+            if isinstance(op, gk.ops.Load):
+                self.ranges[sym] = gk.analyzers.Interval(0, 9)
+
+    program = gk.stage(lambda a: a[0] * 10 + a[1], gk.i64[2])
+    assert tuple(Digits().run(program)[program.results[0]]) == (0, 99)

@@ -16,7 +16,7 @@ MIN_SIZE = 100_000
 
 
 class Fuse(Transformer):
-    """TileGroup elementwise ops, reductions and stores, so that their temporaries stay in cache.
+    """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
 
     Groups known to cover fewer than `min_size` elements are left as they are. With `exact`, sums
     and products of floats are not fused, since tiles would reorder them.
