@@ -31,7 +31,7 @@ def to_networkx(program: Program, *, control: bool = False) -> nx.DiGraph[Sym]:
         )
     for node, edges in flow.edges.items():
         target = node if isinstance(node, Sym) else node.writer
-        for origin, kind, _ in edges if target is not None else ():
+        for origin, kind, *_ in edges if target is not None else ():
             for source in _symbols(flow, origin) if control or kind != "control" else ():
                 if origin is not target or isinstance(node, Sym):
                     graph.add_edge(source, target)
@@ -48,7 +48,7 @@ def _symbols(flow: FlowGraph, start: Node) -> Iterator[Sym]:
         if sym is not None:
             yield sym
             continue
-        for source, _, _ in flow.edges[node]:
+        for source, *_ in flow.edges[node]:
             if source not in seen:
                 seen.add(source)
                 pending.append(source)

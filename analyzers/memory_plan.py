@@ -52,6 +52,8 @@ class MemoryPlan:
     assumed: list[Sym] = field(default_factory=list)
     overwrites: dict[Sym, Sym] = field(default_factory=dict)
     """Results of fused kernels, outside the arena, that may take the memory of a dying operand."""
+    constants: set[Sym] = field(default_factory=set)
+    """Constant arrays that nothing writes or keeps, so that all calls can share one."""
 
     @property
     def peak_bytes(self) -> int:
@@ -95,6 +97,7 @@ class MemoryPlanner(Pass):
         plan = plan_block(program.body, program.aliases, size_of)
         if plan.peak_bytes > _SMALL_ARENA_BYTES and _allocates_more(program.body, plan):
             plan = plan_block(program.body, program.aliases, size_of, _SMALL_ARENA_BYTES)
+        plan.constants = _shared_constants(program)
         if any(tenant.sym.ndim > 1 for buffer in plan.buffers for tenant in buffer.tenants):
             plan.assumed = [x for x in program.inputs if isinstance(x.type, Array) and x.ndim > 1]
         return plan
@@ -151,6 +154,13 @@ def plan_block(
     for before, buffer in zip(plan.buffers, plan.buffers[1:]):
         buffer.offset = before.offset + -(-before.size // ALIGNMENT) * ALIGNMENT
     return plan
+
+
+def _shared_constants(program: Program) -> set[Sym]:
+    found = {sym for sym, op in program.walk() if isinstance(op, ops.ArrayConst)}
+    if found:
+        found -= program.aliases.all_roots(_outliving(program.body, [*_statements(program.body)]))
+    return {sym for sym in found if not program.history.written(frozenset([sym]))}
 
 
 def _bytes_with(plan: MemoryPlan, free: list[Buffer], size: int) -> int:

@@ -11,18 +11,29 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphkit import Block, Induction, Op, PlannedTransformer, Program, Sym, as_sym, unpack
+from graphkit import (
+    Block,
+    Induction,
+    Op,
+    PlannedTransformer,
+    Program,
+    Sym,
+    TupleType,
+    Type,
+    as_sym,
+    unpack,
+)
 from graphkit.analyzers.batches import may_fail
 from graphkit.analyzers.loops.counted import counted_loop, known
-from graphkit.kit import Roots, overlap
-from graphkit.ops import While, cond
+from graphkit.kit import Roots, conditions_of, overlap
+from graphkit.ops import cond
 
 
 class LoopInvariantCodeMotion(PlannedTransformer):
     """Hoist invariant statements, loads, views and checks among them.
 
     A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
-    any counted loop or `While`, and the two go under a test of whether the loop runs.
+    any loop that is counted or has a condition, and the two go under a test of whether it runs.
 
     for i in range(n):    ->    t = x * y
         a[i] *= x * y           for i in range(n):
@@ -60,12 +71,24 @@ def if_it_runs(loop: Sym, op: Op, run: Callable[[], Sequence[Sym]]) -> Sequence[
     """Emit `run` under a test of whether `op`, the new form of a loop that `can_guard`, runs."""
     if _always_runs(loop) or op.always_runs():
         return run()
-    if isinstance(op, While):
-        return cond(op.condition, run, lambda: op.inits)
     counted = counted_loop(op, loop.type)
-    assert counted is not None
+    if counted is None:
+        entry = _entry(op, loop.type)
+        assert entry is not None
+        return cond(entry[0], run, lambda: entry[1])
     runs = functools.reduce(operator.and_, map(_has_values, counted.inductions))
     return cond(runs, run, lambda: counted.outputs(counted.inits))
+
+
+def _entry(op: Op, type: Type) -> tuple[Sym, list[Sym]] | None:
+    """The test that decides whether a loop runs, and what the loop gives if it does not."""
+    tests = [x for x in conditions_of(op) if not x.again and x.decides and x.holds]
+    if len(op.blocks) != 1 or len(tests) != 1 or op.observable or op.effects().writes:
+        return None
+    starts = {x.output: op.inputs[x.operand] for x in op.flows() or () if x.operand is not None}
+    if not isinstance(type, TupleType) or not set(range(len(type.items))) <= starts.keys():
+        return None
+    return tests[0].test, [starts[at] for at in range(len(type.items))]
 
 
 def _has_values(induction: Induction) -> Sym:
@@ -82,7 +105,7 @@ def can_guard(sym: Sym) -> bool:
     """Whether a test can say beforehand if the loop runs."""
     loop = counted_loop(sym.op, sym.type)
     if loop is None:
-        return isinstance(sym.op, While)
+        return _entry(sym.op, sym.type) is not None
     return all(known(induction.step) for induction in loop.inductions)
 
 

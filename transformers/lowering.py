@@ -29,6 +29,7 @@ class Lower(PlannedTransformer):
         raise PassError(f"these ops keep lowering to themselves: {', '.join(self.hits)}")
 
     def transform(self, sym: Sym, op: Op) -> Any:
+        start = len(self.emitted)
         try:
             lowered = op.lower()
         except VerificationError as error:
@@ -39,4 +40,19 @@ class Lower(PlannedTransformer):
         if lowered is NotImplemented:
             return None
         self.hits[type(op).__name__] += 1
+        _pass_on(sym, self.emitted[start:], is_value=isinstance(lowered, Sym | Op))
         return () if lowered is None else lowered
+
+
+def _pass_on(old: Sym, emitted: list[Sym], is_value: bool) -> None:
+    """Have the last loop or branch, or else the last effect, stand for a lowered statement.
+
+    The id and the name go to the value that replaces it, if there is one.
+    """
+    with_blocks = [x for x in emitted if x.op.blocks and old.op.blocks]
+    with_effects = [x for x in emitted if x.op.has_writes or x.op.observable or x.op.blocks]
+    for heir in (with_blocks or ([] if is_value else with_effects))[-1:]:
+        if is_value or heir.id != heir.time:
+            heir.inherit_metadata(old)
+        else:
+            heir.inherit(old)

@@ -45,11 +45,14 @@ class Unroll(Transformer):
             if self._allows(loop, loop.trips):
                 self.hits["unrolled"] += 1
                 return loop.outputs(self._repeat(loop, _points(loop), loop.inits))
-        elif (
-            self.factor > 1 and known(loop.inductions[-1].step) and self._allows(loop, self.factor)
-        ):
+        elif self.factor == 1:
+            trips = "is not known" if loop.trips is None else f"is over the limit of {self.limit}"
+            self.remark(f"not unrolled: its number of iterations {trips}; give a factor")
+        elif not known(loop.inductions[-1].step):
+            self.remark("not unrolled: its step is not a constant")
+        elif self._allows(loop, self.factor):
             self.hits["unrolled in part"] += 1
-            return loop.outputs(self._in_groups(loop, (), loop.inits))
+            return loop.outputs(self._in_groups(sym, loop, (), loop.inits))
         return None
 
     def _allows(self, loop: CountedLoop, copies: int) -> bool:
@@ -69,14 +72,24 @@ class Unroll(Transformer):
         return tuple(carried)
 
     def _in_groups(
-        self, loop: CountedLoop, outer: tuple[Sym, ...], inits: Sequence[Sym]
+        self, old: Sym, loop: CountedLoop, outer: tuple[Sym, ...], inits: Sequence[Sym]
     ) -> tuple[Sym, ...]:
         """Emit loops for the inductions inside those at `outer`, and unroll the innermost."""
-        _, start, stop, step = loop.inductions[len(outer)]
+        iterator, start, stop, step = loop.inductions[len(outer)]
+
+        def like_old(*arguments: Any) -> tuple[Sym, ...]:
+            results = for_loop(*arguments)
+            new = next(x for x in reversed(self.emitted) if x.op.blocks)
+            new.op.blocks[0].inputs[0].inherit(iterator)
+            if not outer:
+                new.inherit(old)
+            return results
+
+        def inner(i: Sym, *carried: Sym) -> tuple[Sym, ...]:
+            return self._in_groups(old, loop, (*outer, i), carried)
+
         if len(outer) + 1 < len(loop.inductions):
-            return for_loop(
-                start, stop, step, inits, lambda i, *xs: self._in_groups(loop, (*outer, i), xs)
-            )
+            return like_old(start, stop, step, inits, inner)
         stride = known(step) or 1
 
         def group(i: Sym, *carried: Sym) -> tuple[Sym, ...]:
@@ -89,8 +102,8 @@ class Unroll(Transformer):
         start, stop = cast(start, index), cast(stop, index)
         count = scalar_max(-((start - stop) // stride), 0)
         middle = start + count // self.factor * (self.factor * stride)
-        carried = for_loop(start, middle, self.factor * stride, inits, group)
-        return for_loop(middle, stop, stride, carried, single)
+        carried = like_old(start, middle, self.factor * stride, inits, group)
+        return like_old(middle, stop, stride, carried, single)
 
 
 def _points(loop: CountedLoop) -> Iterable[tuple[int, ...]]:

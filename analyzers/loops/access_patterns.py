@@ -7,6 +7,7 @@ Views that are taken inside a loop are seen through, so `a[i][j]` and `a[i, 1:]`
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,16 @@ from graphkit import (
 )
 from graphkit.analyzers.loops.addressing import Cut, Region
 from graphkit.analyzers.loops.affine import Affine, Atom, arithmetic, implies, user_name
-from graphkit.kit import elements_of, inductions_of, is_whole, overlap, table, tied_axis
+from graphkit.kit import (
+    conditions_of,
+    elements_of,
+    implied_tests,
+    inductions_of,
+    is_whole,
+    overlap,
+    table,
+    tied_axis,
+)
 from graphkit.ops import Copy, Dim, ShapeCast
 
 _MAX_TERMS, _MAX_DEGREE = 12, 4
@@ -132,6 +142,27 @@ class AccessPatterns:
             return self.views.get(array) or Region(array)
         return Region.whole(array, [self.size(array, axis) for axis in range(array.ndim)])
 
+    def tested(self, test: Sym, holds: bool, facts: Sequence[Affine] = ()) -> tuple[Affine, ...]:
+        """What is at least 0 where a condition has this truth, given the `facts` there."""
+        return tuple(x for part in implied_tests(test, holds) for x in self._compared(*part, facts))
+
+    def _compared(self, test: Sym, holds: bool, facts: Sequence[Affine]) -> tuple[Affine, ...]:
+        op = test.op
+        if len(op.inputs) != 2 or not all(map(_is_integer, op.inputs)):
+            return ()
+        gap = self.affine(op.inputs[0]) - self.affine(op.inputs[1])
+        if isinstance(op, ops.Equal | ops.NotEqual):
+            if holds == isinstance(op, ops.Equal):
+                return gap, -gap
+            return tuple(side - 1 for side in (gap, -gap) if implies(facts, side))
+        claims = {
+            ops.Greater: gap - 1,
+            ops.GreaterEqual: gap,
+            ops.Less: -gap - 1,
+            ops.LessEqual: -gap,
+        }
+        return tuple(x if holds else -x - 1 for kind, x in claims.items() if isinstance(op, kind))
+
     def is_affine(self, at: Affine) -> bool:
         """Whether it is linear in the iterators, with coefficients that no loop changes."""
         for product in at.terms:
@@ -172,9 +203,11 @@ class AccessPatternAnalyzer(Traversal):
             owner = self.enclosing[-1]
             if owner.op.repeats(block):
                 self._enter_loop(owner, block)
+            else:
+                for x in (x for x in conditions_of(owner.op) if x.block is block):
+                    self.facts += self.found.tested(x.test, x.holds, self.facts)
             self.found.levels.update(dict.fromkeys(block.inputs, len(self.loops)))
-            if isinstance(owner.op, ops.If):
-                self.facts += self._tested(owner.op.condition, block is owner.op.then)
+            if owner.op.exclusive:
                 self.branches += ((owner, block),)
         super().visit_block(block)
         self.loops, self.bodies, self.facts, self.branches = outer
@@ -315,28 +348,19 @@ class AccessPatternAnalyzer(Traversal):
         for loop in self.loops:
             self.found.inside[loop].append(access)
 
+    def _either(self, bound: Sym | int, kind: type[Op]) -> list[Affine]:
+        """The operands of a bound that is their least or greatest, as that of a tile is."""
+        op = bound.op if isinstance(bound, Sym) else None
+        is_exact = isinstance(op, kind) and all(x.type is index for x in op.inputs)
+        return [self.found.affine(x) for x in op.inputs] if op and is_exact else []
+
     def _bounds(self, induction: Induction) -> tuple[Affine, ...]:
         at, start, stop, step = map(self.found.affine, induction)
         if implies(self.facts, step):
-            return at - start, stop - 1 - at
+            stops = [stop, *self._either(induction.stop, ops.ScalarMin)]
+            starts = [start, *self._either(induction.start, ops.ScalarMax)]
+            return (*(at - x for x in starts), *(x - 1 - at for x in stops))
         return (start - at, at - 1 - stop) if implies(self.facts, -step) else ()
-
-    def _tested(self, condition: Sym, holds: bool) -> tuple[Affine, ...]:
-        op = condition.op
-        if len(op.inputs) != 2 or not all(map(_is_integer, op.inputs)):
-            return ()
-        gap = self.found.affine(op.inputs[0]) - self.found.affine(op.inputs[1])
-        if isinstance(op, ops.Equal | ops.NotEqual):
-            if holds == isinstance(op, ops.Equal):
-                return gap, -gap
-            return tuple(side - 1 for side in (gap, -gap) if implies(self.facts, side))
-        claims = {
-            ops.Greater: gap - 1,
-            ops.GreaterEqual: gap,
-            ops.Less: -gap - 1,
-            ops.LessEqual: -gap,
-        }
-        return tuple(x if holds else -x - 1 for kind, x in claims.items() if isinstance(op, kind))
 
 
 def _is_integer(sym: Sym) -> bool:

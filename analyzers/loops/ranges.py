@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit import Dataflow, Induction, Op, Program, Scalar, Sym, Traversal, ops
+from graphkit import Block, ConditionalDataflow, Induction, Op, Program, Scalar, Sym, Traversal, ops
 from graphkit.kit import INPUT, inductions_of, table
 
 # Bounds beyond this are dropped, so that a chain of products cannot make them enormous.
 _LARGEST = 2**128
+_VISITS = "preprocess", "visit", "leave", "visit_block"
 
 
 class Interval(NamedTuple):
@@ -50,8 +51,19 @@ def _hull(*values: float) -> Interval:
     )
 
 
+def _meet(a: Interval, b: Interval) -> Interval | None:
+    low, high = max(a.low, b.low), min(a.high, b.high)
+    return Interval(low, high) if low <= high else None
+
+
 class Ranges(dict[Sym, Interval]):
     """What `RangeAnalyzer` finds: an `Interval` for any integer or boolean scalar."""
+
+    facts: Any = None
+
+    def at(self, sym: Sym, statement: Sym) -> Interval:
+        """The range of `sym` where a statement uses it, under the conditions around that."""
+        return _meet(self[sym], self.facts.at(sym, statement) or _ANY) or self[sym]
 
     def __missing__(self, sym: Sym) -> Interval:
         if not _is_integer(sym):
@@ -66,8 +78,9 @@ def _is_integer(sym: Sym) -> bool:
     return isinstance(sym.type, Scalar) and sym.type.kind in "biu"
 
 
-class RangeAnalyzer(Dataflow[Interval | None], Traversal):
-    """Finds the `Ranges` of a program. A bound that keeps moving around a loop is given up.
+class RangeAnalyzer(ConditionalDataflow[Interval | None], Traversal):
+    """Finds the `Ranges` of a program. A bound that keeps moving around a loop is given up,
+    unless the loop's condition holds it.
 
     A subclass that knows more can extend `transfer`, or put it in `ranges` as it visits.
     """
@@ -115,13 +128,39 @@ class RangeAnalyzer(Dataflow[Interval | None], Traversal):
         if not op.inputs or not all(map(_is_integer, op.inputs)):
             return _ANY
         a, b = facts[0], facts[-1]
+        if isinstance(op, ops.Compare):
+            return a and b and _compared(type(op), a, b)
         return a and b and (_computed(op, a, b) or _ANY)
 
+    def may_be(self, fact: Interval | None, holds: bool) -> bool:
+        return fact is not None and fact.low <= holds <= fact.high
+
+    def runs(self, sym: Sym, block: Block, fact_of: Any) -> bool:
+        for induction in inductions_of(sym.op, block):
+            given = {x: fact_of(x) for x in induction[1:] if isinstance(x, Sym)}
+            if not all(given.values()) or _meet(_swept(induction, given), _ANY) is None:
+                return False
+        return True
+
+    def narrow(
+        self, sym: Sym, fact: Interval | None, test: Sym, holds: bool, fact_of: Any
+    ) -> Interval | None:
+        op = test.op
+        if fact is None or sym is test:
+            return fact and _meet(fact, Interval(holds, holds))
+        if type(op) not in _SIGNS or not all(map(_is_integer, op.inputs)):
+            return fact
+        is_left = op.inputs[0] is sym
+        other, signs = fact_of(op.inputs[is_left]), _SIGNS[type(op)]
+        signs = signs if holds else {-1, 0, 1} - signs
+        return other and _where(fact, signs if is_left else {-x for x in signs}, other)
+
     def process(self, program: Program) -> Any:
-        facts = super().process(program)
+        facts = self.ranges.facts = super().process(program)
         known = ((sym, self.restrict(sym, facts[sym])) for sym in facts if _is_integer(sym))
         self.ranges.update((sym, fact) for sym, fact in known if fact is not None)
-        return program if type(self) is RangeAnalyzer else Traversal.process(self, program)
+        visits = any(getattr(type(self), x) is not getattr(RangeAnalyzer, x) for x in _VISITS)
+        return Traversal.process(self, program) if visits else program
 
     def visit(self, sym: Sym, op: Op) -> None:
         """Pass on what a subclass has found out about the operands."""
@@ -132,6 +171,31 @@ class RangeAnalyzer(Dataflow[Interval | None], Traversal):
 
     def postprocess(self, program: Program) -> Ranges:
         return self.ranges
+
+
+# The signs of `a - b` for which each comparison is true.
+_SIGNS: dict[type[Op], set[int]] = {
+    ops.Less: {-1},
+    ops.LessEqual: {-1, 0},
+    ops.Equal: {0},
+    ops.NotEqual: {-1, 1},
+    ops.GreaterEqual: {0, 1},
+    ops.Greater: {1},
+}
+
+
+def _where(a: Interval, signs: set[int], b: Interval) -> Interval | None:
+    """The part of `a` whose difference from some value in `b` has one of these signs."""
+    sides = {-1: Interval(high=b.high - 1), 0: b, 1: Interval(low=b.low + 1)}
+    parts = [part for sign in signs if (part := _meet(a, sides[sign]))]
+    return Interval(min(x.low for x in parts), max(x.high for x in parts)) if parts else None
+
+
+def _compared(kind: type[Op], a: Interval, b: Interval) -> Interval:
+    signs = _SIGNS.get(kind)
+    if signs is None:
+        return _ANY
+    return Interval(int(not _where(a, {-1, 0, 1} - signs, b)), int(bool(_where(a, signs, b))))
 
 
 def _swept(induction: Induction, given: dict[Sym, Interval]) -> Interval:
@@ -148,6 +212,8 @@ def _computed(op: Op, a: Interval, b: Interval) -> Interval | None:
     match op:
         case ops.Cast() | ops.Pos():
             return a
+        case ops.Not():
+            return _compared(ops.Equal, a, Interval(0, 0))
         case ops.Neg():
             return Interval(-a.high, -a.low)
         case ops.Abs():

@@ -20,7 +20,8 @@ from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, External, Method, Partial, StandIn
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError
-from graphkit.ir.symbol import IMPLEMENTATIONS
+from graphkit.ir.implementations import IMPLEMENTATIONS, member_of
+from graphkit.ir.symbol import own_member
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.elementwise import is_weak, sample
 
@@ -52,6 +53,8 @@ def get_attribute(frame: Activation, owner: Any, name: str) -> Any:
 
 def special_method(frame: Activation, owner: Any, name: str) -> Any:
     """The method such as `__add__` that a user's class gives `owner`, or None."""
+    if (method := own_member(owner, name)) is not None:
+        return Direct(method)
     cls = type(owner.value if isinstance(owner, External) else owner)
     if not isinstance(owner, External | tuple) or cls is tuple:
         return None
@@ -105,7 +108,8 @@ def example_of(value: Any) -> Any:
 
 def _of_symbol(frame: Activation, sym: Sym, name: str) -> Any:
     if name in ("type", "op") or not isinstance(sym.type, Scalar | Array | GeneratorType):
-        return getattr(sym, name)
+        value = getattr(sym, name)
+        return Direct(value) if inspect.isroutine(value) and member_of(sym.type, name) else value
     if not hasattr(example := example_of(sym), name):
         problem = f"{type(example).__name__!r} object has no attribute {name!r}"
         raise VerificationError.of(AttributeError(problem))

@@ -34,6 +34,8 @@ from graphkit.ir import (
     emit,
     unpack,
 )
+from graphkit.ir.implementations import has_members
+from graphkit.ir.symbol import own_member
 from graphkit.ir.types import Text
 
 _VALUE = "$value"
@@ -54,6 +56,10 @@ def truth(value: Any) -> bool | Sym:
         return python(bool, value)  # type: ignore[no-any-return]
     if isinstance(value.type, Text):
         raise UnsupportedError("a string that is made at run time cannot be tested", "Use a flag.")
+    if has_members(value.type):
+        if (method := own_member(value, "__bool__")) is None:
+            raise UnsupportedError(f"a {value.type} cannot be tested", "Give it a __bool__.")
+        return truth(method())
     if not isinstance(value.type, Scalar | Array):
         return True
     if value.ndim and value.numeric.shape.count(1) + value.numeric.shape.count(None) < value.ndim:

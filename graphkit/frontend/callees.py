@@ -15,7 +15,7 @@ from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.mixed import promoted
 from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
-from graphkit.ir.symbol import IMPLEMENTATIONS
+from graphkit.ir.implementations import IMPLEMENTATIONS, is_member
 from graphkit.ir.trees import map_tree
 from graphkit.ops.arguments.signatures import Arguments, rehearse
 from graphkit.ops.calls import precomputed
@@ -81,7 +81,8 @@ def _is_named_tuple(cls: type) -> bool:
 
 
 def _has_op(function: Any, module: str) -> bool:
-    return function in IMPLEMENTATIONS and module not in ("_operator", "builtins")
+    is_known = function in IMPLEMENTATIONS or is_member(function)
+    return is_known and module not in ("_operator", "builtins")
 
 
 def _refusal(function: Any, module: str, owner: Any) -> UnsupportedError:

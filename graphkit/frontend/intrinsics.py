@@ -24,6 +24,7 @@ from graphkit.frontend.iteration import Filtered, Flat, Nested, Steps, items_of,
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.standins import Direct, External, Partial, StandIn, has_symbols
 from graphkit.ir import (
+    Array,
     Scalar,
     Sym,
     UnsupportedError,
@@ -157,7 +158,7 @@ STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
 
 @_stages(len)
 def _len(frame: Activation, value: Any) -> Any:
-    if isinstance(value, Sym) and value.ndim:
+    if isinstance(value, Sym) and isinstance(value.type, Array) and value.ndim:
         return dim(value, 0)
     if isinstance(value, Flat):
         return value.array.size

@@ -21,10 +21,20 @@ from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import Mixed, all_of, any_of, has_mixed, with_integers_promoted
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
-from graphkit.frontend.standins import External, StandIn, has_symbols
-from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, index, pybool, pyfloat
+from graphkit.frontend.standins import Direct, External, StandIn, has_symbols
+from graphkit.ir import (
+    Array,
+    Scalar,
+    Sym,
+    UnsupportedError,
+    constant,
+    index,
+    pybool,
+    pyfloat,
+    symbol,
+)
+from graphkit.ir.implementations import IMPLEMENTATIONS, has_members
 from graphkit.ir.op import INPUT
-from graphkit.ir.symbol import IMPLEMENTATIONS
 from graphkit.ir.trees import leaves
 from graphkit.ops.elementwise import is_weak, sample
 
@@ -66,6 +76,8 @@ def unary(frame: Activation, name: str, value: Any) -> Any:
 
 def binary(frame: Activation, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     """`a + b` for the name "add", and so on."""
+    if any(isinstance(x, Sym) and has_members(x.type) for x in (a, b)):
+        return frame.call(Direct(symbol.operate), "i" * in_place + name, a, b)
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _on_mixed(frame, name, a, b, in_place)
     if type_in(a) is None or type_in(b) is None or strings.is_text(a) or strings.is_text(b):

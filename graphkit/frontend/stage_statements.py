@@ -8,8 +8,6 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from graphkit import ops
 from graphkit.frontend import operators
 from graphkit.frontend.activation import (
@@ -30,8 +28,9 @@ from graphkit.frontend.items import get_item, set_item
 from graphkit.frontend.iteration import items_of, steps_of
 from graphkit.frontend.joins import UNBOUND
 from graphkit.frontend.loops import LoopStatement, has_break
-from graphkit.frontend.standins import Thrown
+from graphkit.frontend.standins import Direct, Thrown
 from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, dim, emit
+from graphkit.ir.implementations import has_members
 
 _MAX_FOLDED_DEPTH = 10
 
@@ -126,15 +125,20 @@ def assign(frame: Activation, target: ast.expr, value: Any) -> None:
             set_item(frame, frame.stage(owner), frame.stage(index), value)
         case ast.Tuple(targets) | ast.List(targets):
             _unpack(frame, targets, value)
-        case ast.Attribute(owner, "real" | "imag" as part) if isinstance(
-            whole := frame.stage(owner), Sym
-        ):
-            getattr(whole, part)[...] = value
-        case _:
-            raise UnsupportedError(
-                "an attribute cannot be assigned to",
-                "Return the value, or write into an array, as in `self.x[...] = value`.",
-            )
+        case ast.Attribute(owner, name):
+            _set_attribute(frame, frame.stage(owner), name, value)
+
+
+def _set_attribute(frame: Activation, owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, Sym) and has_members(owner.type):
+        frame.call(Direct(setattr), owner, name, value)
+    elif isinstance(owner, Sym) and name in ("real", "imag"):
+        getattr(owner, name)[...] = value
+    else:
+        raise UnsupportedError(
+            "an attribute cannot be assigned to",
+            "Return the value, or write into an array, as in `self.x[...] = value`.",
+        )
 
 
 def _unpack(frame: Activation, targets: list[ast.expr], value: Any) -> None:
@@ -305,16 +309,3 @@ def _assert(frame: Activation, node: ast.Assert) -> None:
         emit(ops.Check(test, message, AssertionError))
     else:
         branch(frame, test, lambda: None, fail)
-
-
-@handles(ast.With)
-def _with(frame: Activation, node: ast.With) -> None:
-    for item in node.items:
-        call = item.context_expr
-        is_errstate = isinstance(call, ast.Call) and frame.stage(call.func) is np.errstate
-        if not is_errstate or item.optional_vars is not None:
-            raise UnsupportedError(
-                "`with` can be compiled only for np.errstate",
-                "Do this outside the kernel, and pass in what it gives.",
-            )
-    run(frame, node.body)

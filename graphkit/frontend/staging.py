@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.frontend import stage_expressions  # noqa: F401  It registers its handlers.
+from graphkit.frontend import stage_expressions, stage_with  # noqa: F401  They register handlers.
 from graphkit.frontend.activation import Activation, Context, DeadEndError
 from graphkit.frontend.call_sites import call
 from graphkit.frontend.environment import Outside, Policy

@@ -60,7 +60,8 @@ def _bound(target: ast.AST) -> Names:
 class LiveVariables:
     """`after[statement]`: the variables that may be read after it, wherever control goes next.
 
-    For a loop, `around[loop]` holds those that may be read after one of its iterations.
+    For a loop, `around[loop]` holds those that may be read after one of its iterations, and for a
+    `with`, those that its body reads from before. `always` may be read at any time.
     """
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
@@ -70,14 +71,14 @@ class LiveVariables:
         self._exposed: dict[ast.stmt, Names] = {}
         # An inner function or a generator may read its variables at any later time.
         lazy = [node for node in _walk(body) if isinstance(node, (*_SCOPES, ast.GeneratorExp))]
-        self._always = frozenset().union(*map(_free, lazy))
+        self.always = frozenset().union(*map(_free, lazy))
         self._block(body, frozenset(), frozenset(), record=True)
 
     def _block(self, body: Sequence[ast.stmt], live: Names, exits: Names, record: bool) -> Names:
         """The variables live before `body`. `exits` is what `break` and `continue` need."""
         for statement in reversed(body):
             if record:
-                self.after[statement] = live | exits | self._always
+                self.after[statement] = live | exits | self.always
             live = self._statement(statement, live, exits, record)
         return live
 
@@ -88,17 +89,29 @@ class LiveVariables:
                 return _read(test).union(*branches)
             case ast.For() | ast.While():
                 return self._loop(node, live, exits, record)
-            case ast.With(items, body):
-                return _read(*items) | self._block(body, live, exits, record)
+            case ast.With():
+                return self._with(node, live, exits, record)
             case ast.Break() | ast.Continue():
                 return exits
             case ast.Return() | ast.Raise():
                 return _read(node)
             case ast.Assign(targets):
                 return live.difference(*map(_bound, targets)) | _read(node)
+            case ast.AnnAssign(target, _, value) if value is not None:
+                return (live - _bound(target)) | _read(node)
+            case ast.FunctionDef(name):
+                return (live - {name}) | _read(node)
             case ast.AugAssign(target):
                 return live | _read(node) | _bound(target)
         return live | _read(node)
+
+    def _with(self, node: ast.With, live: Names, exits: Names, record: bool) -> Names:
+        """The block of a controller may repeat, and one that does has a target."""
+        targets = frozenset().union(*(_bound(x.optional_vars or x) for x in node.items))
+        if node not in self.around:
+            self.around[node] = self._block(node.body, frozenset(), frozenset(), False) - targets
+        at_end = live | self.around[node] if targets else live
+        return _read(*node.items) | (self._block(node.body, at_end, exits, record) - targets)
 
     def _loop(self, node: ast.For | ast.While, live: Names, exits: Names, record: bool) -> Names:
         if node not in self._exposed:
@@ -109,7 +122,7 @@ class LiveVariables:
                 self._exposed[node] = inside | _read(node.test)
         head = live | self._exposed[node] | self._block(node.orelse, live, exits, record)
         if record:
-            self.around[node] = head | exits | self._always
+            self.around[node] = head | exits | self.always
             self._block(node.body, head, head | exits, record)
         return head | _read(node.iter) if isinstance(node, ast.For) else head
 

@@ -1,9 +1,11 @@
 """The IR: types, symbols, ops, blocks and programs, and how to build, check and run them."""
 
 from graphkit.ir.aliases import Aliases, Footprint, History, Roots, overlap
+from graphkit.ir.behaviour import methods
 from graphkit.ir.blocks import Block
 from graphkit.ir.builder import as_sym, dim, emit, unpack
 from graphkit.ir.constraints import AllOf, AnyOf, AnyType, ArrayOf, Constraint, SameValue, Var
+from graphkit.ir.controllers import controller
 from graphkit.ir.conversions import convert
 from graphkit.ir.copying import extract, inline
 from graphkit.ir.core import constant
@@ -28,10 +30,21 @@ from graphkit.ir.fields import (
     param,
     require,
 )
+from graphkit.ir.implementations import implements
 from graphkit.ir.interpreter import interpret
-from graphkit.ir.op import Effects, Element, Flow, Induction, Op, Work, lane_form, loop_form
+from graphkit.ir.op import (
+    Condition,
+    Effects,
+    Element,
+    Flow,
+    Induction,
+    Op,
+    Work,
+    lane_form,
+    loop_form,
+)
 from graphkit.ir.program import Program
-from graphkit.ir.symbol import Metadata, Sym, Value, implements
+from graphkit.ir.symbol import Metadata, Sym, Value
 from graphkit.ir.tracing import trace, trace_block
 from graphkit.ir.types import (
     Array,
@@ -73,6 +86,7 @@ __all__ = [
     "Array",
     "ArrayOf",
     "Block",
+    "Condition",
     "Constraint",
     "ConstraintError",
     "DType",
@@ -112,6 +126,7 @@ __all__ = [
     "c64",
     "c128",
     "constant",
+    "controller",
     "convert",
     "dim",
     "emit",
@@ -129,6 +144,7 @@ __all__ = [
     "interpret",
     "lane_form",
     "loop_form",
+    "methods",
     "mixed",
     "operand",
     "operands",

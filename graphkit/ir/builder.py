@@ -34,9 +34,10 @@ from graphkit.ir.errors import (
     UnsupportedError,
     VerificationError,
 )
+from graphkit.ir.implementations import implements
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT, Op
-from graphkit.ir.symbol import Comparison, Scope, Sym, active_builder, implements, tick, viewpoint
+from graphkit.ir.symbol import Comparison, Scope, Sym, active_builder, tick, viewpoint
 from graphkit.ir.types import WEAK_TYPES, Array, Scalar, Type, type_of
 
 MAX_NESTING = 64
@@ -109,6 +110,11 @@ class Builder:
 
         With `unknown_writes`, the block may repeat and write anything.
         """
+        self.open_block(unknown_writes)
+        return self._fill(build)
+
+    def open_block(self, unknown_writes: bool = True) -> None:
+        """Emit into a new inner block, until `close_block`."""
         if len(self.outer) >= MAX_NESTING:
             raise UnsupportedError(
                 f"loops and branches are nested more than {MAX_NESTING} deep",
@@ -116,18 +122,22 @@ class Builder:
             )
         if self.comparisons:
             self._stage_comparisons()
-        return self._fill(Scope(self, unknown_writes), [], build)
+        self.outer.append((self.scope, self.symbols))
+        self.scope, self.symbols = Scope(self, unknown_writes), []
+
+    def close_block(self, inputs: Sequence[Sym]) -> Block:
+        """The block that `open_block` began, with no results."""
+        return self._fill(lambda: (inputs, None))
 
     def extend(self, block: Block, results: Callable[[], Any]) -> Block:
         """Give a block that no op holds yet other results, which may take more statements."""
         block.scope.builder = self
-        return self._fill(block.scope, list(block.symbols), lambda: (block.inputs, results()))
-
-    def _fill(
-        self, scope: Scope, symbols: list[Sym], build: Callable[[], tuple[Sequence[Sym], Any]]
-    ) -> Block:
         self.outer.append((self.scope, self.symbols))
-        self.scope, self.symbols = scope, symbols
+        self.scope, self.symbols = block.scope, list(block.symbols)
+        return self._fill(lambda: (block.inputs, results()))
+
+    def _fill(self, build: Callable[[], tuple[Sequence[Sym], Any]]) -> Block:
+        scope = self.scope
         try:
             return self.finish(*build())
         finally:

@@ -9,8 +9,9 @@ from graphkit.ir.blocks import Block
 from graphkit.ir.builder import as_sym, current_builder, emit
 from graphkit.ir.core import ShapeCast, Undefined
 from graphkit.ir.errors import VerificationError
+from graphkit.ir.implementations import IMPLEMENTATIONS
 from graphkit.ir.op import Op
-from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
+from graphkit.ir.symbol import Sym
 from graphkit.ir.types import Array, TupleType, Type, join
 
 

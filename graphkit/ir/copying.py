@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphkit.ir import inference
@@ -14,20 +14,22 @@ from graphkit.ir.conversions import convert, convert_joins
 from graphkit.ir.core import Const, Dim, Undefined
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.inference import infer
-from graphkit.ir.op import Op
+from graphkit.ir.op import INPUT, Op, is_standard
 from graphkit.ir.program import Program
 from graphkit.ir.symbol import Sym
-from graphkit.ir.types import Array, TupleType, Type, refines
+from graphkit.ir.types import Array, TupleType, Type, index, refines
 
 _RETYPE_ROUNDS = 8
 
 
-def inline(source: Block | Program, *values: Any) -> Any:
+def inline(source: Block | Program, *values: Any, mapping: dict[Sym, Sym] | None = None) -> Any:
     """Emit a copy of a block or a program on these inputs.
 
     A block with one result gives that result, and any other a tuple. A program gives what calling
-    it returns.
+    it returns. `mapping` gets the new symbol for each old one, and what it already has for an outer
+    symbol takes the place of that.
     """
+    copies = {} if mapping is None else mapping
     if isinstance(source, Program):
         given = iter(values)
         if len(values) + len(source.hidden) == len(source.inputs):
@@ -38,9 +40,19 @@ def inline(source: Block | Program, *values: Any) -> Any:
             count = len(source.inputs) - len(source.hidden)
             raise VerificationError(f"{source.name} takes {count} inputs, not {len(values)}")
         arguments = [_argument(source, *pair) for pair in zip(source.inputs, values)]
-        return source.pack(copy_block(source.body, arguments, {}))
-    results = copy_block(source, values, {})
+        return source.pack(copy_block(source.body, arguments, copies))
+    results = copy_block(source, values, copies)
+    _succeed(source.inputs, values)
     return results[0] if len(results) == 1 else results
+
+
+def _succeed(inputs: Sequence[Sym], values: Sequence[Any]) -> None:
+    """In a lowering, a new loop's iterator takes the place of the input that it is given for."""
+    builder = current_builder()
+    for old, new in zip(inputs, values) if builder.outer and not builder.tracing else ():
+        is_new = type(new) is Sym and new.op is INPUT and new.id == new.time
+        if is_new and new.scope is not builder.outer[0][0]:
+            new.inherit(old)
 
 
 def _argument(program: Program, input: Sym, value: Any) -> Sym:
@@ -192,16 +204,15 @@ def extract(
     """Some statements as a program of their own, and the symbols that its inputs stand for.
 
     Its mutable inputs are all taken to overlap. Given the program that they are `within`, it keeps
-    what is known there (constants, sizes and overlaps), and returns a tuple with none inside it.
+    what is known there (constants, sizes, tests of them, and overlaps), and returns a tuple with
+    none inside it.
     """
     inside = set(symbols)
     used = itertools.chain(*(sym.op.uses for sym in symbols), results)
     outside = dict.fromkeys(sym for sym in used if sym not in inside)
-    known = {
-        sym: None
-        for sym in (outside if within else ())
-        if isinstance(sym.op, Const) or (isinstance(sym.op, Dim) and sym.op.array in outside)
-    }
+    known: dict[Sym, None] = {}
+    for sym in outside if within else ():
+        known.update(dict.fromkeys(_derivation(sym, outside) or ()))
     given = tuple(sym for sym in outside if sym not in known)
 
     def copy(copies: dict[Sym, Sym]) -> list[Sym]:
@@ -214,6 +225,34 @@ def extract(
         return [y for x in values for y in (unpack(x) if isinstance(x.type, TupleType) else [x])]
 
     return _isolate(given, copy, name, within), given
+
+
+def _derivation(sym: Sym, outside: Container[Sym], depth: int = 3) -> list[Sym] | None:
+    """The statements that give a symbol from constants and from sizes of what is `outside`.
+
+    A comparison may also be of the outside integers themselves.
+    """
+    op = sym.op
+    if isinstance(op, Const) or (isinstance(op, Dim) and op.array in outside):
+        return [sym]
+    is_small = is_standard(op) and getattr(op, "symbol", "") in (
+        "+",
+        "-",
+        "<",
+        "<=",
+        ">",
+        ">=",
+        "!=",
+    )
+    if not depth or not is_small or not all(x.type is index for x in op.inputs):
+        return None
+    found: list[Sym] = []
+    for x in op.inputs:
+        steps = _derivation(x, outside, depth - 1)
+        if steps is None and (sym.type is index or x not in outside):
+            return None
+        found += steps or ()
+    return [*found, sym]
 
 
 def _isolate(

@@ -10,8 +10,9 @@ from graphkit.ir.brief import brief_repr
 from graphkit.ir.constraints import BOOLEAN, INTEGER, ArrayOf
 from graphkit.ir.errors import ConstraintError, VerificationError
 from graphkit.ir.fields import Operand, Operands, mixed, operand, operands
+from graphkit.ir.implementations import IMPLEMENTATIONS
 from graphkit.ir.op import Op, no_work, only_moves
-from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
+from graphkit.ir.symbol import Sym
 from graphkit.ir.types import (
     Array,
     NDArray,

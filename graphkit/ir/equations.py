@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphkit.ir.errors import VerificationError
-from graphkit.ir.symbol import IMPLEMENTATIONS, Sym
+from graphkit.ir.implementations import IMPLEMENTATIONS
+from graphkit.ir.symbol import Sym
 
 
 class Occurrence(NamedTuple):

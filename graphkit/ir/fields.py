@@ -173,6 +173,15 @@ def _annotation_name(annotation: Any) -> str:
     return getattr(annotation, "__name__", None) or str(annotation)
 
 
+def resolved_annotation(cls: type, name: str) -> Any:
+    """The annotation of a field of a class or of one of its bases, or `Any`."""
+    for base in (x for x in cls.__mro__ if name in annotations_of(x)):
+        found = annotations_of(base)[name]
+        found = getattr(found, "__forward_arg__", found)
+        return _resolve(found, base) if isinstance(found, str) else found
+    return Any
+
+
 def _resolve(annotation: str, cls: type) -> Any:
     holder = types.SimpleNamespace(__annotations__={"field": annotation})
     module = sys.modules.get(cls.__module__)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from graphkit.ir.blocks import Block
 from graphkit.ir.brief import brief_repr
@@ -67,14 +68,44 @@ def tied_axis(op: Op, axis: int) -> tuple[Sym, int] | None:
     return None
 
 
+def bindings_of(kind: type[Op], fields: Mapping[str, Any]) -> Bindings:
+    """What some of an op's fields bind its variables to. They must meet their constraints."""
+    bindings = Bindings()
+    for field in (x for x in kind.fields if x.name in fields):
+        if field.kind != "block":
+            _check_value(field, fields[field.name], bindings)
+        elif isinstance(fields[field.name], Block):
+            _check_block(field, fields[field.name], 0, bindings)
+    return bindings
+
+
+def declared_inputs(kind: type[Op], block: str, fields: Mapping[str, Any]) -> list[Type] | None:
+    """The types that one of an op's blocks takes, if these other fields settle them."""
+    patterns = next(field.constraint[0] for field in kind.fields if field.name == block)
+    try:
+        bindings = bindings_of(kind, fields)
+    except VerificationError as error:
+        error.args = (f"{kind.__name__}: {error}",)
+        raise
+    try:
+        whole = bindings.build_type(tuple(patterns) if isinstance(patterns, list) else patterns)
+    except VerificationError:
+        return None
+    return list(whole.items) if isinstance(whole, TupleType) else None
+
+
 def _check_field(op: Op, field: Field, bindings: Bindings) -> None:
     value = getattr(op, field.name)
-    bindings.source = None
-    if field.kind == "block":
-        if not isinstance(value, Block):
-            raise VerificationError(f"{field.name} must be a block; see gk.trace_block")
+    if field.kind != "block":
+        _check_value(field, value, bindings)
+    elif isinstance(value, Block):
         _check_block(field, value, op.blocks.index(value), bindings)
-        return
+    else:
+        raise VerificationError(f"{field.name} must be a block; see gk.trace_block")
+
+
+def _check_value(field: Field, value: Any, bindings: Bindings) -> None:
+    bindings.source = None
     if field.accepts is not None and not field.accepts(value):
         raise VerificationError(f"{field.name} must be {field.described}, not {brief_repr(value)}")
     if field.kind == "param":

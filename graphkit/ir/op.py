@@ -77,6 +77,21 @@ class Element(NamedTuple):
     indices: Sequence[Sym | int]
 
 
+class Condition(NamedTuple):
+    """A block runs only if the boolean `test` has the truth `holds`.
+
+    The test is an operand, and is for the first run. With `again`, it is one of the block's
+    results, and is for each further one. If it `decides`, the block runs whenever it has that
+    truth.
+    """
+
+    block: Block
+    test: Sym
+    holds: bool = True
+    decides: bool = True
+    again: bool = False
+
+
 class Work(NamedTuple):
     """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
 
@@ -122,7 +137,7 @@ class Form(NamedTuple):
 
 
 # An op may have a field, or inherit a member, that has one of these names and another meaning.
-_FREE_NAMES = frozenset({"inductions", "elements", "estimate_work"})
+_FREE_NAMES = frozenset({"inductions", "elements", "run_conditions", "estimate_work"})
 
 
 @dataclass_transform(
@@ -220,6 +235,10 @@ class Op:
 
         The block runs once for each, unless one of its results stops it early.
         """
+        return ()
+
+    def run_conditions(self) -> Sequence[Condition]:
+        """The tests on which its blocks run."""
         return ()
 
     def elements(self) -> Sequence[Element]:

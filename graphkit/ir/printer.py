@@ -17,6 +17,7 @@ from graphkit.ir import registry
 from graphkit.ir.blocks import Block
 from graphkit.ir.brief import cut
 from graphkit.ir.fields import REQUIRED
+from graphkit.ir.records import fields_of, is_inert, is_record
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import Array, GeneratorType, NDArray, Scalar, TupleType, Type, dtype_name
@@ -78,6 +79,18 @@ def _listed(values: Iterable[Any], brief: bool = False) -> str:
     return ", ".join([format_value(value, brief) for value in values])
 
 
+def _named(record: Any, brief: bool) -> str:
+    fields = fields_of(record).items()
+    return ", ".join(f"{format_name(name)}={format_value(x, brief)}" for name, x in fields)
+
+
+def format_annotations(sym: Sym, brief: bool = False) -> str:
+    """The metadata that is part of the text."""
+    facts = (x for x in (sym.metadata or {}).values() if type(x).printed is True)
+    texts = (f" with {format_dotted(registry.name_of(type(x)))}({_named(x, brief)})" for x in facts)
+    return "".join(sorted(texts))
+
+
 def _compound(value: Any, brief: bool) -> str | None:
     kind = type(value)
     if kind is tuple:
@@ -97,6 +110,8 @@ def _compound(value: Any, brief: bool) -> str | None:
         return f"{format_dotted(registry.name_of(kind))}({_listed(value.parameters, brief)})"
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return f"{_reference(kind)}({_listed(value, brief)})"
+    if is_record(kind) and is_inert(kind) and not isinstance(value, enum.Enum):
+        return f"{_reference(kind)}({_named(value, brief)})"
     if kind.__module__.startswith("numpy.random") and GeneratorType().accepts(value):
         return f"generator({format_value(value.bit_generator.state, brief)})"
     return None
@@ -156,11 +171,11 @@ def format_statement(sym: Sym, brief: bool = False) -> str:
         elif exact_key(value) != exact_key(field.default):
             parts.append(f"{field.name}={format_value(value, brief)}")
     call = f"{format_dotted(registry.name_of(type(op)))}({', '.join(parts)})"
-    return f"{format_value(sym)} = {call} : {format_type(sym.type)}"
+    return f"{format_value(sym)} = {call} : {format_type(sym.type)}{format_annotations(sym, brief)}"
 
 
 def format_declaration(sym: Sym) -> str:
-    return f"{format_value(sym)}: {format_type(sym.type)}"
+    return f"{format_value(sym)}: {format_type(sym.type)}{format_annotations(sym)}"
 
 
 def block_lines(

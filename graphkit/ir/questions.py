@@ -1,7 +1,7 @@
 """Asking an op over which values its blocks run, what it touches and costs, and for its forms.
 
 Passes ask through these functions, which check the answers. An op may have a field or a method
-called `inductions` or `elements` that means something else, and then it declares nothing by it.
+with the name of a question that means something else, and then it declares nothing by it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any, Literal
 from graphkit.ir.blocks import Block
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.meaning import is_likeness
-from graphkit.ir.op import INPUT, Element, Form, Induction, Op, Work
+from graphkit.ir.op import INPUT, Condition, Element, Form, Induction, Op, Work
 from graphkit.ir.symbol import Sym, active_builder
 from graphkit.ir.types import Array, Scalar, index
 
@@ -33,6 +33,20 @@ def inductions_of(op: Op, block: Block) -> tuple[Induction, ...]:
         if not all(_is_integer(bound, operands) for bound in bounds):
             raise _fault(op, "inductions", "a bound must be an int or one of its integer operands")
     return tuple(x for x in declared if x.iterator.scope is block.scope)
+
+
+def conditions_of(op: Op) -> Sequence[Condition]:
+    """The tests on which the op's blocks run."""
+    declared = _declared(op, "run_conditions", Condition)
+    for block, test, *_, again in declared:
+        if not any(block is x for x in op.blocks):
+            raise _fault(op, "run_conditions", "a block must be one of its own")
+        is_boolean = isinstance(test, Sym) and isinstance(test.type, Scalar) and test.dtype == bool
+        if not is_boolean or test not in set(block.results if again else op.inputs):
+            raise _fault(
+                op, "conditions", "a test must be a boolean operand, or result for `again`"
+            )
+    return declared
 
 
 def elements_of(op: Op) -> list[tuple[Sym, tuple[Sym | int, ...], bool]]:

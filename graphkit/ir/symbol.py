@@ -1,4 +1,4 @@
-"""Symbols, their metadata, and the table through which operators on them find their ops."""
+"""Symbols, which act like the values that they name, and their metadata."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, TypeAlias, 
 
 import numpy as np
 
+from graphkit.ir import registry
 from graphkit.ir.errors import Location, UnsupportedError
-from graphkit.ir.types import Array, DType, NDArray, Scalar, TupleType, Type
+from graphkit.ir.implementations import IMPLEMENTATIONS, MEMBERS, member_of
+from graphkit.ir.types import Array, DType, NDArray, Numeric, Scalar, TupleType, Type
 
 if TYPE_CHECKING:
     from graphkit.ir.op import Op
@@ -31,21 +33,10 @@ active_builder: ContextVar[Any] = ContextVar("builder", default=None)
 viewpoint: ContextVar[Viewpoint | None] = ContextVar("viewpoint", default=None)
 tick = itertools.count().__next__
 
-# Keyed by a function (`operator.add`, `np.sum`), or by a string for an array's attribute.
-IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
-
-
-def implements(*keys: Any) -> Callable[[F], F]:
-    """Stage calls of these functions on symbols with the decorated function.
-
-    A string names an array attribute: the decorated function gets the symbol and returns its value.
-    """
-
-    def register(function: F) -> F:
-        IMPLEMENTATIONS.update(dict.fromkeys(keys, function))
-        return function
-
-    return register
+ARITHMETIC = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"}
+ARITHMETIC |= {"and", "or", "xor", "lshift", "rshift"}
+# With the one that the right operand is asked for.
+COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
 class Scope:
@@ -64,24 +55,61 @@ class Metadata:
     """The base of facts attached to symbols. Each subclass is one kind.
 
     A kind that `survives` passes to a symbol's mirror and to its replacement. Any other describes
-    one program only.
+    one program only. One that is `printed` is part of the program's text.
     """
 
     survives: ClassVar[bool] = False
+    printed: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.printed is True:
+            registry.register(cls)
 
 
-def _unary(key: Any) -> Callable[[Sym], Sym]:
-    return lambda self: IMPLEMENTATIONS[key](self)
+def own_member(value: Any, name: str) -> Any:
+    """What `methods` has given to a symbol's type under this name, bound to it, or None."""
+    member = member_of(value.type, name) if MEMBERS and isinstance(value, Sym) else None
+    bind = getattr(member, "__get__", None)
+    return member if bind is None else bind(value, Sym)
 
 
-def _binary(key: Any) -> Callable[[Sym, Value], Sym]:
-    return lambda self, other: IMPLEMENTATIONS[key](self, other)
+def by_members(name: str, *operands: Any) -> Any:
+    """What its operands' types make of an operator such as "add" or "iadd", as Python asks them."""
+    plain = name.removeprefix("i") if name[1:] in ARITHMETIC else name
+    ways = [(way, operands) for way in dict.fromkeys([name, plain])]
+    if plain in ARITHMETIC or plain in COMPARISONS:
+        ways.append((COMPARISONS.get(plain, f"r{plain}"), operands[::-1]))
+    for way, (owner, *others) in ways:
+        method = own_member(owner, f"__{way}__")
+        if method is not None and (result := method(*others)) is not NotImplemented:
+            return result
+    if name != "ne" or (equal := by_members("eq", *operands)) is NotImplemented:
+        return NotImplemented
+    return operate("eq", equal, False) if isinstance(equal.type, Scalar) else ~equal
+
+
+def operate(name: str, *operands: Any) -> Any:
+    """Stage one of Python's operators."""
+    for x in operands if MEMBERS else ():
+        if isinstance(x, Sym) and not isinstance(x.type, Numeric):
+            if (result := by_members(name, *operands)) is not NotImplemented:
+                return result
+            break
+    return IMPLEMENTATIONS[getattr(operator, f"__{name}__")](*operands)
+
+
+def _unary(name: str) -> Callable[[Sym], Sym]:
+    return lambda self: operate(name, self)
+
+
+def _binary(name: str) -> Callable[[Sym, Value], Sym]:
+    return lambda self, other: operate(name, self, other)
 
 
 def _family(name: str) -> tuple[Callable[[Sym, Value], Sym], ...]:
     """An operator's plain, reflected and in-place methods."""
-    key, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    return _binary(key), lambda self, other: IMPLEMENTATIONS[key](other, self), _binary(in_place)
+    return _binary(name), lambda self, other: operate(name, other, self), _binary(f"i{name}")
 
 
 class Sym:
@@ -123,6 +151,11 @@ class Sym:
         self.name = old.name
         self.location = old.location
         if old.metadata:
+            self.inherit_metadata(old)
+
+    def inherit_metadata(self, old: Sym) -> None:
+        """Take the surviving metadata of `old`, of the kinds that this symbol does not have."""
+        if old.metadata:
             kept = {kind: fact for kind, fact in old.metadata.items() if fact.survives}
             self.metadata = kept | (self.metadata or {})
 
@@ -138,31 +171,40 @@ class Sym:
             return self.type
         raise TypeError(f"{self} is a {self.type}, not a number or an array")
 
+    def _has_own(self, name: str) -> bool:
+        return not isinstance(self.type, Numeric) and member_of(self.type, name) is not None
+
     @property
     def dtype(self) -> DType:
-        return self.numeric.dtype
+        return own_member(self, "dtype") if self._has_own("dtype") else self.numeric.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self.numeric.shape)
+        return own_member(self, "ndim") if self._has_own("ndim") else len(self.numeric.shape)
 
     @property
     def shape(self) -> tuple[int | Sym, ...]:
         """An int for each static dimension, and a newly staged symbol for each dynamic one."""
+        if self._has_own("shape"):
+            return own_member(self, "shape")  # type: ignore[no-any-return]
         return tuple(IMPLEMENTATIONS[len](self, axis) for axis in range(self.ndim))
 
     def __getattr__(self, name: str) -> Any:
+        if name[:2] != "__" and name not in Sym.__slots__ and self._has_own(name):
+            return own_member(self, name)
         if name not in IMPLEMENTATIONS:
             raise AttributeError(f"a symbol has no attribute {name!r}")
         return IMPLEMENTATIONS[name](self)
 
     def __getitem__(self, index: Any) -> Sym:
-        return IMPLEMENTATIONS[operator.getitem](self, index)  # type: ignore[no-any-return]
+        return operate("getitem", self, index)  # type: ignore[no-any-return]
 
     def __setitem__(self, index: Any, value: Value) -> None:
-        IMPLEMENTATIONS[operator.setitem](self, index, value)
+        operate("setitem", self, index, value)
 
     def __len__(self) -> int:
+        if self._has_own("__len__"):
+            return own_member(self, "__len__")()  # type: ignore[no-any-return]
         if isinstance(self.type, TupleType):
             return len(self.type.items)
         if not self.ndim:
@@ -173,6 +215,8 @@ class Sym:
         return size
 
     def __iter__(self) -> Iterator[Sym]:
+        if self._has_own("__iter__"):
+            return own_member(self, "__iter__")()  # type: ignore[no-any-return]
         return (self[position] for position in range(len(self)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -216,10 +260,9 @@ class Sym:
     __xor__, __rxor__, __ixor__ = _family("xor")
     __lshift__, __rlshift__, __ilshift__ = _family("lshift")
     __rshift__, __rrshift__, __irshift__ = _family("rshift")
-    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
-    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
-    __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
-    __abs__, __invert__ = _unary(operator.abs), _unary(operator.invert)
+    __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    __neg__, __pos__ = _unary("neg"), _unary("pos")
+    __abs__, __invert__ = _unary("abs"), _unary("invert")
 
     def __eq__(self, other: object) -> Any:
         return _compare(operator.eq, self, other)
@@ -235,7 +278,7 @@ def _compare(relation: Any, left: Sym, right: object) -> Any:
         return NotImplemented
     builder = active_builder.get()
     if builder is not None and builder.tracing:
-        return IMPLEMENTATIONS[relation](left, right)
+        return operate(relation.__name__, left, right)
     comparison = Comparison(relation, left, right)
     if builder is not None:
         builder.comparisons[id(comparison)] = comparison
@@ -254,7 +297,7 @@ class Comparison(Sym):
 
     def stage(self) -> Sym:
         if self.staged is None:
-            self.staged = IMPLEMENTATIONS[self.relation](*self.operands)
+            self.staged = operate(self.relation.__name__, *self.operands)
         return self.staged
 
     def __bool__(self) -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from graphkit.ir.records import fields_of, is_record
+
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
     """Rebuild `tree` with `function` applied to each leaf, from left to right."""
@@ -46,6 +48,8 @@ def exact_key(value: Any) -> object:
         return (kind, repr(value))
     if isinstance(value, np.ndarray | np.generic):
         return (kind is np.ndarray, value.dtype.str, value.shape, _bits(np.asarray(value)))
+    if is_record(kind):
+        return (kind, exact_key(fields_of(value)))
     try:
         hash(value)
     except TypeError:

@@ -9,6 +9,7 @@ from typing import Any
 
 from graphkit.ir import (
     Block,
+    Condition,
     Flow,
     Induction,
     Op,
@@ -106,6 +107,10 @@ class For(Loop):
     def inductions(self) -> list[Induction]:
         return [Induction(self.iterator, self.start, self.stop, self.step)]
 
+    def run_conditions(self) -> list[Condition]:
+        going = self.keep_going
+        return [] if going is None else [Condition(self.body, going, decides=False, again=True)]
+
     def always_runs(self) -> bool:
         return bool(self.static_range)
 
@@ -141,6 +146,10 @@ class While(Loop):
         if len(self.body.inputs) != len(self.inits) or self.keep_going is None:
             raise VerificationError("the body must take the carried values and say if it goes on")
 
+    def run_conditions(self) -> list[Condition]:
+        going = self.body.results[-1]
+        return [Condition(self.body, self.condition), Condition(self.body, going, again=True)]
+
     def always_runs(self) -> bool:
         return bool(constant(self.condition))
 
@@ -173,6 +182,10 @@ class If(Op):
 
     def controls(self) -> list[Sym]:
         return [self.condition]
+
+    def run_conditions(self) -> list[Condition]:
+        test = self.condition
+        return [Condition(self.then, test), Condition(self.otherwise, test, holds=False)]
 
     def may_fail(self) -> bool:
         return False

@@ -77,8 +77,11 @@ class Elementwise(Sized):
     """
 
     def infer(self) -> Type | None:
-        if not all(isinstance(sym.type, Scalar | Array) for sym in self.inputs):
-            raise VerificationError.of(TypeError("operands must be numbers or arrays"))
+        for sym in (x for x in self.inputs if not isinstance(x.type, Scalar | Array)):
+            problem = f"operands must be numbers or arrays, not {sym.type}"
+            if type(sym.type).__module__.startswith("graphkit."):
+                raise VerificationError.of(TypeError(problem))
+            raise VerificationError(f"{problem}; gk.methods gives a type its operators")
         shape = broadcast(sym.numeric.shape for sym in self.inputs)
         if hasattr(self, "evaluate"):
             result = sampled_type(self)

@@ -24,7 +24,7 @@ from graphkit.ir import (
     unit,
     unpack,
 )
-from graphkit.ir.symbol import active_builder
+from graphkit.ir.symbol import F, active_builder
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.arguments.signatures import Arguments, checked
@@ -51,7 +51,7 @@ _PARAMETERS = {
 }
 
 
-def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(function: F) -> F:
     """Mark a function that emits ops: staging calls it on symbols and does not read its source."""
     function.is_graphkit_primitive = True  # type: ignore[attr-defined]
     return function

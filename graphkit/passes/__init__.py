@@ -2,9 +2,11 @@
 
 from graphkit.passes.base import Pass, Refusal, Remark, Step, analyze
 from graphkit.passes.check.miscompile import MiscompileError
+from graphkit.passes.conditional import ConditionalDataflow
 from graphkit.passes.dataflow import Dataflow, Facts
 from graphkit.passes.flags import Flagged, FlagPropagation
-from graphkit.passes.patterns import Match, Pattern, Rule, rule
+from graphkit.passes.matching import Match
+from graphkit.passes.patterns import Pattern, Rule, rule
 from graphkit.passes.pipeline import Pipeline
 from graphkit.passes.planned import PlannedTransformer
 from graphkit.passes.report.record import Report
@@ -15,6 +17,7 @@ from graphkit.passes.traversal import DELETE, SKIP, ReverseTraversal, Traversal
 __all__ = [
     "DELETE",
     "SKIP",
+    "ConditionalDataflow",
     "Dataflow",
     "Facts",
     "FlagPropagation",

@@ -100,6 +100,7 @@ class Dataflow(Pass, Generic[T]):
         facts: dict[Node, T] = dict.fromkeys(order, self.bottom)
         pending, queued = list(range(len(order))), set(order)
         changes: Counter[Node] = Counter()
+        self._has_widened = False
         incoming = graph.reversed_edges if self.reverse else graph.edges
 
         def add(node: Node, fact: T) -> None:
@@ -114,7 +115,7 @@ class Dataflow(Pass, Generic[T]):
                 rank[edge.source] >= rank[node] for edge in incoming[node]
             )
             if closes_loop:
-                new = self.widen(old, new)
+                new, self._has_widened = self.widen(old, new), True
                 new = self.restrict(node, new) if isinstance(node, Sym) else new
                 if changes[node] > self.max_changes + len(incoming[node]):
                     raise PassError(
@@ -122,7 +123,7 @@ class Dataflow(Pass, Generic[T]):
                         f"last from {old!r:.60} to {new!r:.60}; define widen(old, new)"
                     )
             facts[node] = new
-            for other in [node] if self.reverse else (e.source for e in graph.reversed_edges[node]):
+            for other in [node] if self.reverse else self._dependents(graph, node):
                 if other not in queued:
                     queued.add(other)
                     heapq.heappush(pending, rank[other])
@@ -134,25 +135,33 @@ class Dataflow(Pass, Generic[T]):
         while pending:
             node = order[heapq.heappop(pending)]
             queued.remove(node)
-            edges = graph.edges[node]
-            if not self.follow_control:
-                edges = [edge for edge in edges if edge.kind != "control"]
-            computed = graph.operands.get(node) if isinstance(node, Sym) else None
+            edges = self._edges(graph, node)
             if self.reverse:
+                computed = graph.operands.get(node) if isinstance(node, Sym) else None
                 for source, fact in self._push(node, edges, computed, facts[node]):
                     add(source, fact)
             else:
-                add(node, self._pull(node, edges, computed, facts))
+                add(node, self._pull(node, edges, graph, facts))
         return facts
 
-    def _pull(self, node: Any, edges: list[Edge], computed: Any, facts: dict[Node, T]) -> T:
-        fact = self.bottom
+    def _edges(self, graph: FlowGraph, node: Node) -> list[Edge]:
+        edges = graph.edges[node]
+        return edges if self.follow_control else [x for x in edges if x.kind != "control"]
+
+    def _dependents(self, graph: FlowGraph, node: Node) -> Iterable[Node]:
+        return (edge.source for edge in graph.reversed_edges[node])
+
+    def _arriving(self, node: Any, edge: Edge, facts: dict[Node, T]) -> T:
+        return facts[edge.source]
+
+    def _pull(self, node: Any, edges: list[Edge], graph: FlowGraph, facts: dict[Node, T]) -> T:
+        fact, computed = self.bottom, graph.operands.get(node)
         slots = [fact] * len(computed[1]) if computed else []
-        for source, _, slot in edges:
-            if slot is None:
-                fact = self.join(fact, facts[source])
+        for edge in edges:
+            if edge.slot is None:
+                fact = self.join(fact, self._arriving(node, edge, facts))
             else:
-                slots[slot] = self.join(slots[slot], facts[source])
+                slots[edge.slot] = self.join(slots[edge.slot], self._arriving(node, edge, facts))
         if computed is None:
             return fact
         self.current = computed[0]

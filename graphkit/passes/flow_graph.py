@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from graphkit.ir import Block, Program, Roots, Sym
+from graphkit.ir import Block, Flow, Program, Roots, Sym
 from graphkit.ops import MakeTuple, Project
 
 Kind: TypeAlias = Literal["value", "memory", "control"]
@@ -30,12 +30,23 @@ class Junction:
 Node: TypeAlias = Sym | Junction
 
 
+class Way(NamedTuple):
+    """A step through an op with blocks, from the end of one or from the op's start if `after` is
+    None, to the start of one or to the op's end if `before` is None."""
+
+    owner: Sym
+    after: Block | None
+    before: Block | None
+
+
 class Edge(NamedTuple):
     """With a `slot`, it feeds that operand of an op. Without, the value arrives unchanged."""
 
     source: Node
     kind: Kind
     slot: int | None = None
+    way: Way | None = None
+    """For a value that an op carries, the step that brings it."""
 
 
 class FlowGraph:
@@ -110,11 +121,10 @@ class FlowGraph:
         carried: list[Edge] = []
         targets: dict[Sym, list[Edge]] = {}
         for flow in flows or ():
-            edges = [Edge(x, "value") for x in flow.sources(op)]
-            carried += edges
+            carried += (edges := _carrying(sym, flow, None))
             self._outputs[sym, flow.output] = edges + control
-            for target in flow.targets(op):
-                targets.setdefault(target, list(control)).extend(edges)
+            for (b, _), target in zip(flow.inputs, flow.targets(op)):
+                targets.setdefault(target, list(control)).extend(_carrying(sym, flow, op.blocks[b]))
 
         written = in_order(self._aliases.footprint(sym).writes)
         entry = self._merge(written, [self._versions])
@@ -147,7 +157,7 @@ class FlowGraph:
         """The same edges, turned around."""
         turned: dict[Node, list[Edge]] = {node: [] for node in self.edges}
         for node, edges in self.edges.items():
-            for source, kind, slot in edges:
+            for source, kind, slot, _ in edges:
                 turned[source].append(Edge(node, kind, slot))
         return turned
 
@@ -165,11 +175,22 @@ class FlowGraph:
         queue = deque(previous)
         while queue:
             node = queue.popleft()
-            for other, kind, _ in neighbours[node]:
+            for other, kind, *_ in neighbours[node]:
                 if other not in previous and (control or kind != "control") and within(other):
                     previous[other] = node
                     queue.append(other)
         return previous
+
+
+def _carrying(owner: Sym, flow: Flow, before: Block | None) -> list[Edge]:
+    """The edges by which a flow's value comes to a block, or to the end of the op."""
+    op = owner.op
+    if not flow.results:  # It holds the operand whatever runs.
+        return [Edge(x, "value") for x in flow.sources(op)]
+    starts = [None] * (flow.operand is not None) + [op.blocks[b] for b, _ in flow.results]
+    return [
+        Edge(x, "value", None, Way(owner, at, before)) for x, at in zip(flow.sources(op), starts)
+    ]
 
 
 def chain(previous: dict[Node, Node | None], end: Node) -> list[Sym]:

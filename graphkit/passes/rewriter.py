@@ -15,10 +15,10 @@ from collections import Counter, deque
 from collections.abc import Container, Hashable, Iterable
 from typing import Any
 
-from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block, unit
+from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block
 from graphkit.ir.copying import copy_statements
-from graphkit.ir.types import refines
 from graphkit.passes.patterns import Rule, RuleSet
+from graphkit.passes.together import ReplaceTogether, require_type
 from graphkit.passes.transformer import Transformer, as_replacement
 from graphkit.passes.uses import Uses
 
@@ -56,7 +56,8 @@ class _Trust:
 class Rewriter(Transformer):
     """Applies rules to a fixpoint: statements in order, and for each the first rule that fits.
 
-    Give it the rules, or set `rules` in a subclass. `hits` counts them by name.
+    In each round, the rules with several roots go first. Give it the rules, or set `rules` in a
+    subclass. `hits` counts them by name.
     """
 
     rules: Iterable[Rule] = ()
@@ -73,14 +74,27 @@ class Rewriter(Transformer):
     def process(self, program: Program) -> Program:
         self._matched: set[Sym] = set()
         for _ in range(_MAX_SWEEPS):
-            self.program, before = program, Counter(self.hits)
+            start, before = program, Counter(self.hits)
+            self.program = program = self._with_several_roots(program)
             self._counts = Uses(program).counts
             program = self.sweep(program, self._orphans())
             # The base class puts back a copy that is needed, so a hit may change nothing.
-            same = len(program.body) == len(self.program.body)
-            if self.hits == before or (same and program == self.program):
+            same = len(program.body) == len(start.body)
+            if self.hits == before or (same and program == start):
                 return program
         raise _cycle(self.hits - before)
+
+    def _with_several_roots(self, program: Program) -> Program:
+        rules = _indexed(tuple(self.rules)).several
+        if not rules:
+            return program
+        step = ReplaceTogether(rules, self.name, self.retypes)
+        program = step.run(program)
+        self.hits += step.hits
+        self.remarks += step.remarks
+        ids = {sym.id for sym in self._matched} | step.matched
+        self._matched = {sym for sym, _ in program.walk() if sym.id in ids}
+        return program
 
     def sweep(self, program: Program, unused: Container[Sym] = ()) -> Program:
         """Go over the program once, leaving out the `unused`."""
@@ -151,12 +165,7 @@ class Rewriter(Transformer):
                 raise PassError(f"rule {rule.name}: {type(error).__name__}: {error}") from error
             if not draft.results or self._detaches(sym, op, draft.results[0]):
                 continue
-            given = draft.results[0].type
-            if not (self.retypes or sym.type is unit or refines(given, sym.type)):
-                raise PassError(
-                    f"rule {rule.name} replaces a value of type {sym.type} by one of type {given}; "
-                    "cast it, or narrow the rule with `when`"
-                )
+            require_type(rule, sym, draft.results[0], self.retypes)
             self.hits[rule.name] += 1
             self._matched.update(op.inputs)
             self._trust.note((self.current, rule), match.inner, draft)

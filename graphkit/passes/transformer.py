@@ -17,6 +17,7 @@ from graphkit.ir import (
     Sym,
     TupleType,
     Type,
+    VerificationError,
     as_sym,
     emit,
     overlap,
@@ -33,6 +34,7 @@ from graphkit.ir.copying import (
     settle_flows,
 )
 from graphkit.ir.core import Copy, MakeTuple, Project
+from graphkit.ir.inference import declared_inputs
 from graphkit.ir.op import INPUT
 from graphkit.ir.types import WEAK_TYPES, refines
 from graphkit.passes.base import Pass
@@ -65,7 +67,7 @@ class Transformer(Pass):
 
     _RUN_STATE: ClassVar[tuple[str, ...]] = (
         *Pass._RUN_STATE,
-        *("enclosing", "_new", "_origins", "_builder", "_inputs", "_extra_results"),
+        *("enclosing", "_new", "_origins", "_builder", "_inputs", "_extra_results", "_began"),
     )
 
     # ---- Hooks ----
@@ -171,15 +173,12 @@ class Transformer(Pass):
         """`op`, which has the old blocks of `sym`, with each one transformed."""
         if not op.blocks:
             return op
-        types: list[dict[int, Type]] = [{} for _ in op.blocks]
-        for flow in (op.flows() or ()) if self.retypes else ():
-            if flow.operand is not None:
-                given = op.inputs[flow.operand].type
-                for block, position in flow.inputs:
-                    if not refines(given, op.blocks[block].inputs[position].type):
-                        types[block][position] = given
-        op = op.with_blocks([self.new_block(sym, *pair) for pair in zip(op.blocks, types)])
-        return settle_flows(op, _follow_results) if self.retypes else op
+        if not self.retypes:
+            return op.with_blocks([self.new_block(sym, block) for block in op.blocks])
+        blocks: list[Block] = []
+        for block in op.blocks:
+            blocks.append(self.new_block(sym, block, _input_types(op, blocks)))
+        return settle_flows(op.with_blocks(blocks), _follow_results)
 
     def new_block(
         self,
@@ -250,6 +249,7 @@ class Transformer(Pass):
         self.enclosing = []
         self._new = _Substitution()
         self._extra_results: list[Sym] = []
+        self._began: dict[Sym, int] = {}
         with Builder() as self._builder:
             types = dict(enumerate(map(self.input_type, program.inputs)))
             inputs = mirror_inputs(program.body, types)
@@ -277,6 +277,7 @@ class Transformer(Pass):
 
     def _replace(self, old: Sym, value: Any, start: int) -> None:
         """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""
+        self._began[old] = start
         if value is DELETE:
             self._new.pop(old, None)
         elif isinstance(value, tuple | list) and isinstance(old.type, TupleType):
@@ -293,7 +294,14 @@ class Transformer(Pass):
     def _take_over(self, old: Sym, new: Sym) -> None:
         if new.id == new.time and new.scope is self._builder.scope and new not in self._origins:
             new.inherit(old)
+        elif old.metadata and self._was_emitted_for(old, new):
+            new.inherit_metadata(old)
         self._new[old] = new
+
+    def _was_emitted_for(self, old: Sym, new: Sym) -> bool:
+        """Whether `new` came of `old`, or of the statement that `old` is an item of."""
+        maker = old.op.source if isinstance(old.op, Project) else old
+        return new.time > self._began.get(maker, new.time)
 
     def _checked(self, old: Sym, type: Type, value: Any) -> Sym:
         """`value` as a symbol that can stand for `old`, or for an item of it, of this type."""
@@ -347,6 +355,25 @@ def as_replacement(value: Any, type: Type) -> Sym:
         fits = value.__class__ in WEAK_TYPES and np.result_type(type.dtype, value) == type.dtype
         value = type.dtype.type(value) if fits else value
     return as_sym(value)
+
+
+def _input_types(op: Op, done: Sequence[Block]) -> dict[int, Type]:
+    """What changes for the inputs of the next block, given new operands and the blocks `done`."""
+    at, old = len(done), op.blocks[len(done)].inputs
+    names = [field.name for field in op.fields if field.kind == "block"]
+    fields = {x.name: getattr(op, x.name) for x in op.fields if x.kind != "block"}
+    try:
+        declared = declared_inputs(type(op), names[at], fields | dict(zip(names, done))) or []
+    except VerificationError:  # The op does not take these operands, and is about to be replaced.
+        declared = []
+    types = {k: x for k, (x, sym) in enumerate(zip(declared, old)) if not refines(sym.type, x)}
+    for flow in op.flows() or ():
+        given = [] if flow.operand is None else [op.inputs[flow.operand].type]
+        given += [done[b].results[k].type for b, k in flow.results if b < at]
+        for k in (k for b, k in flow.inputs if b == at):
+            if changed := [x for x in given if not refines(x, old[k].type)]:
+                types[k] = changed[0]
+    return types
 
 
 def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:

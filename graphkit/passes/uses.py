@@ -78,6 +78,14 @@ class Uses:
         """The block that defines `sym`, as a statement or as an input."""
         return self._places[sym][0]
 
+    def owner(self, block: Block) -> Sym | None:
+        """The statement that has the block, or None for the body."""
+        return self._owners.get(block)
+
+    @functools.cached_property
+    def _owners(self) -> dict[Block, Sym]:
+        return {block: sym for sym in self._places for block in sym.op.blocks}
+
     def enclosing(self, sym: Sym) -> list[Sym]:
         """The statements whose blocks hold `sym`, outermost first."""
         owner = self._places[sym][1]

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -28,7 +28,15 @@ _ATTEMPTS = 3
 _MAX_SIZE = 256
 _MAX_BLOCK_RUNS = 300
 # What NumPy and the builder raise for operands that an op does not take.
-_REFUSALS = (GraphkitError, ArithmeticError, LookupError, TypeError, ValueError, Warning)
+REFUSALS = (
+    GraphkitError,
+    ArithmeticError,
+    AssertionError,
+    LookupError,
+    TypeError,
+    ValueError,
+    Warning,
+)
 
 
 class Unfit(GraphkitError):
@@ -57,6 +65,7 @@ class _Monitor(Interpreter):
     def __init__(self, rounded: set[Sym]) -> None:
         super().__init__()
         self.rounded = rounded
+        self._done: list[Block] = []
         self.runs = 0
 
     def run(self, block: Block, *inputs: Any) -> tuple[Any, ...]:
@@ -69,14 +78,20 @@ class _Monitor(Interpreter):
         value = super().evaluate(sym)
         changed = {sym: value} | {x: self.values[x] for x in sym.op.effects().writes}
         for target, new in changed.items():
-            if getattr(new, "size", 0) > _MAX_SIZE or not (target in self.rounded or is_exact(new)):
-                raise Unfit
+            if isinstance(new, np.ndarray) and new.size > _MAX_SIZE:
+                raise Unfit(f"its result has over {_MAX_SIZE} elements")
+            if target not in self.rounded and not is_exact(new):
+                raise Unfit("its result is too large, or is rounded")
         return value
+
+    def start(self, inputs: Sequence[Sym], args: Sequence[Any]) -> None:
+        self._start, self._done = (inputs, args), []
+        self.values = dict(zip(inputs, copy_arguments(tuple(args))))
 
     def advance(self, statements: Block) -> None:
         """Run more statements of the outermost block, or leave memory as it was and raise."""
-        writes = any(op.has_writes for _, op in statements.walk())
-        arrays = [x for x in self.values.values() if writes and isinstance(x, np.ndarray)]
+        written = [x for _, op in statements.walk() if op.has_writes for x in op.effects().writes]
+        arrays = [x for x in self.values.values() if written and isinstance(x, np.ndarray)]
         saved = [(array, array.copy()) for array in arrays if array.flags.writeable]
         self.runs = 0
         try:
@@ -85,24 +100,50 @@ class _Monitor(Interpreter):
                 # A NaN is welcome, but NumPy leaves open what casting one gives.
                 warnings.filterwarnings("ignore", "invalid value encountered in (?!cast)")
                 self.run(statements)
-        except _REFUSALS:
+        except REFUSALS:
             for array, contents in saved:
                 array[...] = contents
+            if not all(isinstance(x.type, Array) for x in written):
+                self._replay()
             raise
+        self._done.append(statements)
+
+    def _replay(self) -> None:
+        """Nothing says how to put a user's memory back, so make it again."""
+        done = self._done
+        self.start(*self._start)
+        for statements in done:
+            self.advance(statements)
+
+
+class Extension(Protocol):
+    """What draws a user's ops."""
+
+    def note(self, makers: Sequence[Any], refusal: Exception | None) -> None: ...
+    def reveal(self, g: Generator) -> None: ...
 
 
 class Generator:
     """What steps use: choices, the values in scope, and a way to fill a block."""
 
     def __init__(
-        self, choices: Choices, steps: Sequence[Step], max_steps: int, max_depth: int
+        self,
+        choices: Choices,
+        steps: Sequence[Step],
+        max_steps: int,
+        max_depth: int,
+        extension: Extension,
     ) -> None:
-        self.choices, self.steps = choices, steps
+        self.choices, self.steps, self.extension = choices, steps, extension
         self.max_steps, self.max_depth = max_steps, max_depth
         self.exact: list[Sym] = []
         self.inexact: list[Sym] = []
+        self.own: list[Sym] = []
+        """The values of users' types, which only their own ops are given."""
         self.counters: list[Sym] = []
         self.depth = 0
+        self.tried: list[Any] = []
+        """The users' ops in the outermost step that is being taken."""
         self._rounded: set[Sym] = set()
         self._monitor = _Monitor(self._rounded)
 
@@ -112,25 +153,32 @@ class Generator:
             pairs = [(i, j) for j in range(len(args)) for i in range(j)]
             overlaps = [(inputs[i], inputs[j]) for i, j in pairs if may_overlap(args[i], args[j])]
             self._builder.declare_inputs(inputs, overlaps)
-            self._monitor.values.update(zip(inputs, copy_arguments(tuple(args))))
+            self._monitor.start(inputs, args)
             self.exact += inputs
             for _ in range(self.max_steps):
                 self.choices.grouped(self._step_or_not)
+            self.extension.reveal(self)
             body = self._builder.finish(inputs, self._results())
         return Program(body, "random", None, overlaps)
 
     def _results(self) -> list[Sym]:
         """Most of what nothing uses, so that little goes unseen, and some of what is written."""
+        results = [
+            sym for sym in self.unseen([*self.exact, *self.inexact]) if not self.choices.one_in(8)
+        ]
+        results += self.own
+        return [*results, self.pick()] if self.choices.one_in(4) else results
+
+    def unseen(self, values: Sequence[Sym]) -> list[Sym]:
+        """The statements among some values that nothing uses, or that are written."""
         symbols = self._builder.symbols
         used = {operand for sym in symbols for operand in sym.op.uses}
-        history, offered = self._builder.history, {*self.exact, *self.inexact}
-        unseen = [
+        history, offered = self._builder.history, set(values)
+        return [
             sym
             for sym in symbols
             if sym in offered and (sym not in used or history.written(history.aliases.roots(sym)))
         ]
-        results = [sym for sym in unseen if not self.choices.one_in(8)]
-        return [*results, self.pick()] if self.choices.one_in(4) else results
 
     def fill(self, most: int) -> None:
         """Take at least one step and at most `most`."""
@@ -142,51 +190,96 @@ class Generator:
             self._step()
 
     def _step(self) -> None:
-        builder = self._builder
         for _ in range(_ATTEMPTS):
-            start, exact, inexact = len(builder.symbols), len(self.exact), len(self.inexact)
+            if self.attempt(self.choices.one_of(self.steps)):
+                return
+
+    def attempt(self, step: Step) -> bool:
+        """Take a step, or take it back."""
+        start, tried, is_taken = len(self._builder.symbols), len(self.tried), False
+        with suppress(*REFUSALS), self._or_taken_back():
             try:
-                made = self.choices.one_of(self.steps)(self)
-                values = made if isinstance(made, tuple) else () if made is None else (made,)
-                self.exact += [x for x in map(as_sym, values) if isinstance(x.type, Scalar | Array)]
+                self.offer(step(self))
                 if not self.depth:
                     self._monitor.advance(self._since(start))
-                return
-            except _REFUSALS:
-                del builder.symbols[start:], self.exact[exact:], self.inexact[inexact:]
+            except REFUSALS as refusal:
+                self.extension.note(self.tried[tried:], refusal)
+                raise
+            is_taken = True
+        if not self.depth:
+            self.extension.note(self.tried, None)
+            self.tried.clear()
+        return is_taken
+
+    def draft(self, step: Step, accepts: Callable[[Sym], object]) -> Sym | None:
+        """Take part of a step, if it gives a value that will do, and return that."""
+        with suppress(*REFUSALS), self._or_taken_back():
+            made = step(self)
+            self.offer(made)
+            return self.recent([*filter(accepts, made if isinstance(made, tuple) else [made])])
+        return None
+
+    @contextmanager
+    def _or_taken_back(self) -> Iterator[None]:
+        lists = self._builder.symbols, self.exact, self.inexact, self.own, self.tried
+        lengths = [*map(len, lists)]
+        try:
+            yield
+        except REFUSALS:
+            for items, length in zip(lists, lengths):
+                del items[length:]
+            raise
+
+    def offer(self, made: Any) -> None:
+        """Let later steps use a value, or several."""
+        values = made if isinstance(made, tuple) else () if made is None else (made,)
+        for sym in map(as_sym, values):
+            if isinstance(sym.type, Scalar | Array):
+                self.exact.append(sym)
+            elif not type(sym.type).__module__.startswith("graphkit."):
+                self.own.append(sym)
 
     @contextmanager
     def scope(self, *values: Sym, counter: Sym | None = None) -> Iterator[None]:
         """Inside a block, whose inputs are these values and this loop counter."""
         if self.depth >= self.max_depth:
-            raise Unfit
-        outer = self.exact, self.inexact, self.counters
-        self.exact, self.inexact = [*self.exact, *values], [*self.inexact]
+            raise Unfit("blocks are nested too deep")
+        outer = self.exact, self.inexact, self.own, self.counters
+        self.exact, self.inexact, self.own = [*self.exact], [*self.inexact], [*self.own]
         self.counters = self.counters if counter is None else [*self.counters, counter]
+        self.offer(values)
         self.depth += 1
         try:
             yield
         finally:
-            self.exact, self.inexact, self.counters = outer
+            self.exact, self.inexact, self.own, self.counters = outer
             self.depth -= 1
 
     def pick(self, accepts: Callable[[Sym], object] = lambda sym: True) -> Sym:
-        """An exact value in scope. Recent ones are likelier, so that chains form."""
-        options = [sym for sym in reversed(self.exact) if accepts(sym)]
-        if not options:
+        """An exact value in scope."""
+        return self.recent([sym for sym in self.exact if accepts(sym)])
+
+    def recent(self, values: list[Sym]) -> Sym:
+        """One of some values. The last ones are likelier, so that chains form."""
+        if not values:
             raise Unfit
+        options = values[::-1]
         return self.choices.one_of(options[:2] * (len(options) // 3) + options)
 
     def array(self, min_rank: int = 0) -> Sym:
         return self.pick(lambda sym: isinstance(sym.type, Array) and sym.ndim >= min_rank)
 
-    def rounded(self, emit: Callable[[], Sym]) -> None:
-        """Emit statements whose floats need not be exact, and set their result apart."""
+    def rounded(self, emit: Callable[[], Any]) -> tuple[Sym, ...]:
+        """Emit statements whose floats need not be exact, and set such results apart.
+
+        It returns the results that are neither numbers nor arrays.
+        """
         start = len(self._builder.symbols)
-        result = emit()
+        made = emit()
+        results = made if isinstance(made, tuple) else (made,)
         self._rounded.update(self._since(start).defined())
-        if isinstance(result.type, Scalar | Array):
-            self.inexact.append(result)
+        self.inexact += [x for x in results if isinstance(x.type, Scalar | Array)]
+        return tuple(x for x in results if not isinstance(x.type, Scalar | Array))
 
     def _since(self, start: int) -> Block:
         return Block((), tuple(self._builder.symbols[start:]), (), self._builder.scope)

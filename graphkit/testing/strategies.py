@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphkit.ir import Program, Scalar
-from graphkit.testing.choices import Choices
-from graphkit.testing.families import FAMILIES, user_step
+from graphkit.testing.choices import Choices, SeededChoices
+from graphkit.testing.dialect import Dialect
+from graphkit.testing.families import FAMILIES
 from graphkit.testing.generator import Generator
 from graphkit.testing.inputs import draw_arguments
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # Common dtypes come several times, so that operands often agree. The first is the simplest.
 _DTYPES = "f8 f8 f8 f8 f8 f8 f8 f8 f8 i8 i8 i8 f4 f4 f4 i4 ? u1 c16 i1 f2 i2 u2 u4 u8 c8"
 _INPUT_FEATURES = ("dynamic_shapes", "layouts", "overlap", "special_values")
+_TRIALS = 150  # The programs in which an op must find a place.
 FEATURES = (*FAMILIES, *_INPUT_FEATURES)
 
 
@@ -47,8 +50,9 @@ def programs(
     """A Hypothesis strategy of valid programs with arguments.
 
     `only` and `without` choose among the features, and `dtypes` limits those of arguments, new
-    arrays and casts. `ops` adds op classes, or functions that emit ops, to be called on operands
-    that they accept. A step is a few statements, and blocks nest at most `max_depth` deep.
+    arrays and casts. `ops` adds op classes, whose fields are drawn from their declarations, or
+    functions that emit ops; one that never finds a place gets a warning. A step is a few
+    statements, and blocks nest at most `max_depth` deep.
     """
     try:
         from hypothesis import strategies
@@ -59,17 +63,27 @@ def programs(
     chosen = _DTYPES.split() if dtypes is None else dtypes
     allowed = [Scalar(x.dtype if isinstance(x, Scalar) else np.dtype(x)).dtype for x in chosen]
     steps = [step for name, family in FAMILIES.items() if name in features for step in family]
-    if added := [user_step(op) for op in ops]:
+    dialect = Dialect(list(ops))
+    if added := dialect.steps:
         steps += added * (1 + len(steps) // (3 * len(added)))
     if not allowed or not steps or max_steps < 1:
         raise ValueError("programs() needs at least one dtype, one family of ops and one step")
 
+    def case(choices: Choices) -> Case:
+        args, types = draw_arguments(choices)
+        generator = Generator(choices, steps, max_steps, max_depth, dialect)
+        return Case(generator.program(args, types), args)
+
+    for seed in range(_TRIALS):
+        if dialect.unplaced:
+            case(SeededChoices(seed, allowed, features))
+    for maker, reason in dialect.unplaced.items():
+        name = getattr(maker, "__name__", repr(maker))
+        warnings.warn(f"programs() could never place {name}: {reason}", stacklevel=2)
+
     @strategies.composite
     def cases(draw: strategies.DrawFn) -> Case:
-        choices = Choices(draw, allowed, features)
-        args, types = draw_arguments(choices)
-        generator = Generator(choices, steps, max_steps, max_depth)
-        return Case(generator.program(args, types), args)
+        return case(Choices(draw, allowed, features))
 
     return cases()
 

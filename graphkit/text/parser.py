@@ -1,9 +1,11 @@
 """Reading programs, blocks and statements.
 
     program   = ["graphkit" version] "program" name inputs ["overlaps" value] ["returns" value] body
-    inputs    = "(" {symbol ":" type ["=" value] ","} ")"
+    inputs    = "(" {symbol ":" type metadata ["=" value] ","} ")"
     body      = "{" {statement} [("return" | "yield") {symbol ","}] "}"
-    statement = symbol "=" op "(" {[field "="] value ","} ")" [":" type] {field inputs body}
+    statement = symbol "=" op fields [":" type] metadata {field inputs body}
+    fields    = "(" {[field "="] value ","} ")"
+    metadata  = {"with" kind fields}
 
 An op's syntax follows from its fields. Each statement is verified as it is read, so that an error
 points at its line, and nothing is emitted: the checks that relations leave behind are in the text.
@@ -85,6 +87,8 @@ class Parser(Values):
             start, name = self.at, self.name("an input such as %x: f64", "%")
             self.expect(":", "':' and the input's type")
             inputs.append(sym := self._define(name, self.type(), INPUT, scope, start))
+            for fact in self.annotations():
+                sym.set(fact)
             if hidden is not None and self.accept("="):
                 start, hidden[sym] = self.at, self.value()
                 if not sym.type.accepts(hidden[sym]):
@@ -130,6 +134,7 @@ class Parser(Values):
         arguments = self._fields(cls, fields)
         declared_at = self.at + 1
         declared = self.type() if self.accept(":") else None
+        annotations = self.annotations() if self.tokens[self.at] == "with" else ()
         for field in blocks:
             arguments[field.name] = self._block(field)
         try:
@@ -146,7 +151,10 @@ class Parser(Values):
             if declared is not None:
                 message = f"expected {format_type(type)}, the type that {cls.__name__} gives here"
                 self.fail(f"{message}, found {format_type(declared)}", declared_at)
-        return self._define(name, type, op, scope, start)
+        sym = self._define(name, type, op, scope, start)
+        for fact in annotations:
+            sym.set(fact)
+        return sym
 
     def _extent(self, part: Any) -> tuple[int, int]:
         """The size and depth of a type as text. One that is inferred can double at each line."""

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import registry
+from graphkit.ir.records import is_inert, is_record
 from graphkit.ops.library import declarations
 from graphkit.ops.scalars import MATH_TYPES
 
@@ -47,7 +48,10 @@ def resolve(name: str) -> Any:
     if (members := _class_named(owner, enum.Enum)) is not None:
         return members.__members__.get(last)
     cls = _class_named(name, BaseException) or _class_named(name, tuple)
-    return cls if cls and (issubclass(cls, BaseException) or hasattr(cls, "_make")) else None
+    if cls is not None:
+        return cls if issubclass(cls, BaseException) or hasattr(cls, "_make") else None
+    cls = _class_named(name, object)
+    return cls if cls is not None and is_record(cls) and is_inert(cls) else None
 
 
 def _class_named(name: str, base: type) -> Any:
@@ -56,8 +60,12 @@ def _class_named(name: str, base: type) -> Any:
     found = registry.loaded(module).get(last)
     if issubclass(type(found), type) and issubclass(found, base):  # type: ignore[arg-type]
         return found
-    matches = [cls for cls in _subclasses(base) if registry.qualified(cls) == name]
+    named = (cls for cls in _subclasses(base) if _name_of(cls) == last)
+    matches = [cls for cls in named if registry.qualified(cls) == name]
     return matches[-1] if matches else None
+
+
+_name_of = vars(type)["__name__"].__get__  # A metaclass could answer `cls.__name__` with code.
 
 
 def _subclasses(base: type) -> Iterator[type]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from graphkit.ir import Sym, TupleType, Type, registry
+from graphkit.ir import Metadata, Sym, TupleType, Type, registry
+from graphkit.ir.records import field_names, is_inert, is_record, may_hold, restore
 from graphkit.text.numbers import SCALARS, Numbers
 from graphkit.text.references import resolve
 
@@ -81,6 +84,8 @@ class Values(Numbers):
         name = self.name(description)
         if name.rpartition(".")[2] in _C_OPS and not registry.candidates(name):
             importlib.import_module("graphkit.backends.c")
+        elif base is Metadata:
+            importlib.import_module("graphkit.transformers")
         found = [cls for cls in registry.candidates(name) if issubclass(cls, base)]
         if len(found) > 1:
             self.fail(f"{name} may be {' or '.join(map(registry.qualified, found))}", start)
@@ -172,16 +177,49 @@ class Values(Numbers):
         found = self._known[name]
         if found is None:
             self.fail(
-                f"@{name[:80]} is not a ufunc, exception class, enum member, named tuple or listed "
-                "pure function that is loaded already; reading a program imports nothing",
+                f"@{name[:80]} is not a ufunc, exception class, enum member, named tuple, frozen "
+                "dataclass or listed pure function that is loaded already; "
+                "reading a program imports nothing",
                 start,
             )
-        if not (isinstance(found, type) and issubclass(found, tuple) and self.peek() == "("):
+        if not isinstance(found, type) or self.peek() != "(":
             return found
+        if not issubclass(found, tuple):
+            return self.record(found) if is_record(found) else found
         items, count = self._arguments(symbols=True), len(found._fields)  # type: ignore[attr-defined]
         if len(items) != count:
             self.fail(f"expected {count} items for @{name}, found {len(items)}", start)
         return tuple.__new__(found, items)  # Its own constructor could do anything.
+
+    def record(self, cls: Any) -> Any:
+        """The fields of a dataclass, by position or by name, or any object's attributes by name."""
+        start, names, found = self.at - 1, field_names(cls), {}
+        if not is_inert(cls):
+            self.fail(f"making a {cls.__name__} would run its code, so it has no text form", start)
+        positional = iter(names or ())
+        self.expect("(")
+        for _ in self.until(")"):
+            at, is_named = self.at, self.tokens[self.at + 1] == "="
+            name = self.name("a field's name") if is_named else next(positional, None)
+            if name is None or name in found or not may_hold(cls, name):
+                rest = [f"{x}=" for x in names or ["a field's name and "] if x not in found]
+                self.expected(" or ".join([*rest, "')'"]) + f" for {cls.__name__}", at)
+            self.at += is_named
+            found[name] = self._without_symbols(self._value)
+        for field in dataclasses.fields(cls) if names else ():
+            if found.setdefault(field.name, field.default) is dataclasses.MISSING:
+                self.expected(
+                    f"a value for the field {field.name!r} of {cls.__name__}", self.at - 1
+                )
+        return restore(cls, found)
+
+    def annotations(self) -> list[Metadata]:
+        """Any number of `with Kind(...)`."""
+        found = []
+        while self.accept("with"):
+            kind = self.class_named(Metadata, "a kind of metadata")
+            found.append(self._nested(functools.partial(self.record, kind)))
+        return found
 
     def _object(self) -> Any:
         self.fail("this stands for a Python object that has no text form", self.at - 1)

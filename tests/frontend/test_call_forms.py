@@ -6,7 +6,7 @@ import pytest
 from frontend.oracle import arguments_for, assert_same, check, one_liner, rows
 
 import graphkit as gk
-from graphkit.ir.symbol import IMPLEMENTATIONS
+from graphkit.ir.implementations import IMPLEMENTATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN")
 

@@ -12,7 +12,7 @@ from frontend.oracle import define, rows
 
 import graphkit as gk
 from graphkit import ops
-from graphkit.ir.symbol import IMPLEMENTATIONS
+from graphkit.ir.implementations import IMPLEMENTATIONS
 from graphkit.passes.check.compare import difference, observe
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # Some of the forms are deprecated.

@@ -2,6 +2,7 @@
 
 from graphkit.transformers.loops.array_ops import LowerToLoops
 from graphkit.transformers.loops.bounds import RemoveIndexChecks
+from graphkit.transformers.loops.by_hand.loop_schedule import LoopSchedule
 from graphkit.transformers.loops.carrying import PromoteCells
 from graphkit.transformers.loops.cells import ContractArrays, ForwardStores
 from graphkit.transformers.loops.interleave import InterleaveRows
@@ -18,6 +19,7 @@ __all__ = [
     "FuseLoops",
     "InterchangeLoops",
     "InterleaveRows",
+    "LoopSchedule",
     "LowerToLoops",
     "MarkParallel",
     "PromoteCells",

@@ -1,12 +1,15 @@
 """Remove the checks on indices: by proof, or with one test in front of the loop nest.
 
 An index that is affine in the iterators is least and greatest at corners of their ranges. If those
-two are in range, a copy of the nest with no checks runs; if not, the nest runs as it was.
+two are in range, a copy of the nest with no checks runs; if not, the nest runs as it was. For any
+other index, the proof may use what holds of carried values, and the ranges of integers.
 """
 
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +17,9 @@ from graphkit import Op, PlannedTransformer, Program, Sym, i64, index, ops, unpa
 from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine, Atom, implies
 from graphkit.analyzers.loops.guards import Guards, emit_atom, emit_claims
-from graphkit.kit import Position
+from graphkit.analyzers.loops.invariants import invariants
+from graphkit.analyzers.loops.ranges import Interval, RangeAnalyzer
+from graphkit.kit import Position, Uses
 from graphkit.transformers.loops.queries import contents
 
 
@@ -46,6 +51,17 @@ class _Indices(AccessPatternAnalyzer):
             self.positions.append((sym, self.facts, tuple(self.enclosing)))
 
 
+class _MachineRanges(RangeAnalyzer):
+    """Native code may finish an iteration of a `For` after a Python int in it has overflowed."""
+
+    def transfer(self, sym: Sym, op: Op, facts: list[Interval | None]) -> Interval | None:
+        found = super().transfer(sym, op, facts)
+        if found is None or op.blocks or found.within(Interval.of_type(i64)):
+            return found
+        loops = [x.op for x in self.analysis(Uses).enclosing(sym) if isinstance(x.op, ops.Loop)]
+        return Interval() if loops and isinstance(loops[-1], ops.For) else found
+
+
 class RemoveIndexChecks(PlannedTransformer):
     """Delete each `Position` that is proved in range, or that a test before its loops covers.
 
@@ -62,8 +78,14 @@ class RemoveIndexChecks(PlannedTransformer):
         patterns = analyzer.run(program)
         plan = _Proofs(patterns)
         inside = functools.cache(contents)
+        carried = functools.cache(functools.partial(invariants, patterns))
         for sym, facts, enclosing in analyzer.positions:
             at, size = map(patterns.affine, sym.op.inputs)
+            if any(
+                atom.sym not in patterns.iterators and patterns.level(atom.sym) for atom in at.atoms
+            ):
+                facts += tuple(x for loop in enclosing for x in carried(loop))
+                facts += tuple(self._ranges(at, sym))
             starts_in_range = implies(facts, at)
             wraps = not starts_in_range and implies(facts, -at - 1)
             at = at + size if wraps else at
@@ -80,6 +102,13 @@ class RemoveIndexChecks(PlannedTransformer):
                     plan.tests.setdefault(loop, {}).update(guards.claims)
                     break
         return plan if plan.wraps else None
+
+    def _ranges(self, at: Affine, position: Sym) -> Iterator[Affine]:
+        for atom in (x for x in at.atoms if x.kind == "value" and not _is_any_word(x.sym)):
+            low, high = self.analysis(_MachineRanges).at(atom.sym, position)
+            value = Affine.of(atom.sym)
+            yield from [value - low] if math.isfinite(low) else []
+            yield from [-value + high] if math.isfinite(high) else []
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
         plan = self.planned
@@ -106,6 +135,11 @@ class RemoveIndexChecks(PlannedTransformer):
         self.hits["removed"] += 1
         entry = ops.cast(op.entry, index)
         return entry + op.size if plan.wraps[sym] else entry
+
+
+def _is_any_word(sym: Sym) -> bool:
+    """Whether it is data of 32 bits or more, whose range would prove nothing."""
+    return isinstance(sym.op, ops.ElementAccess) and sym.dtype.itemsize >= 4
 
 
 def _is_known(inside: set[Sym], atom: Atom) -> bool:

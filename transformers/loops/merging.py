@@ -7,7 +7,8 @@ is right unless two such iterations touch the same element and one of them write
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from graphkit import (
@@ -24,7 +25,7 @@ from graphkit import (
 from graphkit.analyzers.batches import Batch, Batcher
 from graphkit.analyzers.loops.access_patterns import Access
 from graphkit.analyzers.loops.affine import Affine, solvable
-from graphkit.analyzers.loops.dependence import DependenceAnalyzer, Dependences
+from graphkit.analyzers.loops.dependence import DependenceAnalyzer
 from graphkit.kit import Aliases, Footprint, located
 from graphkit.transformers.loops.queries import (
     blocks_of,
@@ -40,15 +41,15 @@ class _Neighbours(Batcher[Batch]):
 
     longest = 64  # Their accesses are compared in pairs.
 
-    def __init__(self, aliases: Aliases, joins: Callable[[list[Sym], Sym], bool]) -> None:
+    def __init__(self, aliases: Aliases, fusion: FuseLoops) -> None:
         super().__init__(aliases)
-        self.joins = joins
+        self.selects, self.joins = fusion.selects, fusion.joins
 
     def may_trail(self, sym: Sym, batch: Batch) -> bool:
-        return not isinstance(sym.op, ops.For)
+        return not self.selects(sym)
 
     def place(self, sym: Sym, related: list[Batch]) -> Batch | None:
-        if not isinstance(sym.op, ops.For):
+        if not self.selects(sym):
             return None
         for batch in (*related, *self.open):
             # The loops' own memory is for `joins` to judge.
@@ -83,28 +84,44 @@ class FuseLoops(PlannedTransformer):
         plan = {}
         for block in blocks_of(program):
             if sum(isinstance(op, ops.For) for _, op in block) > 1:
-                items = list(_Neighbours(program.aliases, self._joins).scan(block.symbols))
+                items = list(_Neighbours(program.aliases, self).scan(block.symbols))
                 if any(isinstance(item, Batch) and len(item.statements) > 1 for item in items):
                     plan[block] = items
         return plan
 
-    def _joins(self, loops: list[Sym], loop: Sym) -> bool:
-        found: Dependences = self.analysis(DependenceAnalyzer)
-        patterns, pair = found.patterns, (loops[0], loop)
-        bounds = {tuple(map(patterns.affine, x.op.inputs[:3])) for x in pair}
-        if len(bounds) > 1 or not constant(loop.op.inputs[2]):
-            return False
-        if any(is_pinned(x) or not is_counted(x) for x in pair):
+    def selects(self, sym: Sym) -> bool:
+        """Whether to consider this statement of the old program."""
+        return isinstance(sym.op, ops.For)
+
+    def joins(self, loops: list[Sym], loop: Sym) -> bool:
+        """Whether to fuse a loop with some before it."""
+        pair, found = (loops[0], loop), self.analysis(DependenceAnalyzer)
+        if any(map(is_pinned, pair)) or self.mismatch(*pair):
             return False
         if self.keep_parallel and len({carried_dependence(found, x) is None for x in pair}) > 1:
             return False
+        if problem := self.crossing(loops, loop):
+            self.remark(f"not fused with the loop before it: {problem}", loop)
+        return not problem
+
+    def mismatch(self, first: Sym, second: Sym) -> str | None:
+        """Why two loops cannot be one, whatever they touch."""
+        affine = self.analysis(DependenceAnalyzer).patterns.affine
+        if len({tuple(map(affine, x.op.inputs[:3])) for x in (first, second)}) > 1:
+            return "their ranges differ"
+        if not constant(second.op.inputs[2]):
+            return "their step is not a constant"
+        run_through = is_counted(first) and is_counted(second)
+        return None if run_through else "one of them prints, checks, raises or may stop early"
+
+    def crossing(self, loops: list[Sym], loop: Sym) -> str | None:
+        """A dependence that fusing would turn around."""
+        inside = self.analysis(DependenceAnalyzer).patterns.inside
         for earlier in loops:
-            for a in patterns.inside[earlier]:
-                for b in patterns.inside[loop]:
-                    if (a.writes or b.writes) and self._crosses(a, earlier.op, b, loop.op):
-                        self.remark(f"not fused with the loop before it: {b} depends on {a}", loop)
-                        return False
-        return True
+            for a, b in itertools.product(inside[earlier], inside[loop]):
+                if (a.writes or b.writes) and self._crosses(a, earlier.op, b, loop.op):
+                    return f"{b} depends on {a}"
+        return None
 
     def _crosses(self, a: Access, first: Any, b: Access, second: Any) -> bool:
         """Whether `a` and `b` may meet in iterations whose order would change."""
@@ -134,11 +151,13 @@ class FuseLoops(PlannedTransformer):
             first, *others = item.statements
             if others:
                 with located(first):
-                    self._fuse([first, *others])
+                    self.fuse([first, *others])
             self.transform_statements(item.trailers if others else [first, *item.trailers])
         return [self[result] for result in block.results]
 
-    def _fuse(self, loops: Sequence[Any]) -> None:
+    def fuse(self, loops: Sequence[Any]) -> None:
+        """Emit one loop for several old ones."""
+
         def body(i: Sym, *carried: Sym) -> list[Sym]:
             remaining, results = iter(carried), []
             i.inherit(loops[0].op.iterator)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Op, PlannedTransformer, Program, Sym, constant, index, ops
+from graphkit import Op, PlannedTransformer, Program, Refusal, Sym, analyze, constant, index, ops
 from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
 from graphkit.analyzers.loops.recurrences import Recurrence, RecurrenceAnalyzer
 from graphkit.kit import ParallelFor
-from graphkit.transformers.loops.queries import carried_dependence, is_counted
+from graphkit.transformers.loops.queries import carried_dependence, is_counted, is_scheduled_by_hand
 
 
 class MarkParallel(PlannedTransformer):
@@ -28,24 +28,12 @@ class MarkParallel(PlannedTransformer):
         for loop, op in program.walk():
             if type(op) is not ops.For or not constant(op.step) or not is_counted(loop):
                 continue
-            carried = self.analysis(RecurrenceAnalyzer)[loop]
-            problem: object = "it carries a value from one iteration to the next"
-            if all(map(self._splits, carried)):
-                problem = carried_dependence(self.analysis(DependenceAnalyzer), loop)
-            if problem is None:
-                plan[loop] = tuple(recurrence.ufunc for recurrence in carried)
-            else:
-                self.remark(f"{loop_name(loop)} runs in order: {problem}", loop)
+            try:
+                if not is_scheduled_by_hand(loop):
+                    plan[loop] = combiners(program, loop, self.exact)
+            except Refusal as refusal:
+                self.remark(f"{loop_name(loop)} runs in order: {refusal}", loop)
         return plan
-
-    def _splits(self, recurrence: Recurrence) -> bool:
-        if recurrence.kind != "reduction":
-            return False
-        ufunc, value = recurrence.ufunc, recurrence.source
-        rounds = ufunc in (np.add, np.multiply) and value.numeric.kind in "fc"
-        # A partial product of Python ints could overflow where the whole one is 0.
-        grows = ufunc is np.multiply and value.type is index
-        return not grows and not (rounds and self.exact)
 
     def transform(self, sym: Sym, op: Op) -> Any:
         if sym not in self.planned or not isinstance(op, ops.For):
@@ -53,3 +41,24 @@ class MarkParallel(PlannedTransformer):
         self.hits["parallel"] += 1
         parallel = ParallelFor(op.start, op.stop, op.step, op.inits, op.body, self.planned[sym])
         return self.mirror(sym, parallel)
+
+
+def combiners(program: Program, loop: Sym, exact: bool) -> tuple[np.ufunc, ...]:
+    """The ufunc of each value that a loop carries. It raises if the iterations are not free."""
+    carried = analyze(program, RecurrenceAnalyzer)[loop]
+    if not all(can_combine(recurrence, exact) for recurrence in carried):
+        raise Refusal("it carries a value from one iteration to the next")
+    if (dependence := carried_dependence(analyze(program, DependenceAnalyzer), loop)) is not None:
+        raise Refusal(str(dependence))
+    return tuple(recurrence.ufunc for recurrence in carried)
+
+
+def can_combine(recurrence: Recurrence, exact: bool) -> bool:
+    """Whether it is a reduction whose terms may be taken in parts."""
+    if recurrence.kind != "reduction":
+        return False
+    ufunc, value = recurrence.ufunc, recurrence.source
+    rounds = ufunc in (np.add, np.multiply) and value.numeric.kind in "fc"
+    # A partial product of Python ints could overflow where the whole one is 0.
+    grows = ufunc is np.multiply and value.type is index
+    return not grows and not (rounds and exact)

@@ -21,6 +21,12 @@ class Pinned(Metadata):
     survives = True
 
 
+class ScheduledByHand(Metadata):
+    """Marks the loops of a nest whose form `LoopSchedule` has given, and their iterators."""
+
+    survives = printed = True
+
+
 class Scratch(Metadata):
     """Marks an array that the loops of an op need, and NumPy's form of the op does not."""
 
@@ -36,8 +42,16 @@ def pin(value: T) -> T:
 
 
 def is_pinned(sym: Sym) -> bool:
+    return _has(sym, Pinned) or is_scheduled_by_hand(sym)
+
+
+def is_scheduled_by_hand(loop: Sym) -> bool:
+    return _has(loop, ScheduledByHand)
+
+
+def _has(sym: Sym, kind: type[Metadata]) -> bool:
     iterator = sym.op.iterator if isinstance(sym.op, ops.For) else sym
-    return sym.get(Pinned) is not None or iterator.get(Pinned) is not None
+    return sym.get(kind) is not None or iterator.get(kind) is not None
 
 
 def describe(array: Sym) -> str:

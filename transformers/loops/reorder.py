@@ -15,6 +15,8 @@ from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
 from graphkit.kit import located
 from graphkit.transformers.loops.queries import dependences_in, is_counted, is_pinned
 
+_NO_PAIR = "it does not hold just one loop, with a range of its own and no carried values"
+
 
 class _Pair(NamedTuple):
     """Two loops with nothing between them but arithmetic, which moves out or in."""
@@ -71,7 +73,9 @@ class _Reordering(PlannedTransformer):
         """Of two pairs that share a loop, keep the inner one."""
         chosen: dict[Sym, _Pair] = {}
         for pair in reversed(pairs):
-            if pair.inner not in chosen and self.allows(pair):
+            if pair.inner in chosen:
+                self.remark(f"{loop_name(pair.outer)} stays: the pair inside it moves", pair.outer)
+            elif self.allows(pair):
                 chosen[pair.outer] = pair
         return chosen
 
@@ -112,7 +116,14 @@ class InterchangeLoops(_Reordering):
         self.names = names
 
     def plan(self, program: Program) -> dict[Sym, _Pair]:
-        return self.disjoint([pair for pair in self.pairs() if self._wanted(pair)])
+        pairs = [pair for pair in self.pairs() if self._wanted(pair)]
+        loops = {loop_name(sym): sym for sym, op in program.walk() if isinstance(op, ops.Loop)}
+        for name in (x for x in self.names if x not in {loop_name(pair.outer) for pair in pairs}):
+            if name in loops:
+                self.remark(f"{name} stays: {_NO_PAIR}", loops[name])
+            else:
+                self.remark(f"there is no loop called {name}")
+        return self.disjoint(pairs)
 
     def _wanted(self, pair: _Pair) -> bool:
         if self.names:
@@ -152,7 +163,10 @@ class TileLoops(_Reordering):
         def is_dense(pair: _Pair) -> bool:
             return all(constant(loop.op.inputs[2]) == 1 for loop in (pair.outer, pair.inner))
 
-        return self.disjoint([*filter(is_dense, self.pairs())])
+        pairs = [*filter(is_dense, self.pairs())]
+        if not pairs:
+            self.remark("no two loops with steps of 1 are directly inside each other")
+        return self.disjoint(pairs)
 
     def reorder(self, pair: _Pair, outer: list[Sym], inner: list[Sym]) -> None:
         def tile(top: Sym, left: Sym) -> None:

@@ -34,6 +34,7 @@ class NativeLoops(Strategy):
 
     name = "outlined"
     anchors = ("Outline",)
+    keeps_loops = True
     target = NATIVE
 
     def __init__(self, exact: bool, min_work: float) -> None:

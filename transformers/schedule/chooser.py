@@ -26,7 +26,7 @@ from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.guards import emit_atom, emit_claims
 from graphkit.analyzers.timing import NUMPY, Time, Timing, guess, is_bulk
 from graphkit.kit import Aliases, Composite, Uses, copy_block, located
-from graphkit.transformers.loops.queries import contents
+from graphkit.transformers.loops.queries import contents, is_scheduled_by_hand
 from graphkit.transformers.schedule.offers import Site, Strategy, Version
 
 _WORTHWHILE = 1.3
@@ -255,7 +255,11 @@ class Schedule(PlannedTransformer, Composite):
 
 
 def _is_offered(site: Site, strategy: Strategy) -> bool:
-    return site.loop is not None or all(map(strategy.joins, site.statements))
+    if site.loop is None:
+        return all(map(strategy.joins, site.statements))
+    if is_scheduled_by_hand(site.loop) and not strategy.keeps_loops:
+        raise Refusal("it is scheduled by hand")
+    return True
 
 
 def _is_view(sym: Sym) -> bool:

@@ -74,6 +74,8 @@ class Strategy:
     """Any passes that it runs on what it takes, for `insert` to reach."""
     anchors: Sequence[str | type] = ()
     """The passes whose work it does, which `insert` takes the scheduler for."""
+    keeps_loops: bool = False
+    """Whether it may take a nest that is scheduled by hand, whose loops it must keep."""
 
     @property
     def name(self) -> str:

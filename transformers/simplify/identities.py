@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Op, Rule, Scalar, Sym, constant, index, rule
+from graphkit import AnyOf, Array, Op, Rule, Scalar, Sym, constant, index, rule
 from graphkit.analyzers.loops.affine import Affine, arithmetic
 from graphkit.kit import INPUT, refines
 from graphkit.ops import Add, Cast, Const, FloorDiv, Mod, Mul, Neg, Not, Sub
@@ -98,7 +98,8 @@ def identities() -> tuple[Rule, ...]:
         ("(x - y) + y", lambda x, y: (x - y) + y, _same, _indices),
         ("y - (y - x)", lambda x, y: y - (y - x), _same, _indices),
     ]
-    return tuple(rule(left, right, when=when, name=name) for name, left, right, when in table)
+    numeric = AnyOf(Scalar, Array)  # The operators of a user's type may mean anything.
+    return tuple(rule(a, b, when=when, name=name, types=numeric) for name, a, b, when in table)
 
 
 _DEPTH = 3

@@ -1,13 +1,16 @@
 """The clean-up that runs between other passes.
 
 One sweep folds, applies the identities and merges, each seeing the others' results as it goes, and
-`DeadCode` follows. They run again only if the sweep emitted statements that it has not looked at.
+`DeadCode` follows. They run again only if the sweep emitted statements that it has not looked at,
+or if a carried value then turns out to be a constant.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from graphkit import Array, Block, Op, Pass, Program, Rewriter, Sym, emit, index
 from graphkit.kit import needed
@@ -18,6 +21,7 @@ from graphkit.transformers.simplify.common_subexpressions import CommonSubexpres
 from graphkit.transformers.simplify.constant_folding import folded
 from graphkit.transformers.simplify.dead_code import ContentsNeeded, DeadCode
 from graphkit.transformers.simplify.identities import fold_affine, identities
+from graphkit.transformers.simplify.propagation import PropagateConstants
 
 _MAX_SWEEPS = 32
 
@@ -39,6 +43,11 @@ class Simplify(Pass):
             if sweep.has_effects:
                 program = dead_code.run(program)
                 self.hits += dead_code.hits
+            if sweep.settled and sweep.has_effects:
+                propagation, before = PropagateConstants(), program
+                program = propagation.run(program)
+                self.hits += propagation.hits
+                sweep.settled = program is before
             if sweep.settled:
                 program.analyses[Simplify] = True  # A later run has nothing to do.
                 break
@@ -65,7 +74,7 @@ class _Sweep(CarriedValues, CommonSubexpressions, Rewriter):
             return CommonSubexpressions.transform(self, sym, op)
         if self._is_fresh(value):
             value = self._follow(sym, op, value)
-        if isinstance(value, Sym | tuple | list):
+        if isinstance(value, Sym | tuple | list | np.ndarray):
             return value
         earlier = CommonSubexpressions.transform(self, sym, Const(value))
         return value if earlier is None else earlier

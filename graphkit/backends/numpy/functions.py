@@ -79,6 +79,7 @@ class _ProgramPrinter(BlockPrinter):
     ) -> None:
         super().__init__(names, program, buffers, plan.direct)
         self.program, self.settings, self.overwrites = program, settings, plan.overwrites
+        self.constants = plan.constants
         self.kernels: list[str] = []
 
     def statement(self, sym: Sym, op: Op) -> None:
@@ -91,6 +92,8 @@ class _ProgramPrinter(BlockPrinter):
         tileable = type(op) is Fused and all(isinstance(x.op, ops.Const) for x in op.body.captured)
         if isinstance(op, Fused) and tileable and (axes := op.domain_axes()) is not None:
             self._fused(sym, op, axes)
+        elif isinstance(op, ops.ArrayConst) and sym in self.constants:
+            self.known[sym] = self.names.bind(op.value, "constant")
         else:
             super().statement(sym, op)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from graphkit.ir import (
     emit,
     implements,
 )
+from graphkit.ir.behaviour import numpy_call
 from graphkit.ir.core import Check
+from graphkit.ir.implementations import IMPLEMENTATIONS, implementations_of
 from graphkit.ir.inference import infer
-from graphkit.ir.symbol import IMPLEMENTATIONS
+from graphkit.ir.symbol import ARITHMETIC
 from graphkit.ops import creation, reductions
 from graphkit.ops.arguments.signatures import Arguments, bind, has_usual_forms, is_numeric, rehearse
 from graphkit.ops.arguments.slicing import is_whole
@@ -52,6 +55,7 @@ _OF_ONE_ARRAY = {np.transpose, np.swapaxes, np.moveaxis, np.broadcast_to, np.res
 _OF_ONE_ARRAY |= {np.expand_dims, np.squeeze, np.flip, np.real, np.imag, np.size}
 _OF_ONE_ARRAY |= {np.iscomplexobj, np.isrealobj}
 _UFUNC_OPTIONS = {"out", "dtype", "casting", "where"}
+_overriding: ContextVar[tuple[Any, ...]] = ContextVar("overriding", default=())
 
 
 @implements(operator.call)
@@ -61,20 +65,39 @@ def apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return apply_ufunc(function, "__call__", *args, **kwargs)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return apply_ufunc(owner, function.__name__, *args, **kwargs)
-    return apply_with(IMPLEMENTATIONS.get(function), function, args, kwargs)
+    return apply_with(None, function, args, kwargs)
 
 
 def apply_with(own: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """Stage a call with `own`, if that models all of it. Otherwise NumPy gets all of it."""
-    result = NotImplemented
-    if own is not None and declarations.name_of(function) and is_numeric((args, kwargs)):
+    """Stage a call with what models all of it, `own` last. Otherwise NumPy gets all of it."""
+    if (result := numpy_call(function, args, kwargs)) is not NotImplemented:
+        return result
+    models = [*implementations_of(function), *([] if own is None else [own])]
+    arguments = Arguments((), args, kwargs)  # Of a user's function or type, NumPy can say nothing.
+    if models and declarations.name_of(function) and is_numeric((args, kwargs)):
         arguments = bind(function, args, kwargs)
         rehearse(function, arguments)
-        if has_usual_forms(arguments):
-            result = _modelled(own, function, arguments)
-    elif own is not None:  # A user's function or type, of which NumPy has nothing to say.
-        result = _modelled(own, function, Arguments((), args, kwargs))
+        models = models if has_usual_forms(arguments) else []
+    result = _first_to_model(models, function, arguments)
     return call(function, *args, **kwargs) if result is NotImplemented else result
+
+
+def _first_to_model(models: Iterable[Any], function: Any, arguments: Arguments) -> Any:
+    results = (_modelled(model, function, arguments) for model in models)
+    return next((x for x in results if x is not NotImplemented), NotImplemented)
+
+
+def _overridden(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """What users' code makes of a ufunc's call. That code may itself call the ufunc."""
+    if (result := numpy_call(function, args, kwargs)) is not NotImplemented:
+        return result
+    if function not in IMPLEMENTATIONS or function in _overriding.get():
+        return NotImplemented
+    token = _overriding.set((*_overriding.get(), function))
+    try:
+        return _first_to_model(implementations_of(function), function, Arguments((), args, kwargs))
+    finally:
+        _overriding.reset(token)
 
 
 def _modelled(own: Any, function: Callable[..., Any], arguments: Arguments) -> Any:
@@ -113,7 +136,7 @@ def _with_arrays(function: Callable[..., Any], arguments: Arguments) -> Argument
 
 def _fills(function: Callable[..., Any]) -> bool:
     """Whether it ends in a ufunc, which repeats its result to fill `out`."""
-    return function.__name__ in ("clip", "outer")
+    return function.__name__ in ("clip", "outer") or getattr(function, "signature", "") is None
 
 
 def _is_plain_store(function: Callable[..., Any], result: Sym, out: Any) -> bool:
@@ -165,7 +188,9 @@ def apply_ufunc(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> A
         own = _METHODS[method](ufunc) if method in _METHODS else None
         return apply_with(own, function, args, kwargs)
     if method == "__call__" and ufunc.signature is not None:
-        return apply_with(IMPLEMENTATIONS.get(ufunc), ufunc, args, kwargs)
+        return apply_with(None, ufunc, args, kwargs)
+    if (result := _overridden(function, args, kwargs)) is not NotImplemented:
+        return result
     arguments = bind(function, args, kwargs)
     _, args, kwargs = arguments
     if kwargs or len(args) != ufunc.nin or method == "at":
@@ -284,7 +309,7 @@ def _in_place(plain: Callable[[Any, Any], Any]) -> Callable[[Sym, Any], Sym]:
     return update
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
+for _name in ARITHMETIC:
     implements(getattr(operator, f"__i{_name}__"))(_in_place(getattr(operator, f"__{_name}__")))
 
 

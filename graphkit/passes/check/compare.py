@@ -9,7 +9,7 @@ import io
 import itertools
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,10 @@ class Outcome:
     """What one call did. `sharing` has the pairs of values, by label, that share memory."""
 
     result: Any
-    arguments: dict[str, Any]
-    sharing: frozenset[tuple[str, str]]
-    printed: str
-    error: Exception | None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    sharing: frozenset[tuple[str, str]] = frozenset()
+    printed: str = ""
+    error: Exception | None = None
 
     def values(self) -> dict[str, Any]:
         """Each leaf of the result and of the arguments, by a label such as `result[1]`."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphkit.ir import GraphkitError, Program, Sym, VerificationError, verify
+from graphkit.ir import GraphkitError, Program, Sym, VerificationError, constant, verify
 from graphkit.ir.brief import brief_repr
 from graphkit.ir.core import Project
 from graphkit.ir.program import format_program
 from graphkit.passes.base import Excerpt, Pass
-from graphkit.passes.check.compare import copy_arguments, difference
+from graphkit.passes.check.compare import Outcome, copy_arguments, difference
 from graphkit.passes.check.metered import MeteredRun, StepLimitError
 from graphkit.passes.check.reducer import reduce_program
 from graphkit.passes.uses import needed
@@ -28,11 +30,18 @@ class MiscompileError(GraphkitError, AssertionError):
 
 
 class Fault(NamedTuple):
-    """What a pass did wrong: the `kind` stays the same while the program is reduced."""
+    """What a pass did wrong. Reducing the program keeps the `kind`, `symptom` and first culprit."""
 
     kind: str
     detail: str
     after: Program | None = None
+    symptom: object = None
+    culprits: tuple[type, ...] = ()
+    """The ops that give another value after the pass, though their operands are as they were."""
+
+    def continues(self, first: Fault) -> bool:
+        is_alike = (self.kind, self.symptom) == (first.kind, first.symptom)
+        return is_alike and all(x in self.culprits for x in first.culprits[:1])
 
 
 @dataclass(frozen=True)
@@ -51,13 +60,15 @@ class Trial:
         return self.compare(before, after) if isinstance(after, Program) else None
 
     def crash(self, error: GraphkitError) -> Fault:
-        return Fault(f"raised {type(error.__cause__ or error).__name__}", str(error))
+        cause = error.__cause__ or error
+        place = [(x.filename, x.lineno) for x in traceback.extract_tb(cause.__traceback__)[-1:]]
+        return Fault(f"raised {type(cause).__name__}", str(error), None, place)
 
     def compare(self, before: Program, after: Program) -> Fault | None:
         try:
             verify(after)
         except VerificationError as error:
-            return Fault("made an invalid program", str(error), after)
+            return Fault("made an invalid program", str(error), after, _wording(str(error)))
         if self.args is None or after is before:
             return None
         expected = MeteredRun(before, self.args)
@@ -68,12 +79,14 @@ class Trial:
         problem = difference(expected.outcome, actual.outcome, promotion=False, **self.tolerances)
         if problem is None or _may_fail_otherwise(before, expected, actual):
             return None
-        return Fault("changed what the program does", problem, after)
+        errors = [type(run.outcome.error) for run in (expected, actual)]
+        symptom, culprits = (_wording(problem), errors), _culprits(before, expected, actual)
+        return Fault("changed what the program does", problem, after, symptom, culprits)
 
     def error(self, before: Program, fault: Fault, *, reduce: bool = True) -> MiscompileError:
         def persists(candidate: Program) -> bool:
             found = self.fault(candidate)
-            return found is not None and found.kind == fault.kind
+            return found is not None and found.continues(fault)
 
         # A pass that keeps state between runs may not go wrong twice.
         if reduce and persists(before):
@@ -90,6 +103,33 @@ class Trial:
             f"{title}:\n{textwrap.indent(str(x), '  ')}" for title, x in sections.items() if x
         ]
         return MiscompileError("\n\n".join(lines), before, name)
+
+
+def _wording(problem: str) -> object:
+    """What kind of problem it is, whichever symbols, types and values it is about."""
+    named_op = re.match(r"\W*(\w+): ", problem)
+    words = (x for x in ("has type", "share memory", "printed", "has the form") if x in problem)
+    return named_op and named_op[1], next(words, None)
+
+
+def _culprits(before: Program, expected: MeteredRun, actual: MeteredRun) -> tuple[type, ...]:
+    """Of what is in both runs and is never written, those that are the first to differ."""
+    new = {sym.id: value for sym, value in actual.values.items()}
+
+    def agrees(sym: Sym) -> bool | None:
+        if sym not in expected.values or before.history.written(before.aliases.roots(sym)):
+            return None
+        if sym.id not in new:
+            return constant(sym) is not None or None
+        outcomes = (Outcome(x) for x in (expected.values[sym], new[sym.id]))
+        return difference(*outcomes, promotion=False) is None
+
+    found = (
+        type(op)
+        for sym, op in before.walk()
+        if not op.blocks and agrees(sym) is False and all(map(agrees, op.inputs))
+    )
+    return tuple(dict.fromkeys(found))
 
 
 def blame(
