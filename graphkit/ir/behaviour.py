@@ -107,7 +107,7 @@ def _assignable(name: str) -> property:
 def numpy_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What the types of the arguments make of a NumPy function, or `NotImplemented`."""
     given = leaves((args, kwargs)) if MEMBERS else ()
-    for sym in (x for x in given if isinstance(x, Sym) and has_members(x.type)):
+    for sym in (x for x in given if type(x) is Sym and has_members(x.type)):
         for handler in _handlers(sym, function, args):
             if (result := handler(*args, **kwargs)) is not NotImplemented:
                 return result

@@ -15,7 +15,7 @@ _KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
 _LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Attempt", "CallInto"}
 _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
 _LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
-_LATER_NAMES |= {"ScheduledByHand"}
+_LATER_NAMES |= {"ScheduledByHand", "_Member"}
 
 
 def qualified(definition: Any) -> str:

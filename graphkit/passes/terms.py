@@ -99,12 +99,14 @@ class Term(Sym):
 
     def readings(self, op: Op, allows: Callable[[Any, Type], bool]) -> Iterator[Reading]:
         """What it may mean for the types around `op`. `allows` says which a term may have."""
-        nearby = _types_near(op) if MEMBERS and self.written else []
-        if self.written is None or not any(map(has_members, nearby)):
+        if self.written is None or not MEMBERS:
             return
-        terms = [x for x in leaves(self.written[1:]) if op_of(x) is not None or type(x) is Term]
+        terms, nearby = [*filter(_is_term, leaves(self.written[1:]))], _types_near(op)
+        has_no_other = isinstance(self.op, _Member)
+        if not has_no_other and not any(map(has_members, nearby)):
+            return
         for types in itertools.product(*([x for x in nearby if allows(t, x)] for t in terms)):
-            if any(map(has_members, types)):
+            if has_no_other or any(map(has_members, types)):
                 if types not in self._readings:
                     self._readings[types] = _traced(self.written, tuple(zip(terms, types)))
                 if (reading := self._readings[types]) is not None:
@@ -142,6 +144,10 @@ for _kind in UFUNC_OPS.values():
         _add_operators(_kind, _kind.operator)
 
 
+def _is_term(value: Any) -> bool:
+    return isinstance(value, Term | Op)
+
+
 def _types_near(op: Op) -> list[Type]:
     level, found = list(op.inputs), []
     for _ in range(_NEARBY):
@@ -156,9 +162,7 @@ def _traced(written: Written, types: tuple[tuple[Any, Type], ...]) -> Reading | 
         given = {builder.input(type): term for term, type in types}
         builder.declare_inputs(list(given), ())
         symbols = iter(given)
-        args, kwargs = map_tree(
-            lambda x: next(symbols) if op_of(x) is not None or type(x) is Term else x, written[1:]
-        )
+        args, kwargs = map_tree(lambda x: next(symbols) if _is_term(x) else x, written[1:])
         try:
             result = written.function(*args, **kwargs)
         except (GraphkitError, TypeError, AttributeError):

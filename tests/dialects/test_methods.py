@@ -197,3 +197,8 @@ def test_types_can_tie_variables_together():
     pattern = gk.Pattern(lambda a, b: a.value + b.value, types={"a": same, "b": same})
     program = gk.trace(lambda a, b, c: (a.value + b.value, a.value + c.value), M7, M7, Mod(3))
     assert len(list(pattern.find(program))) == 1
+
+
+def test_patterns_on_arrays_work_beside_those_on_a_users_type():
+    program = gk.trace(lambda x, i: np.where(x < 0, x[i], x), gk.f64[3], gk.index)
+    assert len(list(gk.Pattern(lambda x, i: np.where(x < 0, x[i], x)).find(program))) == 1

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 
 import graphkit as gk
 from graphkit import Pattern, Rewriter, ops, rule
+from graphkit.ir.implementations import MEMBERS
 from graphkit.testing import assert_preserves, programs
 
 V = gk.f64[4]
@@ -129,7 +130,9 @@ def test_nothing_matches_across_a_write_in_a_later_iteration():
         (lambda: rule(lambda x, y: -x, lambda y: y), "does not use y"),
     ],
 )
-def test_a_bad_pattern_is_an_error_at_once(make, message):
+def test_a_bad_pattern_is_an_error_at_once(make, message, monkeypatch):
+    for owner in list(MEMBERS):  # Other tests give their types indexing and methods.
+        monkeypatch.delitem(MEMBERS, owner)
     with pytest.raises(gk.PassError, match=message):
         make()
 

@@ -85,7 +85,7 @@ def test_a_users_ops_join_in():
         ({"without": ["loop"]}, ValueError, "no feature 'loop'; choose from elementwise"),
         ({"only": ["overlap"]}, ValueError, "one family of ops"),
         ({"dtypes": [str]}, TypeError, "not supported"),
-        ({"ops": [ops.Transpose]}, TypeError, "cannot choose Transpose.axes"),
+        ({"ops": [ops.Opaque]}, TypeError, "cannot choose Opaque.function"),
     ],
 )
 def test_a_bad_option_is_named(options, error, words):
