@@ -20,7 +20,7 @@ from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, External, Method, Partial, StandIn
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError
-from graphkit.ir.implementations import IMPLEMENTATIONS, member_of
+from graphkit.ir.implementations import IMPLEMENTATIONS, has_members, member_of
 from graphkit.ir.symbol import own_member
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.elementwise import is_weak, sample
@@ -99,7 +99,7 @@ def example_of(value: Any) -> Any:
         return value.value
     if isinstance(value, StandIn):
         raise UnsupportedError(f"the class of {value.what} cannot be compiled", "Pass a flag.")
-    if not isinstance(value, Sym):
+    if not isinstance(value, Sym) or has_members(value.type):
         return value
     if isinstance(value.type, GeneratorType):
         return np.random.default_rng(0)

@@ -267,7 +267,7 @@ def _contains(frame: Activation, container: Any, item: Any) -> Any:
         isinstance(container, range | Steps) and isinstance(item, Mixed)
     ):
         return split(functools.partial(_contains, frame), container, item)
-    if isinstance(container, Sym):
+    if isinstance(container, Sym) and not has_members(container.type):
         return ops.cast(np.any(binary(frame, "eq", container, item)), pybool)
     if isinstance(container, range | Steps) and type_in(item) is not None:
         steps = steps_of(container)
@@ -277,7 +277,7 @@ def _contains(frame: Activation, container: Any, item: Any) -> Any:
             tests = [offset % steps.step == 0, position >= 0, position < steps.count()]
             return all_of(map(truth, tests))
         container = items_of(dataclasses.replace(steps))
-    items = list(container) if isinstance(container, dict) else container
+    items = list(container) if isinstance(container, dict | Sym) else container
     if has_symbols((item, items)):
         return any_of(_same(frame, item, x) for x in items_of(items))
     return python(operator.contains, _compared(frame, items), _compared(frame, item))

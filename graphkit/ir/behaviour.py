@@ -17,7 +17,7 @@ C = TypeVar("C", bound=type)
 
 _SPECIAL = {f"__{way}{name}__" for name in ARITHMETIC for way in ("", "r", "i")}
 _SPECIAL |= {f"__{name}__" for name in (*COMPARISONS, "neg", "pos", "abs", "invert", "bool")}
-_SPECIAL |= {"__getitem__", "__setitem__", "__len__", "__iter__"}
+_SPECIAL |= {"__getitem__", "__setitem__", "__len__", "__iter__", "__contains__"}
 _SPECIAL |= {"__array_ufunc__", "__array_function__"}
 # Passes rely on these. The three that describe an array are free for other types.
 _RESERVED = {name for name in vars(Sym) if name[:2] != "__"} - {"dtype", "ndim", "shape"}

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit.ir import Op, PassError, Scalar, Sym, Type, VerificationError, constant
+from graphkit.ir.constant_arrays import constant_value, constants_behind
 from graphkit.ir.constraints import Bindings
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT
 from graphkit.ir.trees import exact_key
-from graphkit.ops import ArrayConst
 from graphkit.passes.terms import Term, op_of
 
 
@@ -101,14 +101,14 @@ class Matcher:
         if (number := constant(sym)) is not None:
             found[name] = number
             return True
-        op = sym.definition if isinstance(sym, Sym) else None
-        if not isinstance(op, ArrayConst):
+        behind = constants_behind(sym) if isinstance(sym, Sym) else None
+        if behind is None or (self.constants[name] is None and _takes_a_number(ops, sym)):
             return False
-        found[name], found.inner = op.value.view(), (*found.inner, sym)
-        found[name].flags.writeable = False
-        return self.constants[name] is not None or not all(
-            _takes_a_number(user, sym) for user in ops
-        )
+        try:
+            found[name], found.inner = constant_value(sym), (*found.inner, *behind)
+        except (IndexError, ValueError):  # The view fails when the program runs.
+            return False
+        return True
 
     def solutions(self, term: Any, op: Op) -> Iterator[tuple[dict[str, Any], list[Sym]]]:
         """Each way in which an expression fits an op: the variables and the inner ops."""
@@ -202,11 +202,12 @@ def _is_private(roots: Sequence[Op], inner: Sequence[Sym], uses: Mapping[Sym, in
     return all(uses.get(sym) == inside[sym] for sym in inner)
 
 
-def _takes_a_number(op: Op, array: Sym) -> bool:
-    """Whether a scalar could stand where `op` has this array."""
+def _takes_a_number(ops: Sequence[Op], array: Sym) -> bool:
+    """Whether a scalar could stand wherever these have this array."""
     number = Sym(Scalar(array.dtype), INPUT, array.scope)
     try:
-        infer(op.map_inputs(lambda sym: number if sym is array else sym))
+        for op in ops:
+            infer(op.map_inputs(lambda sym: number if sym is array else sym))
     except VerificationError:
         return False
     return True

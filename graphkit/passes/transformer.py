@@ -13,6 +13,7 @@ from graphkit.ir import (
     Op,
     PassError,
     Program,
+    Roots,
     Scalar,
     Sym,
     TupleType,
@@ -196,10 +197,7 @@ class Transformer(Pass):
 
         def fill() -> tuple[Sequence[Sym], Any]:
             if owner.op.repeats(block):  # The next iteration sees what this one writes.
-                written = self.program.aliases.footprint(owner).writes
-                earlier = [self._new.get(root) for root in written if root.time < block.scope.time]
-                roots = builder.history.aliases.all_roots(x for x in earlier if x is not None)
-                builder.history.record(roots, builder.scope.time)
+                builder.history.record(self._written_in(owner, block), builder.scope.time)
             inputs = mirror_inputs(block, types or {})
             self._origins.update(zip(inputs, block.inputs))
             return build(inputs) if build else (inputs, self._results(block, inputs))
@@ -261,6 +259,14 @@ class Transformer(Pass):
             body = self._builder.finish((), self._results(program.body, inputs))
             body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
             return program.with_body(body, renamed, len(self._extra_results))
+
+    def _written_in(self, owner: Sym, block: Block) -> Roots:
+        """The new memory that an old loop writes. What may have been a view may now be its own."""
+        aliases = self.program.aliases
+        written = aliases.footprint(owner).writes
+        views = [x for x in owner.op.uses if overlap(aliases.roots(x), written)] if written else []
+        earlier = (x for x in (*written, *views) if x.time < block.scope.time and x in self._new)
+        return self._builder.history.aliases.all_roots(map(self._new.__getitem__, earlier))
 
     def _results(self, block: Block, inputs: Sequence[Sym]) -> Any:
         results = self.transform_block(block, inputs)

@@ -271,11 +271,14 @@ class _Draft:
 
 
 def _may_give(maker: Any, wanted: Type) -> bool:
-    """One with blocks would take too much making."""
+    """One with blocks would take too much making, and one that needs such a value is no help."""
     if not _is_op(maker):
         return True
     is_flat = all(field.kind != "block" for field in maker.fields)
-    return is_flat and (maker.result is None or Bindings().match(maker.result, wanted))
+    required = (x.constraint for x in maker.fields if x.kind == "operand" and x.constraint)
+    if not is_flat or any(Bindings().match(constraint, wanted) for constraint in required):
+        return False
+    return maker.result is None or Bindings().match(maker.result, wanted)
 
 
 def _needs(maker: Any) -> int:

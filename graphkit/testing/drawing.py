@@ -81,7 +81,7 @@ def unary(g: Generator) -> Any:
 
 def repeat(g: Generator) -> Any:
     """An earlier op again, perhaps after a write or with its operands swapped."""
-    op = g.pick(lambda sym: sym.op.inputs and not isinstance(sym.op, ops.Project)).op
+    op = g.pick(lambda x: x.op.inputs and not x.op.blocks and not isinstance(x.op, ops.Project)).op
     if "writes" in g.choices.features and g.choices.one_in(2):
         arrays = [sym for sym in op.inputs if isinstance(sym.type, Array)]
         update(g, g.choices.one_of(arrays) if arrays else None)

@@ -96,6 +96,14 @@ def smoothed(a, b):
     return level
 
 
+def by_rows(a, b):
+    for row in a:
+        for x in row:
+            b[0, 0] += x
+    for i in range(len(b)):
+        b[i, 0] *= 2
+
+
 ARGS = floats(7, 10), floats(10, 5, seed=1)
 ANY = gk.f64[None, None]
 
@@ -122,7 +130,8 @@ def order(program):
             S.split("i", 3).split("j", 2).reorder("j_outer", "i_inner"),
             "i_outer j_outer i_inner j_inner k",
         ),
-        (product, S.fuse("i", "j"), "i_j k"),
+        (product, S.fuse("i", "j").split("i_j", 4).parallel("i_j_outer"), "i_j_outer i_j_inner k"),
+        (by_rows, S.split("row", 2).unroll("i", 2), "row_outer row_inner i i i_rest"),
         (product, S.unroll("k", 3), "i j k k_rest"),
         (total, S.reorder("j", "i"), "j i"),
         (total, S.tile("i", "j", sizes=3), "i_outer j_outer i_inner j_inner"),
@@ -161,6 +170,8 @@ def test_a_legal_schedule_keeps_the_answer(types, function, schedule, expected):
         (skewed, S.reorder("j", "i"), r"a\[i, j\] reads a\[i - 1, j \+ 1\], written one"),
         (skewed, S.tile("i", "j"), r"cannot tile i, j: a\[i, j\] reads a\[i - 1, j \+ 1\]"),
         (wave, S.parallel("j"), r"a\[i, j - 1\]"),
+        (wave, S.fuse("i", "j").parallel("i_j"), "in an earlier iteration"),
+        (triangle, S.tile("i", "j"), "the range of j depends on i"),
         (product, S.parallel("k"), r"\[i, j\]"),
         (product, S.parallel("i").split("i", 2), "take that step last"),
         (product, S.tile("i", "k"), "another loop is between"),

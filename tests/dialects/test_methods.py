@@ -202,3 +202,10 @@ def test_types_can_tie_variables_together():
 def test_patterns_on_arrays_work_beside_those_on_a_users_type():
     program = gk.trace(lambda x, i: np.where(x < 0, x[i], x), gk.f64[3], gk.index)
     assert len(list(gk.Pattern(lambda x, i: np.where(x < 0, x[i], x)).find(program))) == 1
+
+
+def test_staging_asks_a_users_type_as_python_would():
+    def asks(cells):
+        return 2 in cells, 5 in cells, isinstance(cells, gk.Sym), hasattr(cells, "total")
+
+    assert gk.interpret(gk.stage(asks, Cells(3)), [1, 2, 3]) == (True, False, True, True)

@@ -128,7 +128,7 @@ class Broken(gk.Op):
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [(toy.Leave, "Leave: no value or op gives the M"), (Broken, "Broken: it always fails")],
+    [(toy.ModAdd, "ModAdd: no value or op gives the M"), (Broken, "Broken: it always fails")],
 )
 def test_an_op_that_finds_no_place_gets_a_warning(kind, words):
     with pytest.warns(UserWarning, match=f"could never place {words}"):

@@ -270,3 +270,26 @@ def test_inline_gives_its_map_and_follows_one():
         return gk.inline(gk.trace_block(lambda: x + 1), mapping={x: y})
 
     assert gk.interpret(gk.trace(use, gk.f64, gk.f64), np.float64(1), np.float64(5)) == 6
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("flatten", [np.ravel, np.ascontiguousarray, lambda w: w.reshape(4)])
+def test_a_loops_writes_reach_a_folded_array_that_might_have_been_a_view(backend, flatten):
+    def counts(n):
+        w = flatten(np.array([[1, 2], [3, 4]]).T)
+        for _ in range(n):
+            w[1] += 3
+        return w
+
+    assert np.array_equal(gk.jit(counts, backend=backend)(3), counts(3))
+
+
+def test_a_view_of_a_constant_is_a_constant():
+    def there_and_back(x):
+        w = gk.as_sym(W)
+        return (x @ w) @ w.T
+
+    chain = gk.rule(lambda x, a, b: (x @ a) @ b, lambda x, a, b: x @ (a @ b), constants=["a", "b"])
+    x = floats(2, 40)
+    after = assert_preserves(gk.Rewriter([chain]), gk.trace(there_and_back, x), x)
+    assert count(after, ops.MatMul) == 1

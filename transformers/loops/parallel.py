@@ -30,7 +30,9 @@ class MarkParallel(PlannedTransformer):
                 continue
             try:
                 if not is_scheduled_by_hand(loop):
-                    plan[loop] = combiners(program, loop, self.exact)
+                    found = combiners(program, loop, self.exact)
+                    require_independence(program, loop)
+                    plan[loop] = found
             except Refusal as refusal:
                 self.remark(f"{loop_name(loop)} runs in order: {refusal}", loop)
         return plan
@@ -44,13 +46,17 @@ class MarkParallel(PlannedTransformer):
 
 
 def combiners(program: Program, loop: Sym, exact: bool) -> tuple[np.ufunc, ...]:
-    """The ufunc of each value that a loop carries. It raises if the iterations are not free."""
+    """The ufunc of each value that a loop carries. It raises if one is not a reduction."""
     carried = analyze(program, RecurrenceAnalyzer)[loop]
     if not all(can_combine(recurrence, exact) for recurrence in carried):
         raise Refusal("it carries a value from one iteration to the next")
+    return tuple(recurrence.ufunc for recurrence in carried)
+
+
+def require_independence(program: Program, loop: Sym) -> None:
+    """Raise if one iteration depends on another through memory."""
     if (dependence := carried_dependence(analyze(program, DependenceAnalyzer), loop)) is not None:
         raise Refusal(str(dependence))
-    return tuple(recurrence.ufunc for recurrence in carried)
 
 
 def can_combine(recurrence: Recurrence, exact: bool) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from graphkit import Array, Op, Scalar, Sym, Transformer, TupleType, Type, VerificationError
-from graphkit.kit import fold, leaves
-from graphkit.ops import ArrayConst, Const, Creation, Dim, View
+from graphkit.kit import can_evaluate, constant_value, constants_behind, fold, leaves
+from graphkit.ops import Const, Creation, Dim, View
 
 # A larger result is folded only if its operands are as large, so that no constant is blown up.
 _SMALL = 4096
@@ -44,17 +44,21 @@ def folded(op: Op, type: Type) -> Any:
 
 def _of_arrays(op: Op, type: Type) -> Any:
     """What a pure op gives on constant arrays. A view stays, and its users see through it."""
-    if not all(map(_is_constant, op.inputs)) or isinstance(op, Creation | Dim | View):
+    stored = 0
+    for sym in op.inputs:
+        if (behind := constants_behind(sym)) is None:
+            return None
+        stored += sum(np.size(constant_value(x)) for x in behind)
+    if isinstance(op, Creation | Dim | View) or not can_evaluate(op):
         return None
-    items = type.items if isinstance(type, TupleType) else (type,)
-    if not items or not all(isinstance(x, Scalar | Array) for x in items) or not _evaluates(op):
+    items, limit = type.items if isinstance(type, TupleType) else (type,), max(_SMALL, stored)
+    if not items or not all(isinstance(x, Scalar | Array) for x in items):
         return None
-    limit = max(_SMALL, sum(map(_stored, op.inputs)))
     if sum(getattr(x, "size", 0) or 0 for x in items) > limit:
         return None
     try:
         with np.errstate(all="ignore"):
-            given = {sym: _value(sym) for sym in op.inputs}
+            given = {sym: constant_value(sym) for sym in op.inputs}
             value = op.evaluate(*op.arguments(given.__getitem__))
     except Exception:
         return None  # Failing is left to a run.
@@ -63,29 +67,3 @@ def _of_arrays(op: Op, type: Type) -> Any:
         return None
     pairs = (*itertools.product(parts, given.values()), *itertools.combinations(parts, 2))
     return None if any(itertools.starmap(np.may_share_memory, pairs)) else value
-
-
-def _evaluates(op: Op) -> bool:
-    is_pure = not (op.blocks or op.observable or op.effects().writes)
-    return is_pure and hasattr(op, "evaluate") and op.lower.__func__ is Op.lower  # type: ignore[attr-defined]
-
-
-def _is_constant(sym: Sym, depth: int = 8) -> bool:
-    """Whether it is a number, an array that has not been written, or a view of such."""
-    op = sym.op
-    if isinstance(op, Const | ArrayConst):
-        return sym.definition is not None
-    if not depth or not isinstance(sym.type, Array) or not op.effects().aliases:
-        return False
-    is_steady = _evaluates(op) and sym.definition is not None
-    return is_steady and all(_is_constant(x, depth - 1) for x in op.inputs)
-
-
-def _stored(sym: Sym) -> int:
-    """How many elements the constants behind a symbol hold."""
-    op = sym.op
-    return op.value.size if isinstance(op, ArrayConst) else sum(map(_stored, op.inputs))
-
-
-def _value(sym: Sym) -> Any:
-    return sym.op.evaluate(*sym.op.arguments(_value))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from typing import TypeAlias
 
 from graphkit import Program, Refusal, Sym, analyze, ops
@@ -19,8 +20,16 @@ def find_loop(program: Program, choice: LoopChoice) -> Sym:
     loop = _by_symbol(loops, choice) if isinstance(choice, Sym) else _by_name(loops, choice)
     if not isinstance(loop.op, ops.For):
         advice = "" if isinstance(loop.op, ops.While) else "; run Lower first"
-        raise Refusal(f"{loop_name(loop)} is a {type(loop.op).__name__}, not a for loop{advice}")
+        raise Refusal(f"{name_of(loop)} is a {type(loop.op).__name__}, not a for loop{advice}")
     return loop
+
+
+def name_of(loop: Sym) -> str:
+    """Its variables. The counter that staging makes for `for row in a` is always called `i`."""
+    name = loop_name(loop)
+    header = re.match(r"for (.+?) in ", loop.location.text if loop.location else "")
+    variables = re.findall(r"\w+", header[1]) if header else []
+    return " and ".join(variables) if name == "i" and variables and "i" not in variables else name
 
 
 def _by_symbol(loops: list[Sym], choice: Sym) -> Sym:
@@ -32,9 +41,9 @@ def _by_symbol(loops: list[Sym], choice: Sym) -> Sym:
 
 def _by_name(loops: list[Sym], choice: str) -> Sym:
     name, is_numbered, number = choice.partition("#")
-    found = [loop for loop in loops if name in loop_name(loop).split(" and ")]
+    found = [loop for loop in loops if name in name_of(loop).split(" and ")]
     if not found:
-        known = list(dict.fromkeys(x for x in map(loop_name, loops) if x != "the loop"))
+        known = list(dict.fromkeys(x for x in map(name_of, loops) if x != "the loop"))
         close = difflib.get_close_matches(name, known, 1)
         hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known) or 'none'}"
         raise Refusal(f"the program has no loop called {name}; {hint}")
@@ -44,6 +53,12 @@ def _by_name(loops: list[Sym], choice: str) -> Sym:
         listed = (f'"{name}#{at}" at {loop.location}' for at, loop in enumerate(found))
         raise Refusal(f"{choice} does not name one loop; choose from {', '.join(listed)}")
     return found[0]
+
+
+def stem_of(loop: Sym) -> str:
+    """What the names of its parts start with."""
+    name = name_of(loop)
+    return "loop" if name == "the loop" else name.partition(" ")[0]
 
 
 def mark(loop: Sym) -> None:

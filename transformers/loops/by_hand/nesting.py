@@ -9,9 +9,10 @@ from typing import Any
 from graphkit import Program, Refusal, Sym, analyze, ops
 from graphkit.analyzers.batches import may_fail, may_not_end
 from graphkit.analyzers.loops.affine import user_name
-from graphkit.analyzers.loops.dependence import Dependence, DependenceAnalyzer, loop_name
+from graphkit.analyzers.loops.dependence import Dependence, DependenceAnalyzer
 from graphkit.analyzers.loops.recurrences import RecurrenceAnalyzer
 from graphkit.kit import ParallelFor, Uses, needed, overlap
+from graphkit.transformers.loops.by_hand.naming_loops import name_of, stem_of
 from graphkit.transformers.loops.by_hand.reshaping import LoopStep
 from graphkit.transformers.loops.parallel import can_combine
 from graphkit.transformers.loops.queries import dependences_in, is_counted
@@ -36,8 +37,8 @@ class Band:
 
     def _add_level(self, outer: Any, inner: Any) -> None:
         if not isinstance(inner.op, ops.For):
-            raise Refusal(f"a branch or a while loop is inside {loop_name(outer)}")
-        names = f"{loop_name(outer)} and {loop_name(inner)}"
+            raise Refusal(f"a branch or a while loop is inside {name_of(outer)}")
+        names = f"{name_of(outer)} and {name_of(inner)}"
         if outer.op.keep_going is not None or inner.op.keep_going is not None:
             raise Refusal(f"one of {names} may stop early")
         aliases = self.program.aliases
@@ -112,7 +113,7 @@ class _BandStep(LoopStep):
             # What may raise must not run where the other loop would have kept it from running.
             is_guarded = any(map(may_fail, statements)) and not other.op.always_runs()
             if other.op.iterator in sources or is_guarded:
-                raise Refusal(f"the range of {loop_name(loop)} depends on {loop_name(other)}")
+                raise Refusal(f"the range of {name_of(loop)} depends on {name_of(other)}")
         self.transform_statements(statements)
 
     def innermost(self, carried: Sequence[Sym]) -> Any:
@@ -157,7 +158,7 @@ class Collapse(_BandStep):
 
     def __init__(self, band: Band, name: str | None) -> None:
         super().__init__(band)
-        self.fused = name or "_".join(map(loop_name, band.loops))
+        self.fused = name or "_".join(map(stem_of, band.loops))
 
     def rebuild(self, inits: Sequence[Sym]) -> Any:
         outer, inner = self.band.loops

@@ -18,12 +18,10 @@ from graphkit import (
     trace_block,
     unpack,
 )
-from graphkit.analyzers.loops.affine import user_name
 from graphkit.analyzers.loops.counted import trip_count
-from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.loops.guards import plus, times
 from graphkit.analyzers.loops.ranges import RangeAnalyzer
-from graphkit.transformers.loops.by_hand.naming_loops import mark
+from graphkit.transformers.loops.by_hand.naming_loops import mark, name_of, stem_of
 
 _MOST_COPIES = 4096
 
@@ -90,7 +88,7 @@ class Split(LoopStep):
     def __init__(self, loop: Sym, size: int, names: Sequence[str] | None = None) -> None:
         super().__init__(loop)
         self.size = size
-        stem = user_name(self.old.iterator) or "loop"
+        stem = stem_of(loop)
         self.names = names or (f"{stem}_outer", f"{stem}_inner")
 
     def rebuild(self, inits: Sequence[Sym]) -> Sequence[Sym]:
@@ -121,7 +119,7 @@ class WriteOut(LoopStep):
 
     def rebuild(self, inits: Sequence[Sym]) -> Sequence[Sym]:
         if self.old.keep_going is not None:
-            raise Refusal(f"{loop_name(self.loop)} may stop early")
+            raise Refusal(f"{name_of(self.loop)} may stop early")
         trips, carried = self.trips(self.loop), tuple(inits)
         for position in range(self._most_trips()):
             carried = self._iteration(position, trips, carried)
@@ -141,5 +139,5 @@ class WriteOut(LoopStep):
             most = span if span > _MOST_COPIES * abs(step) else -(-max(span, 0) // abs(step))
         if most is None or most > _MOST_COPIES:
             problem = f"may have more than {_MOST_COPIES} iterations"
-            raise Refusal(f"{loop_name(self.loop)} {problem}; give a factor")
+            raise Refusal(f"{name_of(self.loop)} {problem}; give a factor")
         return int(most)

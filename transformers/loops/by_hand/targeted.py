@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphkit import Op, Program, Refusal, Sym, constant
-from graphkit.analyzers.loops.affine import user_name
-from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.transformers.loops.by_hand.naming_loops import mark
+from graphkit.transformers.loops.by_hand.naming_loops import mark, name_of, stem_of
 from graphkit.transformers.loops.merging import FuseLoops
-from graphkit.transformers.loops.parallel import MarkParallel, combiners
+from graphkit.transformers.loops.parallel import MarkParallel, combiners, require_independence
 from graphkit.transformers.loops.queries import is_counted
 from graphkit.transformers.unrolling import Unroll
 
@@ -68,7 +66,7 @@ class UnrollBy(Unroll):
         for loop in loops:
             mark(loop)
         for iterator in (rest.op.blocks[0].inputs[0] for rest in loops[1:]):
-            iterator.name = f"{user_name(iterator) or 'loop'}_rest"
+            iterator.name = f"{stem_of(sym)}_rest"
         return result
 
 
@@ -78,16 +76,19 @@ class Parallelize(MarkParallel):
     for i in range(n): a[i] = 0    ->    parallel for i in range(n): a[i] = 0
     """
 
-    def __init__(self, loop: Sym, exact: bool) -> None:
+    def __init__(self, loop: Sym, exact: bool, is_independent: bool) -> None:
         super().__init__(exact=exact)
-        self.loop = loop
+        self.loop, self.is_independent = loop, is_independent
 
     def plan(self, program: Program) -> dict[Sym, Any]:
         if not constant(self.loop.op.inputs[2]):
-            raise Refusal(f"the step of {loop_name(self.loop)} is not a constant")
+            raise Refusal(f"the step of {name_of(self.loop)} is not a constant")
         if not is_counted(self.loop):
             raise Refusal("it prints, checks, raises or may stop early")
-        return {self.loop: combiners(program, self.loop, self.exact)}
+        found = combiners(program, self.loop, self.exact)
+        if not self.is_independent:
+            require_independence(program, self.loop)
+        return {self.loop: found}
 
     def transform(self, sym: Sym, op: Op) -> Any:
         if (parallel := super().transform(sym, op)) is not None:
