@@ -101,11 +101,14 @@ class Call(Invocation, Sized, SizedItems):
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = declarations.function_named(self.function)
         result = self.checked(self.title, function(*args, **kwargs))
-        if self.function in declarations.ADDED:  # C takes a rule's word for how long an array is.
-            said = _with_shapes(self.type, declarations.result_shapes(self.function, args, kwargs))
-            if not said.accepts(result):
-                problem = f"gave {_described(result)}, but its shape rule says {said}"
-                raise GraphkitError(f"{self.title} {problem}")
+        # C takes a rule's word for how long an array is. `checked` has seen to static sizes.
+        if self.function in declarations.ADDED and _has_dynamic_sizes(self.type):
+            shapes = declarations.result_shapes(self.function, args, kwargs)
+            if shapes != getattr(result, "shape", None):
+                said = _with_shapes(self.type, shapes)
+                if not said.accepts(result):
+                    problem = f"gave {_described(result)}, but its shape rule says {said}"
+                    raise GraphkitError(f"{self.title} {problem}")
         return result
 
     def _form(self, kind: str) -> Form | None:
@@ -152,6 +155,12 @@ class Call(Invocation, Sized, SizedItems):
 
     def _shapes(self) -> Any:
         return declarations.result_shapes(self.function, self.args, self.kwargs)
+
+
+def _has_dynamic_sizes(type: Type) -> bool:
+    if isinstance(type, TupleType):
+        return any(map(_has_dynamic_sizes, type.items))
+    return isinstance(type, Array) and None in type.shape
 
 
 def _item_shapes(shapes: Any, type: TupleType) -> list[Any]:

@@ -92,9 +92,8 @@ class ConditionalDataflow(Dataflow[T]):
         paths.facts, paths.reader = facts, node
         if not isinstance(node, Junction) and not paths.reaches(paths.uses.block(node)):
             return self.bottom
-        return super()._pull(
-            node, [x for x in edges if not x.way or paths.is_open(x.way)], graph, facts
-        )
+        taken = [edge for edge in edges if not edge.way or paths.is_open(edge.way)]
+        return super()._pull(node, taken, graph, facts)
 
     def _arriving(self, node: Any, edge: Edge, facts: dict[Node, T]) -> T:
         paths, source = self._paths, edge.source
@@ -125,7 +124,8 @@ class _Paths(Generic[T]):
     def seen(self, sym: Sym, tests: tuple[Test, ...]) -> T:
         fact = self.fact_of(sym)
         if (side := _side_taken(sym, tests)) is not None:
-            fact = self.analysis.restrict(sym, self.seen(side, tests))
+            fact = self.analysis.join(self.analysis.initial(sym), self.seen(side, tests))
+            fact = self.analysis.restrict(sym, fact)
         for test, holds in tests:
             if test is sym or any(x is sym for x in test.op.inputs):
                 fact = self.analysis.narrow(sym, fact, test, holds, self.fact_of)
@@ -136,10 +136,9 @@ class _Paths(Generic[T]):
         if block in self.reached or owner is None:
             return True
         around = self.tests_in(self.uses.block(owner))
-        if self.is_open(Way(owner, None, block)) and self.analysis.runs(
-            owner, block, lambda sym: self.seen(sym, around)
-        ):
-            self.reached.add(block)
+        if self.is_open(Way(owner, None, block)):
+            if self.analysis.runs(owner, block, lambda sym: self.seen(sym, around)):
+                self.reached.add(block)
         return block in self.reached
 
     def is_open(self, way: Way) -> bool:

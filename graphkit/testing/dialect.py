@@ -195,12 +195,10 @@ class _Draft:
 
     def _operands(self, field: Field, bindings: Bindings) -> Any:
         choices = self.g.choices
-        if field.kind == "operand":
+        if field.kind == "optional" and choices.one_in(2):
+            return None
+        if field.kind in ("operand", "optional"):
             return self._value(field.constraint, bindings, field.name)
-        if field.kind == "optional":
-            return (
-                None if choices.one_in(2) else self._value(field.constraint, bindings, field.name)
-            )
         pattern = index if field.constraint is None and field.kind == "mixed" else field.constraint
         values = []
         for _ in range(choices.one_of((1, 2, 1, 0, 2, 1, 3))):
@@ -283,10 +281,10 @@ def _may_give(maker: Any, wanted: Type) -> bool:
 
 def _needs(maker: Any) -> int:
     """How many operands it takes, counting twice those that are not plain numbers."""
-    operands = [x for x in getattr(maker, "fields", ()) if x.holds_symbols]
-    return (
-        sum(2 - isinstance(x.constraint, Scalar | Array) for x in operands) if _is_op(maker) else 1
-    )
+    if not _is_op(maker):
+        return 1
+    operands = [x for x in maker.fields if x.holds_symbols]
+    return sum(2 - isinstance(x.constraint, Scalar | Array) for x in operands)
 
 
 def _number(g: Generator, wanted: Scalar | Array) -> Sym:

@@ -154,6 +154,9 @@ class BufferCarriedArrays(PlannedTransformer):
             for at in self.planned[sym]
         }
 
+        for at in renewed:
+            buffers[at].name = op.carried[at].name
+
         def build(inputs: Sequence[Sym]) -> tuple[list[Sym], list[Sym]]:
             results = self.inline(old, *(buffers.get(at, x) for at, x in enumerate(inputs, -own)))
             for at in renewed:

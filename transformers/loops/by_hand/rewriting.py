@@ -70,7 +70,8 @@ class Rewriting:
     def _collapse(self, band: Band, name: str | None) -> None:
         if band.loops[2:]:
             raise Refusal("another loop is between them")
-        is_free = all(getattr(x.carrier, "id", 0) in self.independent for x in band.dependences())
+        carriers = {x.carrier.id for x in band.dependences() if x.carrier is not None}
+        is_free = carriers <= self.independent
         step = Collapse(band, name)
         self.program = step.run(self.program)
         self.independent.update(loop.id for loop in step.made if is_free)
