@@ -38,7 +38,7 @@ def modules():
     return found
 
 
-def private_names(tree):
+def private_names(tree, allowed=PASSES):
     """What a module takes from graphkit, the passes aside, that users cannot."""
     taken = []
     for node in ast.walk(tree):
@@ -52,8 +52,8 @@ def private_names(tree):
     return [
         f"{module}.{name}"
         for module, name in taken
-        if module.startswith("graphkit") and not module.startswith(PASSES)
-        if module not in PUBLIC or name not in import_module(module).__all__
+        if module.startswith("graphkit") and not module.startswith(allowed)
+        if module not in PUBLIC or name not in ("", *import_module(module).__all__)
     ]
 
 
@@ -61,6 +61,11 @@ def test_the_built_in_passes_use_only_public_names():
     found = {name: private_names(x) for name, x in modules().items() if name.startswith(PASSES)}
     assert len(found) > 50
     assert {name: taken for name, taken in found.items() if taken} == {}
+
+
+def test_the_example_compiler_uses_only_public_names():
+    example = ast.parse((ROOT / "docs/examples/spatial_dsl.py").read_text("utf-8"))
+    assert private_names(example, allowed=()) == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphkit import Op, Sym, Transformer, index
+from graphkit import Op, Refusal, Sym, Transformer, index
 from graphkit.analyzers.loops.counted import CountedLoop, counted_loop, known, static_range
 from graphkit.kit import inductions_of
 from graphkit.ops import cast, for_loop, scalar_max
@@ -37,32 +37,35 @@ class Unroll(Transformer):
     def transform(self, sym: Sym, op: Op) -> Any:
         if not any(inductions_of(op, block) for block in op.blocks) or not self.selects(sym):
             return None
+        try:
+            return self.unrolled(sym, op)
+        except Refusal as refusal:
+            self.remark(f"not unrolled: {refusal}")
+            return None
+
+    def unrolled(self, sym: Sym, op: Op) -> tuple[Sym, ...]:
+        """Emit what a selected loop becomes, or raise `Refusal`."""
         loop = counted_loop(op, sym.type)
         if loop is None:
-            self.remark("not unrolled: it does more than run one block and carry values around")
-            return None
+            raise Refusal("it does more than run one block and carry values around")
         if loop.trips is not None and loop.trips <= self.limit:
-            if self._allows(loop, loop.trips):
-                self.hits["unrolled"] += 1
-                return loop.outputs(self._repeat(loop, _points(loop), loop.inits))
-        elif self.factor == 1:
+            self._require_room(loop, loop.trips)
+            self.hits["unrolled"] += 1
+            return loop.outputs(self._repeat(loop, _points(loop), loop.inits))
+        if self.factor == 1:
             trips = "is not known" if loop.trips is None else f"is over the limit of {self.limit}"
-            self.remark(f"not unrolled: its number of iterations {trips}; give a factor")
-        elif not known(loop.inductions[-1].step):
-            self.remark("not unrolled: its step is not a constant")
-        elif self._allows(loop, self.factor):
-            self.hits["unrolled in part"] += 1
-            return loop.outputs(self._in_groups(sym, loop, (), loop.inits))
-        return None
+            raise Refusal(f"its number of iterations {trips}; give a factor")
+        if not known(loop.inductions[-1].step):
+            raise Refusal("its step is not a constant")
+        self._require_room(loop, self.factor)
+        self.hits["unrolled in part"] += 1
+        return loop.outputs(self._in_groups(sym, loop, (), loop.inits))
 
-    def _allows(self, loop: CountedLoop, copies: int) -> bool:
+    def _require_room(self, loop: CountedLoop, copies: int) -> None:
         if loop.may_stop:
-            self.remark("not unrolled: it may stop early")
-        elif copies * sum(1 for _ in loop.body.walk()) > self.max_statements:
-            self.remark(f"not unrolled: it would have over {self.max_statements} statements")
-        else:
-            return True
-        return False
+            raise Refusal("it may stop early")
+        if copies * sum(1 for _ in loop.body.walk()) > self.max_statements:
+            raise Refusal(f"it would have over {self.max_statements} statements")
 
     def _repeat(
         self, loop: CountedLoop, points: Iterable[Sequence[Any]], carried: Sequence[Sym]

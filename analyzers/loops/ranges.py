@@ -79,9 +79,9 @@ def _is_integer(sym: Sym) -> bool:
 
 
 class RangeAnalyzer(ConditionalDataflow[Interval | None], Traversal):
-    """Finds the `Ranges` of a program. A bound that keeps moving around a loop is given up,
-    unless the loop's condition holds it.
+    """Finds the `Ranges` of a program.
 
+    A bound that keeps moving around a loop is given up, unless the loop's condition holds it.
     A subclass that knows more can extend `transfer`, or put it in `ranges` as it visits.
     """
 

@@ -15,7 +15,9 @@ from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.mixed import promoted
 from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
 from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
+from graphkit.ir.behaviour import BUILT_INS
 from graphkit.ir.implementations import IMPLEMENTATIONS, is_member
+from graphkit.ir.symbol import own_member
 from graphkit.ir.trees import map_tree
 from graphkit.ops.arguments.signatures import Arguments, rehearse
 from graphkit.ops.calls import precomputed
@@ -29,6 +31,7 @@ _PURE |= {np.issubdtype, np.result_type, np.promote_types, np.broadcast_shapes, 
 # These have ops that say more than a constant would.
 _CREATORS = {np.empty, np.zeros, np.ones, np.full, np.arange, np.broadcast_to}
 _CREATORS |= {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
+_ASKING: dict[Any, str] = {**BUILT_INS, int: "__int__", float: "__float__"}
 _READERS = {"copy", "count", "index", "get", "keys", "values", "items", "__len__", "__getitem__"}
 _KEYED = {"get", "pop", "setdefault", "__getitem__"}
 
@@ -60,6 +63,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
             return python(lambda: function(*args, **kwargs))
     if known and (function in _PURE or module in ("math", "cmath")):
         return python(function, *args, **kwargs)
+    if args and (method := own_member(args[0], _ASKING.get(function, ""))) is not None:
+        return directly(frame, method, args[1:], kwargs)
     if function in intrinsics.STAGED:
         return intrinsics.STAGED[function](frame, *args, **kwargs)
     if module.startswith("numpy.random") and function is np.random.default_rng:  # A lazy import.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphkit.ir.implementations import MEMBERS, has_members, member_of, withdraw
-from graphkit.ir.symbol import ARITHMETIC, COMPARISONS, Sym, by_members
+from graphkit.ir.symbol import ARITHMETIC, COMPARISONS, Sym, by_members, own_member
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import Type
 
@@ -19,6 +20,9 @@ _SPECIAL = {f"__{way}{name}__" for name in ARITHMETIC for way in ("", "r", "i")}
 _SPECIAL |= {f"__{name}__" for name in (*COMPARISONS, "neg", "pos", "abs", "invert", "bool")}
 _SPECIAL |= {"__getitem__", "__setitem__", "__len__", "__iter__", "__contains__"}
 _SPECIAL |= {"__array_ufunc__", "__array_function__"}
+# The built-in functions that ask their first argument.
+BUILT_INS = {x: f"__{x.__name__}__" for x in (round, divmod, math.floor, math.ceil, math.trunc)}
+_SPECIAL |= {*BUILT_INS.values(), "__int__", "__float__"}
 # Passes rely on these. The three that describe an array are free for other types.
 _RESERVED = {name for name in vars(Sym) if name[:2] != "__"} - {"dtype", "ndim", "shape"}
 
@@ -68,6 +72,8 @@ def methods(owner: type[Type] | Type) -> Callable[[C], C]:
             _check_name(cls, name)
             if isinstance(member, property) and member.fset is not None:
                 setattr(Sym, name, _assignable(name))
+            elif name in BUILT_INS.values():
+                setattr(Sym, name, _forwarded(name))
         MEMBERS.setdefault(owner, {}).update(members | functions)
         return cls
 
@@ -102,6 +108,10 @@ def _assignable(name: str) -> property:
         member.fset(sym, value)
 
     return property(operator.methodcaller("__getattr__", name), assign)
+
+
+def _forwarded(name: str) -> Callable[..., Any]:
+    return lambda sym, *args: (own_member(sym, name) or sym._needs_value)(*args)
 
 
 def numpy_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

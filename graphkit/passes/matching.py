@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.ir import Op, PassError, Scalar, Sym, Type, VerificationError, constant
+from graphkit.ir import Op, PassError, Scalar, Sym, Type, constant
 from graphkit.ir.constant_arrays import constant_value, constants_behind
 from graphkit.ir.constraints import Bindings
 from graphkit.ir.inference import infer
@@ -208,6 +208,6 @@ def _takes_a_number(ops: Sequence[Op], array: Sym) -> bool:
     try:
         for op in ops:
             infer(op.map_inputs(lambda sym: number if sym is array else sym))
-    except VerificationError:
+    except Exception:  # An `infer` is not written with every wrong operand in mind.
         return False
     return True

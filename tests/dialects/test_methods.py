@@ -32,6 +32,7 @@ both_ways = pytest.mark.parametrize("build", [gk.trace, gk.stage])
         (lambda a, b, n: np.square(b), 4),
         (lambda a, b, n: np.exp2(a), 1),
         (lambda a, b, n: sum([a, b, a]), 4),
+        (lambda a, b, n: round(a) + round(b, 4), 6),
     ],
 )
 def test_operators_methods_and_functions(build, function, expected):
@@ -209,3 +210,4 @@ def test_staging_asks_a_users_type_as_python_would():
         return 2 in cells, 5 in cells, isinstance(cells, gk.Sym), hasattr(cells, "total")
 
     assert gk.interpret(gk.stage(asks, Cells(3)), [1, 2, 3]) == (True, False, True, True)
+    assert gk.interpret(gk.stage(lambda a: int(a) + round(2.6 * int(a)), M7), 3) == 11

@@ -182,6 +182,12 @@ class ModMethods:
     def power(self, exponent=2):
         return self if exponent == 1 else self * self.power(exponent - 1)
 
+    def __int__(self):
+        return self.value
+
+    def __round__(self, multiple=2):
+        return like(self.value // multiple * multiple, self)
+
     def square(self):
         return self * self
 

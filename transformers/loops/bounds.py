@@ -81,9 +81,7 @@ class RemoveIndexChecks(PlannedTransformer):
         carried = functools.cache(functools.partial(invariants, patterns))
         for sym, facts, enclosing in analyzer.positions:
             at, size = map(patterns.affine, sym.op.inputs)
-            if any(
-                atom.sym not in patterns.iterators and patterns.level(atom.sym) for atom in at.atoms
-            ):
+            if not patterns.is_affine(at):
                 facts += tuple(x for loop in enclosing for x in carried(loop))
                 facts += tuple(self._ranges(at, sym))
             starts_in_range = implies(facts, at)
@@ -107,8 +105,10 @@ class RemoveIndexChecks(PlannedTransformer):
         for atom in (x for x in at.atoms if x.kind == "value" and not _is_any_word(x.sym)):
             low, high = self.analysis(_MachineRanges).at(atom.sym, position)
             value = Affine.of(atom.sym)
-            yield from [value - low] if math.isfinite(low) else []
-            yield from [-value + high] if math.isfinite(high) else []
+            if math.isfinite(low):
+                yield value - int(low)
+            if math.isfinite(high):
+                yield -value + int(high)
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
         plan = self.planned

@@ -45,7 +45,11 @@ def known_on_entry(program: Program) -> dict[Sym, None]:
 
 
 class AssumeSizes(PlannedTransformer):
-    """Assume that sizes are valid and equal where they meet. Move all assumptions to the start."""
+    """Assume that sizes are valid and equal where they meet. Move all assumptions to the start.
+
+    n = CommonSize(len(a), len(b))    ->    assume len(a) == len(b)
+    for i in range(n): ...                  for i in range(len(a)): ...
+    """
 
     changes_behaviour = True  # Where an assumption fails.
 
@@ -110,6 +114,10 @@ class BufferCarriedArrays(PlannedTransformer):
     """Keep an array that a loop carries in one buffer, which each iteration ends by filling.
 
     Nobody can tell, if the only writes are to the iteration's new array before it is passed on.
+
+    for t in range(n):    ->    y = y.copy()
+        y = y + k               for t in range(n):
+                                    y[...] = y + k
     """
 
     changes_behaviour = True  # Where an assumption fails.

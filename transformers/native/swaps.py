@@ -47,7 +47,12 @@ class Pick(Total):
 
 
 class NumberSwappedArrays(PlannedTransformer):
-    """Replace the arrays that a loop only passes among its variables by their numbers."""
+    """Replace the arrays that a loop only passes among its variables by their numbers.
+
+    for t in range(n):       ->    for t in range(n):
+        step(old, new)                 step((a, b)[old], (a, b)[new])
+        old, new = new, old            old, new = new, old    # 0 and 1
+    """
 
     def plan(self, program: Program) -> dict[Sym, list[int]]:
         plan = {}

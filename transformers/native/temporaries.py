@@ -14,7 +14,11 @@ _SMALL, _LARGEST_SCRATCH = 2**20, 2**24  # In bytes.
 
 
 class LimitScratch(PlannedTransformer):
-    """Assume that the arrays which only the loops need, and NumPy does not, are small."""
+    """Assume that the arrays which only the loops need, and NumPy does not, are small.
+
+    totals = empty(m)    ->    assume m * 8 <= 16 MiB
+                               totals = empty(m)
+    """
 
     changes_behaviour = True  # Where an assumption fails.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 import traceback
 from collections.abc import Mapping, Sequence
@@ -61,14 +60,13 @@ class Trial:
 
     def crash(self, error: GraphkitError) -> Fault:
         cause = error.__cause__ or error
-        place = [(x.filename, x.lineno) for x in traceback.extract_tb(cause.__traceback__)[-1:]]
-        return Fault(f"raised {type(cause).__name__}", str(error), None, place)
+        return Fault(f"raised {type(cause).__name__}", str(error), None, _raised_at(cause))
 
     def compare(self, before: Program, after: Program) -> Fault | None:
         try:
             verify(after)
         except VerificationError as error:
-            return Fault("made an invalid program", str(error), after, _wording(str(error)))
+            return Fault("made an invalid program", str(error), after, _raised_at(error))
         if self.args is None or after is before:
             return None
         expected = MeteredRun(before, self.args)
@@ -79,8 +77,8 @@ class Trial:
         problem = difference(expected.outcome, actual.outcome, promotion=False, **self.tolerances)
         if problem is None or _may_fail_otherwise(before, expected, actual):
             return None
-        errors = [type(run.outcome.error) for run in (expected, actual)]
-        symptom, culprits = (_wording(problem), errors), _culprits(before, expected, actual)
+        symptom = _symptom(expected.outcome, actual.outcome, self.tolerances)
+        culprits = _culprits(before, expected, actual)
         return Fault("changed what the program does", problem, after, symptom, culprits)
 
     def error(self, before: Program, fault: Fault, *, reduce: bool = True) -> MiscompileError:
@@ -105,11 +103,18 @@ class Trial:
         return MiscompileError("\n\n".join(lines), before, name)
 
 
-def _wording(problem: str) -> object:
-    """What kind of problem it is, whichever symbols, types and values it is about."""
-    named_op = re.match(r"\W*(\w+): ", problem)
-    words = (x for x in ("has type", "share memory", "printed", "has the form") if x in problem)
-    return named_op and named_op[1], next(words, None)
+def _raised_at(error: BaseException) -> object:
+    return [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)[-1:]]
+
+
+def _symptom(expected: Outcome, actual: Outcome, tolerances: Mapping[str, Any]) -> object:
+    """What differs first, whichever symbols and values it is about."""
+    if expected.error is not None or actual.error is not None:
+        return type(expected.error), type(actual.error)
+    values = (Outcome(x.result, x.arguments) for x in (expected, actual))
+    if difference(*values, promotion=False, **tolerances) is not None:
+        return "values"
+    return "sharing" if expected.sharing != actual.sharing else "output"
 
 
 def _culprits(before: Program, expected: MeteredRun, actual: MeteredRun) -> tuple[type, ...]:

@@ -52,16 +52,11 @@ class UnrollBy(Unroll):
         super().__init__(0, factor=factor, max_statements=sys.maxsize)
         self.loop = loop
 
-    def selects(self, sym: Sym) -> bool:
-        return sym is self.loop
-
     def transform(self, sym: Sym, op: Op) -> Any:
         if sym is not self.loop:
             return None
         start = len(self.emitted)
-        result = self.mirror(sym, op) if self.factor == 1 else super().transform(sym, op)
-        if result is None:
-            raise Refusal(self.remarks[-1].message.removeprefix("not unrolled: "))
+        result = self.mirror(sym, op) if self.factor == 1 else self.unrolled(sym, op)
         loops = [x for x in self.emitted[start:] if x.op.blocks]
         for loop in loops:
             mark(loop)
