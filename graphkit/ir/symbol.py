@@ -37,6 +37,7 @@ ARITHMETIC = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
 ARITHMETIC |= {"and", "or", "xor", "lshift", "rshift"}
 # With the one that the right operand is asked for.
 COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_OPERATORS = {name.strip("_"): x for name, x in vars(operator).items() if name.startswith("__")}
 
 
 class Scope:
@@ -96,7 +97,7 @@ def operate(name: str, *operands: Any) -> Any:
             if (result := by_members(name, *operands)) is not NotImplemented:
                 return result
             break
-    return IMPLEMENTATIONS[getattr(operator, f"__{name}__")](*operands)
+    return IMPLEMENTATIONS[_OPERATORS[name]](*operands)
 
 
 def _unary(name: str) -> Callable[[Sym], Sym]:

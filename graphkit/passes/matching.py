@@ -6,17 +6,19 @@ readings of each term. It sees through symbols by `definition`, so never across 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from graphkit.ir import Op, PassError, Scalar, Sym, Type, constant
 from graphkit.ir.constant_arrays import constant_value, constants_behind
 from graphkit.ir.constraints import Bindings
+from graphkit.ir.implementations import MEMBERS
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT
 from graphkit.ir.trees import exact_key
@@ -39,20 +41,9 @@ class Match(dict[str, Any]):
         return getattr(self, name)
 
 
-class _Typed(NamedTuple):
-    """A goal: the symbol that a term stands for has this type."""
-
-    term: Any
-    type: Type
-
-
-class _Try(NamedTuple):
-    """One way to go on: the pairs still to compare, the variables so far, and the ops seen."""
-
-    goals: list[tuple[Any, Any]]
-    bound: dict[str, Any]
-    inner: list[Sym]
-    typed: tuple[_Typed, ...] = ()
+# One way to go on: the pairs still to compare, the variables so far, the ops seen, and the types
+# that some terms must have.
+_Try: TypeAlias = tuple[list[Any], dict[str, Any], list[Sym], tuple[tuple[Any, Type], ...]]
 
 
 @dataclass(eq=False)
@@ -77,7 +68,7 @@ class Matcher:
         """The match, if the options allow it. `bound` has symbols for constants too."""
         found = Match(bound)
         found.root, found.roots = roots[0], roots
-        found.inner = tuple(x for x in dict.fromkeys(inner) if not any(x is y for y in roots))
+        found.inner = tuple(x for x in dict.fromkeys(inner) if x not in set(roots)) if inner else ()
         if self.single_use:
             if uses is None:
                 raise PassError("a single_use pattern needs `uses`; or use find or a Rewriter")
@@ -91,9 +82,10 @@ class Matcher:
         return found if self.when is None or self.when(found) else None
 
     def _are_typed(self, bound: dict[str, Any]) -> bool:
-        bindings = Bindings()
-        symbols = ((x, bound[name]) for name, x in self.types.items())
-        return all(bindings.match(x, sym.type) for x, sym in symbols if isinstance(sym, Sym))
+        given = [
+            (x, bound[name].type) for name, x in self.types.items() if type(bound[name]) is Sym
+        ]
+        return _fit_together(*given)
 
     def _take_constant(self, found: Match, name: str, ops: Sequence[Op]) -> bool:
         """Put its value in the place of a variable. A rule for numbers must not get an array."""
@@ -112,26 +104,25 @@ class Matcher:
 
     def solutions(self, term: Any, op: Op) -> Iterator[tuple[dict[str, Any], list[Sym]]]:
         """Each way in which an expression fits an op: the variables and the inner ops."""
-        tries = self._ways(term, op, _Try([], {}, []))[::-1]
+        tries: list[_Try] = []
+        self._add_ways(term, op, ([], {}, [], ()), tries)
         while tries:
             if self._solve(attempt := tries.pop(), tries):
-                yield attempt.bound, attempt.inner
+                yield attempt[1:3]
 
-    def _ways(self, term: Any, op: Op, so_far: _Try) -> list[_Try]:
+    def _add_ways(self, term: Any, op: Op, so_far: _Try, tries: list[_Try]) -> None:
+        """Add a try for each reading and order of operands, so that the plainest is taken first."""
         goals, bound, inner, typed = so_far
-        trees: list[tuple[Any, tuple[_Typed, ...]]] = [(op_of(term), typed)]
-        for reading in term.readings(op, self._allows) if type(term) is Term else ():
-            trees.append((reading.op, (*typed, *(_Typed(*pair) for pair in reading.types))))
-        return [
-            _Try(goals + pairs, dict(bound), inner[:], required)
-            for tree, required in trees
-            if isinstance(op, type(tree))
-            for pairs in _pair_fields(tree, op)
-        ]
+        readings: list[Any] = [(op_of(term), ())]
+        if MEMBERS and type(term) is Term:
+            readings += term.readings(op, self._allows)
+        for tree, types in reversed(readings):
+            for pairs in reversed(_pair_fields(tree, op)) if isinstance(op, type(tree)) else ():
+                tries.append((goals + pairs, bound.copy(), inner[:], typed + types))
 
     def _allows(self, term: Any, type: Type) -> bool:
         constraint = self.types.get(term.name) if isinstance(term, Term) else None
-        return constraint is None or Bindings().match(constraint, type)
+        return constraint is None or _fit_together((constraint, type))
 
     def _solve(self, attempt: _Try, tries: list[_Try]) -> bool:
         """Whether all the goals hold. At an op it stops, and adds the ways on to `tries`."""
@@ -145,10 +136,14 @@ class Matcher:
                 known = bound.setdefault(wanted.name, value)
                 if known is not value and identity(known) != identity(value):
                     return False
+            elif type(wanted) in (int, float, bool):  # The commonest of the last case.
+                if not _is_literal(wanted, value):
+                    return False
             elif op_of(wanted) is not None:
                 op = value.definition if isinstance(value, Sym) else None
                 inner.append(value)
-                tries += [] if op is None else self._ways(wanted, op, attempt)[::-1]
+                if op is not None:
+                    self._add_ways(wanted, op, attempt, tries)
                 return False
             elif (parts := _parts(wanted)) is not None:
                 given = _parts(value)
@@ -158,6 +153,13 @@ class Matcher:
             elif not _is_literal(wanted, value):
                 return False
         return True
+
+
+@functools.lru_cache(4096)
+def _fit_together(*pairs: tuple[Any, Type]) -> bool:
+    """Whether some types meet their constraints, whose variables they share."""
+    bindings = Bindings()
+    return all(bindings.match(constraint, type) for constraint, type in pairs)
 
 
 def _pair_fields(wanted: Op, op: Op) -> list[list[tuple[Any, Any]]]:

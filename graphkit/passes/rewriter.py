@@ -1,6 +1,6 @@
 """Applying rules until none applies.
 
-A replacement is drafted in a block of its own, and its statements go through the rules in turn
+A replacement is drafted and taken back, and its statements go through the rules in turn
 before they are emitted, so one sweep is nearly always enough. The next sweep deletes the matched
 statements that have lost their users, which may let a `single_use` rule apply.
 
@@ -13,9 +13,9 @@ from __future__ import annotations
 import functools
 from collections import Counter, deque
 from collections.abc import Container, Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from graphkit.ir import Array, Block, Op, PassError, Program, Sym, trace_block
+from graphkit.ir import Array, Op, PassError, Program, Sym
 from graphkit.ir.copying import copy_statements
 from graphkit.passes.patterns import Rule, RuleSet
 from graphkit.passes.together import ReplaceTogether, require_type
@@ -24,6 +24,14 @@ from graphkit.passes.uses import Uses
 
 _MAX_SWEEPS = 100
 _SPARE_STEPS = 1000
+
+
+class _Draft(NamedTuple):
+    """What a rule would put in a statement's place."""
+
+    rule: Rule
+    statements: list[Sym]
+    result: Sym
 
 
 class _Trust:
@@ -36,9 +44,11 @@ class _Trust:
         self.barred: set[Hashable] = set()
         self.copied: set[Sym] = set()
 
-    def note(self, hit: Hashable, seen: Iterable[Sym], draft: Block) -> None:
-        self.matches += [(hit, sym, draft.scope.time) for sym in seen]
-        self.adds_writes |= any(op.has_writes for _, op in draft.walk())
+    def note(self, hit: Hashable, seen: Iterable[Sym], time: int, made: Iterable[Sym]) -> None:
+        self.matches += [(hit, sym, time) for sym in seen]
+        for sym in made:
+            inside = (op for block in sym.op.blocks for _, op in block.walk())
+            self.adds_writes |= any(op.has_writes for op in (sym.op, *inside))
 
     def holds_in(self, program: Program) -> bool:
         """Whether all of it is so in the sweep's result. What is not is ruled out for next time."""
@@ -134,11 +144,12 @@ class Rewriter(Transformer):
 
     def rewritten(self, sym: Sym, op: Op) -> Sym | None:
         """Emit what the rules make of `op`, which stands for `sym`, or return None if none fits."""
-        self._started = self._builder.now()
-        found = self._draft(sym, op)
-        if found is None:
+        if not (rules := self._index.candidates(op)):
             return None
-        result = self._settle(sym, *found)
+        self._started = self._builder.now()
+        if (draft := self._draft(sym, op, rules)) is None:
+            return None
+        result = self._settle(sym, draft) if draft.statements else draft.result
         self._uses.pop(result, None)  # It has gained users, which the next sweep will count.
         return result
 
@@ -151,25 +162,29 @@ class Rewriter(Transformer):
             self._trust.shares.append((old, existing, self._builder.now()))
         return True
 
-    def _draft(self, sym: Sym, op: Op) -> tuple[Rule, Block] | None:
-        """The first rule that applies, and its replacement as a block with one result."""
-        for rule in self._index.candidates(op):
-            if (self.current, rule) in self._trust.barred:
+    def _draft(self, sym: Sym, op: Op, rules: Iterable[Rule]) -> _Draft | None:
+        """The replacement of the first rule that applies."""
+        emitted = self._builder.symbols
+        for rule in rules:
+            if (hit := (self.current, rule)) in self._trust.barred:
                 continue
+            count, time = len(emitted), self._builder.now()
             try:
                 match = rule.pattern.match(sym, op, self._uses)
-                if match is None:
-                    continue
-                draft = trace_block(lambda: _as_results(rule.replace(match), sym))  # noqa: B023
+                value = None if match is None else rule.replace(match)
+                result = None if value is None else as_replacement(value, sym.type)
             except Exception as error:
                 raise PassError(f"rule {rule.name}: {type(error).__name__}: {error}") from error
-            if not draft.results or self._detaches(sym, op, draft.results[0]):
+            statements = emitted[count:]
+            del emitted[count:]
+            if match is None or result is None or self._detaches(sym, op, result):
                 continue
-            require_type(rule, sym, draft.results[0], self.retypes)
+            require_type(rule, sym, self._builder.require_visible(result), self.retypes)
             self.hits[rule.name] += 1
             self._matched.update(op.inputs)
-            self._trust.note((self.current, rule), match.inner, draft)
-            return rule, draft
+            if match.inner or statements:
+                self._trust.note(hit, match.inner, time, statements)
+            return _Draft(rule, statements, result)
         return None
 
     def _detaches(self, sym: Sym, op: Op, new: Sym) -> bool:
@@ -182,28 +197,26 @@ class Rewriter(Transformer):
             return False
         return self.program.history.written(self.program.aliases.roots(sym), after=sym.time)
 
-    def _settle(self, sym: Sym, rule: Rule, draft: Block) -> Sym:
+    def _settle(self, sym: Sym, draft: _Draft) -> Sym:
         """Emit a draft, rewriting its statements too. A stack stands in for recursion."""
-        if not draft.symbols:
-            return draft.results[0]
         new: dict[Sym, Sym] = {}
-        stack = [(sym, draft, iter(draft.symbols))]
-        recent = deque([rule.name], _SPARE_STEPS // 2)
+        stack = [(sym, draft.result, iter(draft.statements))]
+        recent = deque([draft.rule.name], _SPARE_STEPS // 2)
         steps = _SPARE_STEPS + 4 * self.analysis(_length)
         while stack:
-            replaced, draft, statements = stack[-1]
+            replaced, result, statements = stack[-1]
             for statement in statements:
-                found = self._draft(statement, statement.op.map_inputs(lambda x: new.get(x, x)))
-                if found is not None:
+                op = statement.op.map_inputs(lambda x: new.get(x, x))
+                if (found := self._draft(statement, op, self._index.candidates(op))) is not None:
                     break
                 copy_statements([statement], new)
                 self._matched.add(new[statement])
             else:
-                new[replaced] = new.get(draft.results[0], draft.results[0])
+                new[replaced] = new.get(result, result)
                 stack.pop()
                 continue
-            recent.append(found[0].name)
-            stack.append((statement, found[1], iter(found[1].symbols)))
+            recent.append(found.rule.name)
+            stack.append((statement, found.result, iter(found.statements)))
             if (steps := steps - 1) < 0:
                 raise _cycle(recent)
         return new[sym]
@@ -216,10 +229,6 @@ def _length(program: Program) -> int:
 @functools.lru_cache(16)
 def _indexed(rules: tuple[Rule, ...]) -> RuleSet:
     return RuleSet(rules)
-
-
-def _as_results(value: Any, replaced: Sym) -> list[Sym]:
-    return [] if value is None else [as_replacement(value, replaced.type)]
 
 
 def _cycle(names: Iterable[str]) -> PassError:

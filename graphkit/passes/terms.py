@@ -99,7 +99,7 @@ class Term(Sym):
 
     def readings(self, op: Op, allows: Callable[[Any, Type], bool]) -> Iterator[Reading]:
         """What it may mean for the types around `op`. `allows` says which a term may have."""
-        if self.written is None or not MEMBERS:
+        if self.written is None:
             return
         terms, nearby = [*filter(_is_term, leaves(self.written[1:]))], _types_near(op)
         has_no_other = isinstance(self.op, _Member)

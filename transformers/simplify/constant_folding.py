@@ -31,9 +31,10 @@ class ConstantFolding(Transformer):
 
 def folded(op: Op, type: Type) -> Any:
     """The constant that `op` gives, or else what it simplifies to, or None."""
-    value = fold(op, type) if op.inputs and op.inputs[0].op.__class__ is Const else None
-    if value is None and any(x.type.__class__ is Array for x in op.inputs):
-        value = _of_arrays(op, type)
+    value = None
+    if op.inputs and (op.inputs[0].op.__class__ is Const or op.inputs[0].type.__class__ is Array):
+        on_arrays = any(x.type.__class__ is Array for x in op.inputs)
+        value = _of_arrays(op, type) if on_arrays else fold(op, type)
     try:
         return op.simplify() if value is None else value
     except VerificationError as error:
