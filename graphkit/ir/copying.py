@@ -20,6 +20,7 @@ from graphkit.ir.symbol import Sym
 from graphkit.ir.types import Array, TupleType, Type, index, refines
 
 _RETYPE_ROUNDS = 8
+_DERIVING = "+", "-", "<", "<=", ">", ">=", "!="
 
 
 def inline(source: Block | Program, *values: Any, mapping: dict[Sym, Sym] | None = None) -> Any:
@@ -235,15 +236,7 @@ def _derivation(sym: Sym, outside: Container[Sym], depth: int = 3) -> list[Sym] 
     op = sym.op
     if isinstance(op, Const) or (isinstance(op, Dim) and op.array in outside):
         return [sym]
-    is_small = is_standard(op) and getattr(op, "symbol", "") in (
-        "+",
-        "-",
-        "<",
-        "<=",
-        ">",
-        ">=",
-        "!=",
-    )
+    is_small = is_standard(op) and getattr(op, "symbol", "") in _DERIVING
     if not depth or not is_small or not all(x.type is index for x in op.inputs):
         return None
     found: list[Sym] = []

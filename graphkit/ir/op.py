@@ -20,8 +20,9 @@ from graphkit.ir.fields import (
     operands,
     param,
 )
+from graphkit.ir.implementations import F
 from graphkit.ir.meaning import is_likeness, set_apart
-from graphkit.ir.symbol import F, Sym
+from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
 from graphkit.ir.types import Type
 

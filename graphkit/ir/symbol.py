@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from graphkit.ir.op import Op
 
 Value: TypeAlias = "Sym | complex | np.generic | NDArray"
-F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound="Metadata")
 
 

@@ -24,7 +24,8 @@ from graphkit.ir import (
     unit,
     unpack,
 )
-from graphkit.ir.symbol import F, active_builder
+from graphkit.ir.implementations import F
+from graphkit.ir.symbol import active_builder
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import GeneratorType, Text
 from graphkit.ops.arguments.signatures import Arguments, checked

@@ -115,7 +115,7 @@ class _Paths(Generic[T]):
         """The node whose fact is being worked out."""
         self.readers: defaultdict[Node, set[Any]] = defaultdict(set)
         self._passed = functools.cache(lambda way: list(_passed(way)))
-        self._tests: dict[Block | Way, tuple[Test, ...]] = {}
+        self._tests: dict[Way, tuple[Test, ...]] = {}
 
     def fact_of(self, sym: Sym) -> T:
         self.readers[sym].add(self.reader)
@@ -142,7 +142,7 @@ class _Paths(Generic[T]):
         return block in self.reached
 
     def is_open(self, way: Way) -> bool:
-        start = self.uses.block(way.owner) if way.after is None else way.after
+        start = self._start(way)
         skips = way.after is None and way.before is None
         if not self.reaches(start) or (skips and way.owner.op.always_runs()):
             return False
@@ -153,20 +153,17 @@ class _Paths(Generic[T]):
 
     def tests_in(self, block: Block) -> tuple[Test, ...]:
         """What holds all through a block."""
-        if block not in self._tests:
-            owner = self.uses.owner(block)
-            if owner is None:
-                self._tests[block] = ()
-            else:
-                self._tests[block] = self.tests_on(Way(owner, None, block))
-        return self._tests[block]
+        owner = self.uses.owner(block)
+        return () if owner is None else self.tests_on(Way(owner, None, block))
 
     def tests_on(self, way: Way) -> tuple[Test, ...]:
         if way not in self._tests:
-            start = self.uses.block(way.owner) if way.after is None else way.after
             passed = (x for test in self._passed(way) for x in implied_tests(*test))
-            self._tests[way] = (*self.tests_in(start), *passed)
+            self._tests[way] = (*self.tests_in(self._start(way)), *passed)
         return self._tests[way]
+
+    def _start(self, way: Way) -> Block:
+        return self.uses.block(way.owner) if way.after is None else way.after
 
 
 def _passed(way: Way) -> Iterator[Test]:

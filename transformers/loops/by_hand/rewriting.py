@@ -78,9 +78,8 @@ class Rewriting:
 
     def unroll(self, loop: Sym, *, factor: int | None) -> None:
         around = {x.id for x in analyze(self.program, Uses).enclosing(_serial(loop))}
-        self.program = (WriteOut(loop) if factor is None else UnrollBy(loop, factor)).run(
-            self.program
-        )
+        step = WriteOut(loop) if factor is None else UnrollBy(loop, factor)
+        self.program = step.run(self.program)
         for sym, _ in self.program.walk():  # It may be all that is left of the nest.
             if sym.id in around:
                 mark(sym)
