@@ -44,7 +44,7 @@ def conditions_of(op: Op) -> Sequence[Condition]:
         is_boolean = isinstance(test, Sym) and isinstance(test.type, Scalar) and test.dtype == bool
         if not is_boolean or test not in set(block.results if again else op.inputs):
             raise _fault(
-                op, "conditions", "a test must be a boolean operand, or result for `again`"
+                op, "run_conditions", "a test must be a boolean operand, or result for `again`"
             )
     return declared
 
