@@ -15,9 +15,9 @@ def operation_name(op: Op) -> str | None:
         case Print():
             return "print"
         case MakeGenerator():
-            return "np.random.default_rng"
+            return "np.random.RandomState" if op.legacy else "np.random.default_rng"
         case Draw():
-            return f"Generator.{op.method}"
+            return f"{'np.random' if op.is_legacy else 'Generator'}.{op.method}"
         case Opaque():
             return getattr(op.function, "__name__", None)
         case ops.MathCall():

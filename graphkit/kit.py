@@ -18,6 +18,7 @@ from graphkit.ir.symbol import tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 from graphkit.ir.types import join, refines
 from graphkit.ops.arguments.slicing import is_whole
+from graphkit.ops.draws import MakeGenerator
 from graphkit.ops.elementwise import UFUNC_OPS, is_weak, may_overflow
 from graphkit.ops.fused import (
     AnyAssign,
@@ -27,6 +28,7 @@ from graphkit.ops.fused import (
     is_rearrangement,
     result_axes,
 )
+from graphkit.ops.indexing import indexed_shape
 from graphkit.ops.lanes import EXACT_IN_FLOAT, AsInPython, AssignWhere
 from graphkit.ops.logic import implied_tests
 from graphkit.ops.loop_level import (
@@ -41,7 +43,6 @@ from graphkit.ops.loop_level import (
     SliceBound,
     Stretch,
 )
-from graphkit.ops.outside import MakeGenerator
 from graphkit.ops.reductions import REDUCTION_OPS
 from graphkit.ops.scalars import MATH_UFUNCS
 from graphkit.ops.strips import AnyStrips, Attempt, GiveUp, ParallelStrips, Strips
@@ -63,7 +64,8 @@ __all__ = [
     "conditions_of", "constant_value", "constants_behind", "convert_joins", "copy_block",
     "copy_statements", "crossed_axes", "declared_form", "elements_of", "emit_failure", "exact_key",
     "fold", "format_statement", "format_type", "format_value", "half_power_is_root",
-    "implied_tests", "in_order", "inductions_of", "is_rearrangement", "is_standard", "is_weak",
+    "implied_tests", "in_order", "indexed_shape", "inductions_of", "is_rearrangement",
+    "is_standard", "is_weak",
     "is_whole", "join", "leaves", "located", "map_tree", "may_overflow", "mirror", "needed",
     "overlap", "refines", "result_axes", "stage_inline", "statement_table", "table", "tick",
     "tied_axis", "visible", "work_of", "written_inputs",
@@ -72,7 +74,7 @@ __all__ = [
 
 
 def stage_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Stage a Python function on symbols, where ops are being emitted."""
+    """Stage a Python function where ops are being emitted. What is no symbol is built in."""
     from graphkit.frontend import staging  # A pass author may never need the front end.
 
-    return staging.stage_inline(function, args, kwargs)
+    return staging.stage_on_symbols(function, args, kwargs)

@@ -32,9 +32,12 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "acosh": lambda x: x < 1,
     "atanh": lambda x: abs(x) >= 1,
     "fmod": lambda x, y: (np.isinf(x) | (y == 0)) & ~np.isnan(x) & ~np.isnan(y),
+    "remainder": lambda x, y: (np.isinf(x) | (y == 0)) & ~np.isnan(x) & ~np.isnan(y),
+    "gamma": lambda x: (x <= 0) & (np.floor(x) == x),
+    "lgamma": lambda x: (x <= 0) & (np.floor(x) == x) & np.isfinite(x),
     "pow": lambda x, y: _is_pole(x, y) | _is_fractional(x, y),
 }
-_OVERFLOWS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow"}
+_OVERFLOWS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma", "lgamma"}
 _NEVER_FAILS = {"cbrt", "tanh", "fabs", "degrees", "radians", "hypot", "copysign", "atan", "atan2"}
 _NEVER_FAILS |= {"asinh", "erf", "erfc", "isnan", "isinf", "isfinite", "nextafter"}
 

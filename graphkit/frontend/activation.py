@@ -90,6 +90,10 @@ class Context:
     tagged: bool = False
     """Whether values whose type differs between paths have tags."""
     calls: list[ast.AST] = field(default_factory=list)
+    frames: list[Activation] = field(default_factory=list)
+    """Every call of a Python function so far."""
+    reshaped: dict[Sym, Sym] = field(default_factory=dict)
+    """For the view that an assignment to `.shape` has made, what stands for the array itself."""
     containers: dict[int, tuple[Any, Scope | None]] = field(default_factory=dict)
     """Each list and dict that the function made, and the block in which it may change."""
     decided: set[Location | None] = field(default_factory=set)

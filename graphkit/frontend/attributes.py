@@ -9,8 +9,6 @@ import operator
 import types
 from typing import Any
 
-import numpy as np
-
 from graphkit import ops
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import operate, same_dtype
@@ -22,7 +20,7 @@ from graphkit.frontend.standins import Direct, External, Method, Partial, StandI
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError
 from graphkit.ir.implementations import IMPLEMENTATIONS, has_members, member_of
 from graphkit.ir.symbol import own_member
-from graphkit.ir.types import GeneratorType, Text
+from graphkit.ir.types import GeneratorType, RandomStateType, Text
 from graphkit.ops.elementwise import is_weak, sample
 
 _OF_NAMED_TUPLES = dir(collections.namedtuple("Empty", ()))
@@ -101,20 +99,21 @@ def example_of(value: Any) -> Any:
         raise UnsupportedError(f"the class of {value.what} cannot be compiled", "Pass a flag.")
     if not isinstance(value, Sym) or has_members(value.type):
         return value
-    if isinstance(value.type, GeneratorType):
-        return np.random.default_rng(0)
+    if isinstance(value.type, GeneratorType | RandomStateType):
+        return ops.draws.example_stream(value.type)
     return "" if isinstance(value.type, Text) else sample(value.type)
 
 
 def _of_symbol(frame: Activation, sym: Sym, name: str) -> Any:
-    if name in ("type", "op") or not isinstance(sym.type, Scalar | Array | GeneratorType):
+    is_stream = isinstance(sym.type, GeneratorType | RandomStateType)
+    if name in ("type", "op") or not (is_stream or isinstance(sym.type, Scalar | Array)):
         value = getattr(sym, name)
         return Direct(value) if inspect.isroutine(value) and member_of(sym.type, name) else value
     if not hasattr(example := example_of(sym), name):
         problem = f"{type(example).__name__!r} object has no attribute {name!r}"
         raise VerificationError.of(AttributeError(problem))
-    if isinstance(sym.type, GeneratorType):
-        if ops.outside.is_draw(name):
+    if is_stream:
+        if ops.draws.is_draw(sym.type, name):
             return Direct(functools.partial(ops.draw, sym, name))
     elif name == "flat":
         return Flat(ops.as_array(sym))

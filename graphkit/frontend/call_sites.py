@@ -10,7 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphkit.frontend import mixed_calls, prelude, pyufuncs
+import numpy as np
+
+from graphkit.frontend import elementwise_calls, mixed_calls, prelude, pyufuncs
 from graphkit.frontend.activation import RESULT, SKIP, Activation, handles, python
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
@@ -76,6 +78,10 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return call(frame, part("__func__"), (part("__self__"), *args), kwargs)
     if hasattr(value, "is_graphkit_jit"):
         return call(frame, part("__wrapped__"), args, kwargs)
+    if isinstance(value, np.vectorize):
+        return call(frame, elementwise_calls.of_vectorize(frame, function), args, kwargs)
+    if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+        return call(frame, part("py_func"), args, kwargs)
     if (method := special_method(frame, function, "__call__")) is not None:
         return call(frame, method, args, kwargs)
     if isinstance(value, functools.partial):
@@ -143,6 +149,7 @@ def _inline(
     locate = function.value.__module__ != prelude.__name__
     frame = Activation(context, function, liveness, names, parent, locate)
     frame.begin()
+    context.frames.append(frame)
     for name, parameter in signature.parameters.items():
         if parameter.kind is _Parameter.VAR_POSITIONAL:
             frame.bind(name, given.get(name, ()))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import intrinsics, strings
+from graphkit.frontend import elementwise_calls, intrinsics, strings
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
 from graphkit.frontend.mixed import promoted
@@ -19,10 +19,11 @@ from graphkit.ir.behaviour import BUILT_INS
 from graphkit.ir.implementations import IMPLEMENTATIONS, is_member
 from graphkit.ir.symbol import own_member
 from graphkit.ir.trees import map_tree
+from graphkit.ops import draws
 from graphkit.ops.arguments.signatures import Arguments, rehearse
 from graphkit.ops.calls import precomputed
 from graphkit.ops.library import declarations
-from graphkit.ops.outside import OpaqueFunction, make_generator
+from graphkit.ops.outside import OpaqueFunction
 
 # With known arguments these have no effect but their result, so they run while staging.
 _PURE = {abs, bin, bool, callable, chr, complex, divmod, float, format, hex, int, issubclass, max}
@@ -51,6 +52,12 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         if isinstance(owner, str) and function.__name__ == "format":
             return strings.format_method(frame, owner, args, kwargs)
     if isinstance(function, type):
+        if (module.partition(".")[0], function.__name__) == ("numba", "prange"):
+            return frame.call(range, *args, **kwargs)
+        if function is np.ndarray:
+            return directly(frame, _ndarray, args, kwargs)
+        if function is np.vectorize:
+            return elementwise_calls.vectorize(frame, *args, **kwargs)
         if issubclass(function, np.generic):
             convert = functools.partial(intrinsics.convert, scalar_type(np.dtype(function)), frame)
             if known:
@@ -67,8 +74,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return directly(frame, method, args[1:], kwargs)
     if function in intrinsics.STAGED:
         return intrinsics.STAGED[function](frame, *args, **kwargs)
-    if module.startswith("numpy.random") and function is np.random.default_rng:  # A lazy import.
-        return directly(frame, make_generator, args, kwargs)
+    if module.startswith("numpy.random") and (emits := _of_np_random(frame, function)):
+        return directly(frame, emits, args, kwargs)
     if _is_graphkit(function, module):
         return directly(frame, function, args, kwargs)
     is_ufunc = isinstance(function, np.ufunc) or isinstance(owner, np.ufunc)
@@ -77,6 +84,33 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
             return frame.context.own(python(precomputed, function, *args, **kwargs))
         return directly(frame, functools.partial(ops.apply, function), args, kwargs)
     raise _refusal(function, module, owner)
+
+
+def _of_np_random(frame: Activation, function: Any) -> Any:
+    """What emits a call of a function of `np.random`, or of a method of a stream from outside."""
+    if function is np.random.default_rng:
+        return draws.make_generator
+    if function is np.random.RandomState:
+        return draws.make_random_state
+    aliases: dict[Any, str] = {np.random.ranf: "random", np.random.sample: "random"}
+    method = "seed" if function is np.random.seed else aliases.get(function)
+    if method is None:
+        stream, method = getattr(function, "__self__", None), function.__name__
+    else:
+        stream = np.random.mtrand._rand
+    if not isinstance(stream, np.random.Generator | np.random.RandomState):
+        return None
+    outside = frame.context.outside
+    sym = outside.read(outside.constant(stream), (id(stream),), stream, "random")
+    return functools.partial(draws.draw, sym, method) if draws.is_draw(sym.type, method) else None
+
+
+def _ndarray(shape: Any, dtype: Any = float, *rest: Any, order: Any = None, **more: Any) -> Any:
+    if rest or more:
+        raise UnsupportedError(
+            "np.ndarray cannot be compiled on a buffer", "Use a view or a slice."
+        )
+    return ops.empty(shape, dtype, order or "C")
 
 
 def _is_named_tuple(cls: type) -> bool:
@@ -93,8 +127,8 @@ def _has_op(function: Any, module: str) -> bool:
 def _refusal(function: Any, module: str, owner: Any) -> UnsupportedError:
     name = getattr(function, "__name__", type(function).__name__)
     hint = "Call it outside the kernel, or wrap it with gk.opaque."
-    if module.startswith(("numpy.random", "random")) or "Random" in type(owner).__name__:
-        hint = "Pass a np.random.Generator as an argument, and call its methods."
+    if module == "random" or type(owner).__name__ == "Random":
+        hint = "Draw from np.random, or from a np.random.Generator."
     elif isinstance(function, type):
         hint = "Make the object outside and pass it in, or use a named tuple."
     return UnsupportedError(f"a call of {name} cannot be compiled", hint)

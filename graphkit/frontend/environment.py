@@ -8,19 +8,20 @@ into the check that a compiled kernel fits a call.
 from __future__ import annotations
 
 import enum
+import inspect
 import os
 import types
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from graphkit.frontend.sameness import state_of
-from graphkit.frontend.standins import External
+from graphkit.frontend.standins import External, Known
 from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
 from graphkit.ir.builder import Builder
-from graphkit.ir.types import WEAK_TYPES
+from graphkit.ir.types import WEAK_TYPES, PythonObject
 from graphkit.ops.library.declarations import name_of
 
 MAX_ITEMS = 1024
@@ -29,6 +30,7 @@ _HEAP_TYPE = 1 << 9
 _MAX_LINES = 20_000
 _LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
 _LIBRARIES |= {"itertools", "functools"}
+_STREAMS = "numpy.random._generator", "numpy.random.mtrand"
 _BUILT_IN = (str, bytes, range, frozenset, np.dtype, slice)
 # One such object may come up again by chance, so its identity does not say where it was read.
 _SHARED = (int, type, Type, types.NoneType, types.ModuleType, enum.Enum)
@@ -186,6 +188,27 @@ class Outside:
         source = f"getattr({owner.variable}, {name!r})"
         return self.read(source, (*owner.path, name), value, name)
 
+    def detach(self, array: Sym) -> Sym:
+        """An input for the object of an array from outside. The kernel gets a view of its own."""
+        variable = self.inputs[array]
+        at = next(at for at, line in enumerate(self.lines) if line.startswith(f"{variable} = "))
+        self.lines[at] += f"; {variable}_itself = {variable}"
+        self.lines.append(f"{variable} = {variable}.view()")
+        for other, value in self.examples.items():
+            if other is not array and isinstance(value, np.ndarray):
+                if value is self.examples[array]:
+                    raise UnsupportedError(
+                        "an array that is passed twice cannot be given a shape", "Use reshape."
+                    )
+                self.require(f"{self.inputs[other]} is not {variable}_itself")
+        itself = self.builder.program_input(PythonObject(), f"{array.name}_itself")
+        self.inputs[itself] = f"{variable}_itself"
+        return itself
+
+    def replace(self, change: Callable[[Any], Any]) -> None:
+        """Change the staged form of all that has been read."""
+        self._seen = {source: change(staged) for source, staged in self._seen.items()}
+
     def pin(self, external: External) -> Any:
         """The object itself, for code that depends on which one it is."""
         self.require(f"{external.variable} is {self.constant(external.value)}")
@@ -208,6 +231,8 @@ class Outside:
     def _admit(self, found: External, name: str) -> Any:
         value, variable = found.value, found.variable
         kind = type(value)
+        if kind is Known:
+            return value.value
         if isinstance(value, Type) and found.argument and self.policy is None:
             return self._input(found, value, name)
         if value is None or value is ... or (kind is bool and self.policy is not None):
@@ -235,7 +260,9 @@ class Outside:
                 raise _refusal(found, f"{name} is a method of a {type(owner).__name__}")
             if isinstance(owner, np.void):
                 self._require_state(f"{variable}.__self__", owner, may_change=True)
-            if isinstance(value, types.BuiltinMethodType):  # It may be made on each use.
+            if isinstance(
+                value, types.BuiltinMethodType | types.MethodType
+            ):  # It may be made on each use.
                 self.require(f"{variable} == {self.constant(value)}")
             else:
                 self.pin(found)
@@ -243,7 +270,7 @@ class Outside:
         if kind is types.MethodWrapperType and isinstance(value.__self__, list | dict):
             self._require_state(f"{variable}.__self__", value.__self__, may_change=True)
         is_data = hasattr(kind, "__array__") or isinstance(value, int | float | list | set)
-        if is_data or kind.__module__.startswith(("numpy.random._gen", "array", "collections")):
+        if is_data or kind.__module__.startswith((*_STREAMS, "array", "collections")):
             return self._array(found, name)
         return found
 
@@ -350,5 +377,9 @@ def _called_directly(value: Any) -> bool:
         is_declared = hasattr(value, "is_graphkit_primitive") or name_of(value) is not None
         return is_declared or is_library(value)
     if isinstance(value, np.ufunc | types.BuiltinFunctionType) or type(value) is type(np.sum):
+        return True
+    if inspect.isroutine(value) and str(getattr(value, "__module__", "")).startswith(
+        "numpy.random"
+    ):
         return True
     return hasattr(type(value), "is_graphkit_primitive")

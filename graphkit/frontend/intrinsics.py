@@ -110,6 +110,13 @@ for _name in COMPLEX_MATH_TYPES:
     STAGED[getattr(cmath, _name)] = functools.partial(_math, ComplexMathCall, _name)
 
 
+@_stages(math.fsum)
+def _fsum(frame: Activation, items: Any) -> Any:
+    if isinstance(items, Sym):
+        return ops.call(math.fsum, items)
+    return in_python(prelude.exact_total, frame, items)
+
+
 def _operator(name: str, frame: Activation, *operands: Any) -> Any:
     return (operators.unary if len(operands) == 1 else operators.binary)(frame, name, *operands)
 

@@ -101,6 +101,24 @@ def stacked(count: Any, head: Any, tail: Any) -> Any:
     return result
 
 
+def exact_total(items: Any) -> float:
+    return math.fsum(np.array([float(item) for item in items]))
+
+
+def vectorized(function: Any, dtype: Any, spread: Any, /, *args: Any) -> Any:
+    """A call of `np.vectorize(function)`, which hands it Python's numbers."""
+    arrays = [np.asarray(arg) for arg in args]
+    shape = spread(arrays)
+    if dtype is None:
+        if math.prod(shape) == 0:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = np.asarray(function(*[x[(0,) * x.ndim] for x in arrays])).dtype
+    out = np.empty_like(arrays[0], dtype, shape=shape)
+    for at in np.ndindex(shape):
+        out[at] = function(*[item.item() for item in spread(arrays, shape, at)])
+    return out
+
+
 DEFINITIONS: dict[Any, Any] = {
     sum: total,
     any: any_of,

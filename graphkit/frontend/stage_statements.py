@@ -28,6 +28,7 @@ from graphkit.frontend.items import get_item, set_item
 from graphkit.frontend.iteration import items_of, steps_of
 from graphkit.frontend.joins import UNBOUND
 from graphkit.frontend.loops import LoopStatement, has_break
+from graphkit.frontend.shape_assignment import set_shape
 from graphkit.frontend.standins import Direct, Thrown
 from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, dim, emit
 from graphkit.ir.implementations import has_members
@@ -134,6 +135,8 @@ def _set_attribute(frame: Activation, owner: Any, name: str, value: Any) -> None
         frame.call(Direct(setattr), owner, name, value)
     elif isinstance(owner, Sym) and name in ("real", "imag"):
         getattr(owner, name)[...] = value
+    elif isinstance(owner, Sym) and isinstance(owner.type, Array) and name == "shape":
+        set_shape(frame, owner, frame.concrete(value))
     else:
         raise UnsupportedError(
             "an attribute cannot be assigned to",

@@ -22,7 +22,7 @@ from graphkit.frontend.environment import Outside, Policy
 from graphkit.frontend.joins import is_number
 from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.frontend.specialising import Specialisations
-from graphkit.frontend.standins import External
+from graphkit.frontend.standins import External, Known
 from graphkit.frontend.variables import LiveVariables
 from graphkit.ir import (
     Block,
@@ -32,6 +32,7 @@ from graphkit.ir import (
     UnsupportedError,
     VerificationError,
     as_sym,
+    constant,
     inline,
 )
 from graphkit.ir.builder import Builder, emit_failure
@@ -65,6 +66,16 @@ def stage_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: dict
     given = map_tree(lambda x: x.type if isinstance(x, Sym) else x, (args, kwargs))
     values = [x for x in leaves((args, kwargs)) if not is_built_in(x)]
     return inline(stage(function, *given[0], **given[1]), *values)
+
+
+def stage_on_symbols(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """`stage_inline`, with numbers and constant symbols as values that staging knows."""
+    known = map_tree(lambda x: x if constant(x) is None else constant(x), (args, kwargs))
+    given = map_tree(lambda x: x.type if isinstance(x, Sym) else Known(x), known)
+    symbols = [x for x in leaves(known) if isinstance(x, Sym)]
+    return inline(stage(function, *given[0], **given[1]), *symbols)
 
 
 def stage_call(

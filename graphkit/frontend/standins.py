@@ -70,6 +70,13 @@ class Thrown(StandIn):
     what = "an exception"
 
 
+@dataclass(frozen=True, eq=False)
+class Known:
+    """An argument that staging takes as it is, where it would make a number an input."""
+
+    value: Any
+
+
 def has_symbols(tree: Any) -> bool:
     return any(isinstance(leaf, Sym | Symbolic) for leaf in leaves(tree))
 

@@ -93,7 +93,7 @@ class Aliases:
                     found |= self._roots[value]
                 elif value.op is INPUT and value not in self._incoming:
                     found.add(ANYWHERE)
-                elif sources := {s for s in self._sources(value) if s.type.mutable}:
+                elif sources := {s for s in self.sources(value) if s.type.mutable}:
                     pending += sources - seen
                     seen |= sources
                 else:
@@ -101,10 +101,11 @@ class Aliases:
             known = self._roots[sym] = frozenset(found or [sym])
         return known
 
-    def _sources(self, sym: Sym) -> Iterable[Sym]:
+    def sources(self, sym: Sym) -> Iterable[Sym]:
+        """The values that `sym` may be, or be a view of, one step back."""
         op = sym.op
         if op is INPUT:
-            return self._incoming[sym]
+            return self._incoming.get(sym, ())
         if isinstance(op, Project):
             made = op.source.op
             if isinstance(made, MakeTuple):

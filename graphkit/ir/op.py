@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Container, Iterable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
@@ -135,6 +136,21 @@ class Form(NamedTuple):
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: dict[str, Any]
+
+    @classmethod
+    def if_it_takes(
+        cls,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        more: int = 0,
+    ) -> Form | None:
+        """None if the function lacks a keyword, or cannot take `more` arguments before these."""
+        try:
+            inspect.signature(function).bind(*[0] * more, *args, **kwargs)
+        except TypeError:
+            return None
+        return cls(function, args, kwargs)
 
 
 # An op may have a field, or inherit a member, that has one of these names and another meaning.

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir.types import Array, GeneratorType, TupleType, Type
+from graphkit.ir.types import Array, GeneratorType, RandomStateType, TupleType, Type
 
 _OVERLAP_WORK = 10_000
 # Constants and code, which any two values may have in common.
@@ -27,13 +27,18 @@ _FIXED = (
 def may_overlap(a: object, b: object) -> bool:
     """Whether two arrays may share memory, or two random generators their state."""
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
-        return _is_random(a) and getattr(a, "bit_generator", a) is getattr(b, "bit_generator", b)
+        return _is_random(a) and bit_generator(a) is bit_generator(b)
     if a.base is None and b.base is None and a.flags.owndata and b.flags.owndata:
         return a is b
     try:
         return bool(np.shares_memory(a, b, max_work=_OVERLAP_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def bit_generator(stream: object) -> Any:
+    """What holds the state of a `Generator` or a `RandomState`."""
+    return getattr(stream, "_bit_generator", stream)
 
 
 class Memory:
@@ -52,7 +57,7 @@ class Memory:
         return any(may_overlap(a, b) for a, b in itertools.product(self.buffers, other.buffers))
 
     def _add(self, type: Type, value: Any) -> None:
-        if isinstance(type, Array | GeneratorType):
+        if isinstance(type, Array | GeneratorType | RandomStateType):
             self.buffers.append(value)
         elif isinstance(type, TupleType):
             for item, part in zip(type.items, value or ()):

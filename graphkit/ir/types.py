@@ -202,6 +202,13 @@ class GeneratorType(Type):
         return isinstance(value, np.random.Generator)
 
 
+class RandomStateType(Type):
+    """A `np.random.RandomState`, such as the one behind `np.random.rand`."""
+
+    def accepts(self, value: object) -> bool:
+        return type(value) is np.random.RandomState
+
+
 class Text(Type):
     """A string that is made at run time, to be printed or raised."""
 
@@ -211,6 +218,14 @@ class Text(Type):
 
     def accepts(self, value: object) -> bool:
         return isinstance(value, str)
+
+
+class PythonObject(Type):
+    """An object that a program only hands to opaque calls."""
+
+    @property
+    def mutable(self) -> bool:
+        return False
 
 
 # Other subclasses change what operators mean.
@@ -245,8 +260,10 @@ def type_of(value: object) -> Type:
         return Array(value.dtype, value.shape)
     if isinstance(value, tuple):
         return TupleType(tuple(map(type_of, value)))
-    if type(value).__module__.startswith("numpy.random") and GeneratorType().accepts(value):
-        return GeneratorType()
+    if type(value).__module__.startswith("numpy.random"):  # Which NumPy imports lazily.
+        for stream in GeneratorType(), RandomStateType():
+            if stream.accepts(value):
+                return stream
     raise TypeError(
         f"a value of type {type(value).__name__} is not supported; "
         "pass a number or a plain NumPy array (np.asarray converts)"

@@ -20,7 +20,9 @@ from graphkit.ops.creation import (
     Arange, Creation, Empty, FromItems, Full, Zeros, arange, array, copy, empty, empty_like, full,
     full_like, ones, ones_like, zeros, zeros_like,
 )
+from graphkit.ops.diagonal import Diagonal
 from graphkit.ops.dispatch.routing import add_n, apply, mul_n
+from graphkit.ops.draws import Draw, draw
 from graphkit.ops.elementwise import (
     AddN, ApplyUfunc, Binary, Clip, Elementwise, MulN, Ufunc, Unary, Variadic, Where, clip, where,
 )
@@ -32,7 +34,7 @@ from graphkit.ops.lanes import (
     Contract, Disjoint, FromParts, MathEach, ScatterEach, Strided, Writeable,
 )
 from graphkit.ops.loop_level import Comment, IndexValue, Local, ZeroOut, loop_over_dims
-from graphkit.ops.outside import Draw, Format, Opaque, Print, draw
+from graphkit.ops.outside import Format, Opaque, Print
 from graphkit.ops.products import Dot, MatMul, dot, matmul
 from graphkit.ops.reductions import (
     AllTrue, AnyTrue, ArgMax, ArgMin, ArgReduction, Max, Mean, Min, Prod, Reduction, Scan, Sum,
@@ -64,7 +66,8 @@ __all__ = [
     "ArrayConst", "Assign", "Binary", "BitAnd", "BitOr", "BitXor", "BitwiseCount", "BroadcastTo",
     "Call", "CallInPlace", "Cast", "Cbrt", "Ceil", "Check", "Clip", "Comment", "Compare",
     "Conjugate", "Const", "Contract", "Copy", "Copysign", "Cos", "Cosh", "Creation", "Deg2rad",
-    "Degrees", "Dim", "Disjoint", "Div", "Division", "Dot", "Draw", "ElementAccess", "Elementwise",
+    "Degrees", "Diagonal", "Dim", "Disjoint", "Div", "Division", "Dot", "Draw", "ElementAccess",
+    "Elementwise",
     "Empty", "Equal", "Exp", "Exp2", "Expm1", "ExtractSlice", "Extremum", "Fabs", "FloatPower",
     "Floor", "FloorDiv", "Fmax", "Fmin", "Fmod", "For", "Format", "FromItems", "FromParts", "Full",
     "Fused", "Gather", "Gcd", "Greater", "GreaterEqual", "Heaviside", "Hypot", "If", "IndexValue",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -30,11 +29,11 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.core import Raise, Sized, SizedItems
-from graphkit.ir.op import Form
+from graphkit.ir.op import Effects, Form
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.arguments.samples import quietly, samples
 from graphkit.ops.arguments.signatures import Arguments, bind, rejection
-from graphkit.ops.library import declarations
+from graphkit.ops.library import declarations, in_scipy
 from graphkit.ops.library.sizes import Formula, is_static
 
 # Parameters whose value can change the rank, dtype or number of results.
@@ -81,7 +80,7 @@ def _described(value: Any) -> str:
 
 
 class Call(Invocation, Sized, SizedItems):
-    """A pure function, by its name in the table. The result may alias the arguments."""
+    """A pure function, by its name in the table. Unless declared fresh, it may give a view."""
 
     function: str
     args: tuple[Any, ...] = mixed(aliased=True)
@@ -94,9 +93,17 @@ class Call(Invocation, Sized, SizedItems):
         return declarations.title_of(self.function)
 
     def verify(self) -> None:
-        if self.function not in declarations.PURE:
+        if not declarations.is_pure(self.function):
             raise VerificationError(f"{self.function} is not in the table of pure functions")
         super().verify()
+
+    def _declared_effects(self) -> Effects:
+        effects, is_fresh = super()._declared_effects(), declarations.FRESH.get(self.function)
+        try:
+            shares = is_fresh is None or not is_fresh(*self.args, **self.kwargs)
+        except TypeError:  # NumPy will refuse the call.
+            shares = True
+        return effects if shares else effects._replace(aliases=())
 
     def evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = declarations.function_named(self.function)
@@ -114,11 +121,7 @@ class Call(Invocation, Sized, SizedItems):
     def _form(self, kind: str) -> Form | None:
         if (form := declarations.FORMS.get((self.function, kind))) is None:
             return None
-        try:
-            inspect.signature(form).bind(*[0] * (kind == "lane"), *self.args, **self.kwargs)
-        except TypeError:  # A keyword that it does not know.
-            return None
-        return Form(form, self.args, self.kwargs)
+        return Form.if_it_takes(form, self.args, self.kwargs, kind == "lane")
 
     def size_of(self, axis: int) -> int | Sym | None:
         return self.size_of_item((), axis)
@@ -204,7 +207,7 @@ class CallInto(Invocation):
     type: Type
 
     def verify(self) -> None:
-        if self.function not in declarations.PURE:
+        if not declarations.is_pure(self.function):
             raise VerificationError(f"{self.function} is not in the table of pure functions")
         super().verify()
 
@@ -281,7 +284,8 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(out, Sym) and out.ndim and name not in _IGNORING_OUT:
         emit(make(unit))  # The result is `out`, which samples of other sizes might not fit.
         return out
-    return invoke(declarations.title_of(name), function, args, kwargs, make, written)
+    gives_back = not name.startswith("scipy.")  # There it depends on the memory order.
+    return invoke(declarations.title_of(name), function, args, kwargs, make, written, gives_back)
 
 
 def _call_in_place(name: str, arguments: Arguments) -> None:
@@ -295,6 +299,8 @@ def _call_in_place(name: str, arguments: Arguments) -> None:
 
 def _written(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """The arguments that this call of a function from the pure table writes to."""
+    if name.startswith("scipy.") and in_scipy.may_overwrite(name, given):
+        return {key: x for key, x in given.items() if any(map(_is_array, leaves(x)))}
     writes = {
         "out": given.get("out") is not None,
         "a": bool(given.get("overwrite_input")),
@@ -320,8 +326,12 @@ def invoke(
     kwargs: Any,
     make: Callable[[Type], Op],
     written: dict[str, Any] | None = None,
+    gives_back: bool = False,
 ) -> Any:
-    """Emit `make(type)`, for the type that `function` gives on samples of its arguments."""
+    """Emit `make(type)`, for the type that `function` gives on samples of its arguments.
+
+    With `gives_back`, a function that returns a sample that it has written to always does that.
+    """
     arguments = args, kwargs, written or {}
     failures = []
     for sample_args, sample_kwargs, targets in samples(arguments):
@@ -331,8 +341,8 @@ def invoke(
         except Exception as error:
             failures.append(error)
             continue
-        # A function returns the very array that it was given to write to.
-        own = {id(x): sym for x, sym in zip(leaves(targets), leaves(written)) if _is_array(sym)}
+        pairs = zip(leaves(targets), leaves(written)) if gives_back else ()
+        own = {id(x): sym for x, sym in pairs if _is_array(sym)}
         return _like(result, emit(make(_result_type(name, result))), own)
     problem = f"the type of {name} cannot be worked out: on sample arguments, {failures[0]}"
     dynamic = any(_is_array(x) and None in x.numeric.shape for x in leaves(arguments))

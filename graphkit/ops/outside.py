@@ -1,4 +1,4 @@
-"""Ops that reach outside the program: text, printing, random numbers and opaque functions."""
+"""Ops that reach outside the program: text, printing and opaque functions."""
 
 from __future__ import annotations
 
@@ -6,50 +6,24 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from graphkit.ir import (
-    ArrayOf,
     Op,
-    Operand,
-    OptionalOperand,
     Sym,
     TupleType,
     Type,
     UnsupportedError,
-    VerificationError,
     emit,
     mixed,
-    operand,
     unit,
     unpack,
 )
 from graphkit.ir.implementations import F
 from graphkit.ir.symbol import active_builder
 from graphkit.ir.trees import leaves
-from graphkit.ir.types import GeneratorType, Text
-from graphkit.ops.arguments.signatures import Arguments, checked
-from graphkit.ops.calls import Invocation, as_arguments, invoke
+from graphkit.ir.types import Text
+from graphkit.ops.calls import Invocation
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
-_DRAWS = """
-    beta binomial chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric
-    integers laplace logistic lognormal logseries multinomial multivariate_hypergeometric
-    multivariate_normal negative_binomial noncentral_chisquare noncentral_f normal pareto
-    permutation permuted poisson power random rayleigh shuffle standard_cauchy standard_exponential
-    standard_gamma standard_normal standard_t triangular uniform vonmises wald weibull zipf
-"""
-# The positional parameters of the draws that write to an array, or that need special samples.
-_PARAMETERS = {
-    "choice": "a size replace p axis shuffle",
-    "integers": "low high size dtype endpoint",
-    "multinomial": "n pvals size",
-    "random": "size dtype out",
-    "shuffle": "x axis",
-    "standard_exponential": "size dtype method out",
-    "standard_gamma": "shape size dtype out",
-    "standard_normal": "size dtype out",
-}
 
 
 def primitive(function: F) -> F:
@@ -87,85 +61,6 @@ class Print(Op):
 
     def evaluate(self, values: tuple[Any, ...]) -> None:
         print(*values, sep=self.sep, end=self.end, flush=self.flush)
-
-
-class MakeGenerator(Op):
-    """`np.random.default_rng`."""
-
-    seed: OptionalOperand = operand(default=None)
-    result = GeneratorType()
-    observable = True  # Without a seed, each one is different.
-
-    def evaluate(self, seed: Any) -> Any:
-        return np.random.default_rng(seed)
-
-
-def make_generator(seed: Any = None) -> Sym:
-    """Emit `np.random.default_rng(seed)`."""
-    if isinstance(seed, Sym) and isinstance(seed.type, GeneratorType):
-        return seed
-    return emit(MakeGenerator(seed))
-
-
-def is_draw(method: str) -> bool:
-    """Whether a method of a `np.random.Generator` can be compiled."""
-    return method in _DRAWS.split()
-
-
-class Draw(Invocation):
-    """A method of a `np.random.Generator`. `shuffled` is the array of `shuffle`, or `out`."""
-
-    generator: Operand = operand(GeneratorType(), writes=True)
-    method: str
-    args: tuple[Any, ...] = mixed()
-    kwargs: dict[str, Any] = mixed()
-    type: Type
-    shuffled: OptionalOperand = operand(ArrayOf(), default=None, writes=True)
-
-    def verify(self) -> None:
-        super().verify()
-        if not is_draw(self.method):
-            raise VerificationError(f"a Generator's {self.method} cannot be compiled")
-
-    def evaluate(self, generator: Any, args: Any, kwargs: Any, shuffled: Any) -> Any:
-        if shuffled is not None and self.method == "shuffle":
-            args = (shuffled, *args)
-        elif shuffled is not None:
-            kwargs = kwargs | {"out": shuffled}
-        return self.checked(self.method, getattr(generator, self.method)(*args, **kwargs))
-
-
-def draw(generator: Sym, method: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Emit a call of a method of a `np.random.Generator`."""
-    names = tuple(_PARAMETERS.get(method, "").split())
-    arguments = checked(method, Arguments(names, *as_arguments((args, kwargs))))
-    if method == "shuffle":
-        if not isinstance(array := arguments.named().get("x"), Sym):
-            raise UnsupportedError("only an array can be shuffled", "Use np.array of the items.")
-        options = {name: x for name, x in arguments.kwargs.items() if name != "x"}
-        emit(Draw(generator, method, arguments.args[1:], options, unit, array))
-        return None
-    out = arguments.named().get("out")
-    _, args, kwargs = arguments.without("out")
-    if out is not None:
-        emit(Draw(generator, method, args, kwargs, unit, out))
-        return out
-
-    def on_samples(*values: Any, **options: Any) -> Any:
-        values, options = values[len(names) :], dict(zip(names, values)) | options
-        for name in "p", "pvals":
-            if np.ndim(weights := options.get(name, 0)):
-                options[name] = np.full(np.shape(weights), 1 / np.size(weights))
-        if method == "choice":  # A sample may have too few items.
-            options["replace"] = True
-        if method == "integers":  # Samples need not be in order.
-            bounds = [options[name] for name in ("low", "high") if options.get(name) is not None]
-            high = np.ones(np.broadcast_shapes(*map(np.shape, bounds)), int)
-            options |= {"low": 0, "high": high}
-        return getattr(np.random.default_rng(0), method)(*values, **options)
-
-    make = functools.partial(Draw, generator, method, args, kwargs)
-    return invoke(method, on_samples, args, kwargs, make)
 
 
 class Opaque(Invocation):

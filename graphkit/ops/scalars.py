@@ -28,6 +28,7 @@ from graphkit.ir import (
     pyfloat,
 )
 from graphkit.ir.core import Total
+from graphkit.ir.op import Form
 from graphkit.ir.types import join
 from graphkit.ops.casts import as_scalar, cast
 from graphkit.ops.elementwise import sampled_type
@@ -49,9 +50,12 @@ MATH_TYPES: dict[str, Scalar] = (
     | dict.fromkeys(["isqrt", "factorial", "comb", "perm"], index)
     | dict.fromkeys(["isnan", "isinf", "isfinite", "isclose"], pybool)
 )
+MATH_FORMS: dict[str, Callable[..., Any]] = {}
+"""The loop forms, which the library adds."""
 COMPLEX_MATH_TYPES: dict[str, Scalar] = (
     dict.fromkeys(["sqrt", "exp", "log", "log10", "rect", "sin", "cos", "tan"], pycomplex)
     | dict.fromkeys(["sinh", "cosh", "tanh", "asin", "acos", "atan"], pycomplex)
+    | dict.fromkeys(["asinh", "acosh", "atanh"], pycomplex)
     | dict.fromkeys(["isnan", "isinf", "isfinite"], pybool)
     | {"phase": pyfloat}
 )
@@ -74,6 +78,10 @@ class MathCall(Op):
     def estimate_work(self, size: Callable[..., Any]) -> Work:
         return Work(1, "function")
 
+    def _form(self, kind: str) -> Form | None:
+        form = MATH_FORMS.get(self.function) if kind == "loop" else None
+        return None if form is None else Form.if_it_takes(form, self.values, {})
+
 
 class ComplexMathCall(Op):
     """A function of Python's `cmath` module."""
@@ -88,6 +96,10 @@ class ComplexMathCall(Op):
 
     def evaluate(self, values: tuple[Any, ...]) -> Any:
         return getattr(cmath, self.function)(*values)
+
+    def _form(self, kind: str) -> Form | None:
+        form = MATH_FORMS.get(f"cmath.{self.function}") if kind == "loop" else None
+        return None if form is None else Form.if_it_takes(form, self.values, {})
 
 
 class ModularPower(Op):

@@ -23,6 +23,7 @@ from graphkit.ir import (
     emit,
     implements,
     index,
+    lane_form,
     mixed,
     operand,
 )
@@ -123,6 +124,13 @@ class Reshape(Sized):
     def simplify(self) -> Sym | None:
         return fold_constants(self, "shape")
 
+    @lane_form
+    def _in_lanes(self, lanes: int, array: Sym, shape: Any) -> Sym:
+        own = self.infer().shape  # type: ignore[attr-defined]
+        if None in own or self.may_fail():
+            raise NotImplementedError
+        return reshape(array, (*array.shape[:lanes], *own))
+
 
 class Ravel(Sized):
     """`np.ravel`: a view of a C-contiguous array, and otherwise a copy."""
@@ -141,6 +149,10 @@ class Ravel(Sized):
 
     def evaluate(self, array: NDArray) -> NDArray:
         return array.ravel()
+
+    @lane_form
+    def _in_lanes(self, lanes: int, array: Sym) -> Sym:
+        return reshape(array, (*array.shape[:lanes], math.prod(array.shape[lanes:])))
 
 
 def _count(array: Sym) -> Any:
@@ -246,6 +258,10 @@ def squeeze(a: Sym, axis: Any = None) -> Sym:
 def flip(m: Sym, axis: Any = None) -> Sym:
     axes = as_axes(axis, m.ndim)
     return _array(m)[tuple(slice(None, None, -1 if at in axes else None) for at in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0) if isinstance(m, Sym) and m.ndim else NotImplemented)
+implements(np.fliplr)(lambda m: flip(m, 1) if isinstance(m, Sym) and m.ndim > 1 else NotImplemented)
 
 
 @implements(np.real)

@@ -36,8 +36,8 @@ class _Proofs:
     """The tests around the code that is being emitted, and how they came out."""
 
 
-class _Indices(AccessPatternAnalyzer):
-    """Also keeps what is known at each `Position`."""
+class ExactIndices(AccessPatternAnalyzer):
+    """Follows only Python's ints, and also keeps what is known at each `Position`."""
 
     def preprocess(self, program: Program) -> None:
         super().preprocess(program)
@@ -74,7 +74,7 @@ class RemoveIndexChecks(PlannedTransformer):
     def plan(self, program: Program) -> _Proofs | None:
         if not any(isinstance(op, Position) for _, op in program.walk()):
             return None
-        analyzer = _Indices()
+        analyzer = ExactIndices()
         patterns = analyzer.run(program)
         plan = _Proofs(patterns)
         inside = functools.cache(contents)

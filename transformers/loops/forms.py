@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from graphkit import (
     Array,
+    Metadata,
     Op,
     PassError,
     PlannedTransformer,
@@ -13,64 +15,105 @@ from graphkit import (
     Refusal,
     Scalar,
     Sym,
-    TupleType,
     UnsupportedError,
     VerificationError,
     as_sym,
     constant,
     inline,
+    ops,
     trace,
 )
 from graphkit.analyzers.naming import statement_name
-from graphkit.kit import declared_form, refines, stage_inline
+from graphkit.kit import declared_form, exact_key, refines, stage_inline
 from graphkit.transformers.loops.queries import contents
 from graphkit.transformers.simplify.sweep import Simplify
 
-_MAX_DEPTH = 32
+_MAX_DEPTH = 16
+_ROUNDING = ops.Elementwise, ops.MathCall, ops.Sum, ops.Prod, ops.Mean, ops.Scan, ops.MatMul
+_EXACT = ops.Cast, ops.Where, ops.Neg, ops.Maximum, ops.Minimum
 
 
-def has_loop_form(sym: Sym, exact: bool) -> bool:
-    """With `exact`, none counts for floats: loops may round otherwise than the op does."""
-    if declared_form(sym.op, "loop") is None:
-        return False
-    results = sym.type.items if isinstance(sym.type, TupleType) else [sym.type]
-    types = [*results, *(x.type for x in sym.op.effects().writes)]
-    return not exact or not any(isinstance(x, Scalar | Array) and x.kind in "fc" for x in types)
+class AsWritten(Metadata):
+    """Marks the statement by which a form leaves a case to the op itself."""
+
+    survives = True
+
+
+class LoopForms:
+    """The loop forms of statements as programs, each staged once, with the forms in it expanded.
+
+    With `exact`, a form that does arithmetic on floats does not count, since it may round otherwise
+    than the op. Nor does one with a statement for which `obstacle` gives a reason.
+    """
+
+    def __init__(
+        self, exact: bool = False, obstacle: Callable[[Sym], str | None] | None = None
+    ) -> None:
+        self.exact, self.obstacle = exact, obstacle
+        self._found: dict[Any, Program | str | None] = {}
+        self._staging: list[str] = []
+
+    def of(self, sym: Sym) -> Program | None:
+        """A program that takes the statement's operands. `Refusal` says why a form is at fault."""
+        form = None if sym.get(AsWritten) else declared_form(sym.op, "loop")
+        if form is None:
+            return None
+        kinds = [x.type if constant(x) is None else constant(x) for x in sym.op.inputs]
+        key = getattr(form.function, "__func__", form.function), exact_key(kinds), _shape_of(sym.op)
+        if key not in self._found:
+            try:
+                self._found[key] = self._usable(sym)
+            except Refusal as refusal:
+                self._found[key] = str(refusal)
+        if isinstance(found := self._found[key], str):
+            raise Refusal(found.replace("\0", statement_name(sym)))
+        return found
+
+    def _usable(self, sym: Sym) -> Program | None:
+        if len(self._staging) == _MAX_DEPTH:
+            names = ", ".join(dict.fromkeys(self._staging))
+            raise PassError(f"these loop forms keep using themselves: {names}")
+        program = _staged(sym)
+        own = [x for x, _ in program.walk() if _identity(x) == _identity(sym)]
+        for statement in own:
+            statement.set(AsWritten())
+        if any(x.scope is program.body.scope and declared_form(x.op, "loop") for x in own):
+            return None
+        self._staging.append(type(sym.op).__name__)
+        try:
+            program = ExpandLoopForms(forms=self).run(program)
+        finally:
+            self._staging.pop()
+        rest = [x for x, _ in program.walk() if not x.get(AsWritten)]
+        if self.exact and any(map(_rounds, rest)):
+            return None
+        return None if self.obstacle and any(map(self.obstacle, rest)) else program
 
 
 class ExpandLoopForms(PlannedTransformer):
-    """Stage the loop form of each op that has one, and of those that this brings in.
-
-    One that cannot be staged leaves a remark or, if forms are `required`, raises `Refusal`.
+    """Put the loop form of each op that has one in its place. A faulty one leaves a remark.
 
     t = np.trace(a)    ->    t = 0.0
                              for i in range(n):
                                  t += a[i, i]
     """
 
-    def __init__(self, exact: bool = False, *, required: bool = False) -> None:
-        self.exact, self.required = exact, required
+    def __init__(self, exact: bool = False, *, forms: LoopForms | None = None) -> None:
+        self.exact, self.forms = exact, forms
 
     def plan(self, program: Program) -> dict[Sym, Program]:
-        self.remarks.clear()  # Those of the last round come again.
-        forms = {}
-        for sym in (sym for sym, _ in program.walk() if has_loop_form(sym, self.exact)):
+        forms, plan = self.forms or LoopForms(self.exact), {}
+        for sym, _ in program.walk():
             self.current = sym
             try:
-                forms[sym] = _staged(sym)
+                if (form := forms.of(sym)) is not None:
+                    plan[sym] = form
             except Refusal as refusal:
-                if self.required:
-                    raise
                 self.remark(str(refusal), sym)
-        return forms
+        return plan
 
-    def process(self, program: Program) -> Program:
-        for _ in range(_MAX_DEPTH):
-            self.program = super().process(program)
-            if self.program is program:
-                return program
-            program = self.program
-        raise PassError(f"these loop forms keep using themselves: {', '.join(self.hits)}")
+    def before_blocks(self, sym: Sym, op: Op) -> Any:
+        return self.keep(sym) if op.sealed else None
 
     def transform(self, sym: Sym, op: Op) -> Any:
         if sym not in self.planned:
@@ -83,8 +126,25 @@ class ExpandLoopForms(PlannedTransformer):
         return result
 
 
+def _shape_of(op: Op) -> Any:
+    """Equal for ops that differ only in their operands."""
+    return op.with_inputs([Sym] * len(op.inputs)).key()
+
+
+def _identity(sym: Sym) -> tuple[Any, ...]:
+    """Equal for two calls of one function on arrays of equal ranks."""
+    op = sym.op
+    ranks = [x.ndim for x in (sym, *op.inputs[:1]) if isinstance(x.type, Array | Scalar)]
+    return type(op), getattr(op, "function", None), getattr(op, "method", None), ranks
+
+
+def _rounds(sym: Sym) -> bool:
+    computes = isinstance(sym.op, _ROUNDING) and not isinstance(sym.op, _EXACT)
+    return computes and sym.numeric.kind in "fc"
+
+
 def _staged(sym: Sym) -> Program:
-    """A statement's loop form, as a program that takes its operands."""
+    """A statement's loop form. In a refusal, a NUL stands for the statement's name."""
 
     def run(*operands: Sym) -> Sym:
         known = [
@@ -95,13 +155,15 @@ def _staged(sym: Sym) -> Program:
         result = stage_inline(*form)
         return as_sym(() if result is None else result)
 
-    name = statement_name(sym)
+    no_form = Refusal("\0 has no loop form for such arguments")
     try:
         program: Program = Simplify().run(trace(run, *(x.type for x in sym.op.inputs)))
+    except NotImplementedError:
+        raise no_form from None
     except (UnsupportedError, VerificationError) as error:
-        raise Refusal(f"the loop form of {name} cannot be compiled: {error}") from None
+        raise Refusal(f"the loop form of \0 cannot be compiled: {error}") from None
     if any(getattr(op, "error", None) is NotImplementedError for _, op in program.walk()):
-        raise Refusal(f"{name} has no loop form for such arguments")
+        raise no_form
     if not refines(program.results[0].type, sym.type):
-        raise Refusal(f"the loop form of {name} gives {program.results[0].type}, not {sym.type}")
+        raise Refusal(f"the loop form of \0 gives {program.results[0].type}, not {sym.type}")
     return program

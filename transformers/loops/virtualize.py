@@ -288,5 +288,6 @@ def _used_whole(program: Program) -> set[Sym]:
     found = set(program.results)
     for _, op in program.walk():
         if not isinstance(op, ops.Load | ops.Store | Dim | ZeroOut):
-            found.update(op.inputs, *(block.results for block in op.blocks))
+            found.update(op.uses if op.sealed else op.inputs)
+            found.update(*(block.results for block in op.blocks))
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,39 @@ class Addressed(Region):
     def set(self, at: Sequence[Size], value: Any) -> Sym:
         return emit(Set(self.array, self._locate(at), value))
 
+    def diagonal(self, offset: int, view: Sym) -> Addressed:
+        """Of the last two axes."""
+        *stack, (row, _), (column, _) = self.spans
+        along = Affine.of(view, "span", len(stack))
+        places = {row: along - min(offset, 0), column: along + max(offset, 0)}
+        rows, columns = self.sizes[-2:]
+        length = _least(rows + min(offset, 0), columns - max(offset, 0))
+        length = -_least(-length, 0) if offset else length
+        indices = tuple(at.substitute(places) for at in self.indices)
+        return replace(self, indices=indices, spans=(*stack, (along.atoms[0], _affine(length))))
+
+    def split(self, shape: Sequence[int | None], view: Sym) -> Addressed | None:
+        """The same in another shape, if each axis only turns into several. None keeps a size."""
+        spans = [(Affine.of(view, "span", axis).atoms[0], n) for axis, n in enumerate(shape)]
+        wanted = [span for span in spans if span[1] != 1]
+        places: dict[Atom, Affine] = {}
+        lengths: dict[Atom, Affine] = {}
+        for old, length in self.spans:
+            places[old], left = Affine(), length.constant
+            if left is None and wanted and wanted[0][1] is None:
+                new, _ = wanted.pop(0)
+                places[old], lengths[new], left = Affine({(new,): 1}), length, 1
+            while left and left > 1 and wanted and (n := wanted[0][1]) and left % n == 0:
+                left //= n
+                places[old] += Affine({(wanted.pop(0)[0],): left})
+            if left != 1:
+                return None
+        if wanted:
+            return None
+        indices = tuple(at.substitute(places) for at in self.indices)
+        found = tuple((new, lengths[new] if n is None else Affine(n)) for new, n in spans)
+        return replace(self, indices=indices, spans=found)
+
     def _locate(self, at: Sequence[Size]) -> tuple[Size, ...]:
         places = {atom: place for (atom, _), place in zip(self.spans, at)}
         return tuple(evaluate(x, lambda atom: places.get(atom, atom.sym)) for x in self.indices)
@@ -49,6 +83,10 @@ def clamped(entry: Any, _: Atom, length: Affine) -> Cut:
         return Cut(_affine(position(entry, size)))
     start, step, count = _sliced(entry, size)
     return Cut(_affine(start), _affine(count), step)
+
+
+def _least(a: Size, b: Size) -> Size:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else ops.scalar_min(a, b)
 
 
 def _affine(size: Size) -> Affine:

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit import (
-    Array,
     Block,
-    Op,
     PlannedTransformer,
     Program,
     Sym,
@@ -19,10 +17,9 @@ from graphkit import (
     index,
     ops,
     pybool,
-    unpack,
 )
-from graphkit.kit import CommonSize, Extent, overlap
-from graphkit.ops import Check, Copy, Dim
+from graphkit.kit import CommonSize, Extent
+from graphkit.ops import Check, Dim
 from graphkit.transformers.loops.coverage import LARGEST_ARRAY
 from graphkit.transformers.native.regions import Inexpressible
 
@@ -108,77 +105,3 @@ class AssumeSizes(PlannedTransformer):
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         super().transform_statements([sym for sym in symbols if sym not in self.planned])
-
-
-class BufferCarriedArrays(PlannedTransformer):
-    """Keep an array that a loop carries in one buffer, which each iteration ends by filling.
-
-    Nobody can tell, if the only writes are to the iteration's new array before it is passed on.
-
-    for t in range(n):    ->    y = y.copy()
-        y = y + k               for t in range(n):
-                                    y[...] = y + k
-    """
-
-    changes_behaviour = True  # Where an assumption fails.
-
-    def plan(self, program: Program) -> dict[Sym, list[int]]:
-        plan = {}
-        for loop, op in program.walk():
-            if isinstance(op, ops.For | ops.While):
-                places = [at for at, x in enumerate(op.carried) if isinstance(x.type, Array)]
-                for at in places:
-                    self._check(op, at)
-                if places:
-                    plan[loop] = places
-        return plan
-
-    def _check(self, loop: ops.For | ops.While, at: int) -> None:
-        aliases, result = self.program.aliases, loop.body.results[at]
-        if result is loop.carried[at]:
-            return
-        shared = aliases.roots(loop.carried[at])
-        targets = (aliases.all_roots(op.effects().writes) for _, op in self.program.walk())
-        if (
-            result.scope is not loop.body.scope
-            or aliases.roots(result) != {result}
-            or sum(x is result for x in loop.body.results) > 1
-            or any(overlap(roots, shared) and roots != {result} for roots in targets)
-        ):
-            raise Inexpressible("an array that a loop passes on and that is shared or written")
-
-    def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if sym not in self.planned or not isinstance(op, ops.For | ops.While):
-            return None
-        old, own = op.body, len(op.body.inputs) - len(op.inits)
-        renewed = [at for at in self.planned[sym] if old.results[at] is not op.carried[at]]
-        returned = self.program.aliases.all_roots(self.program.results)
-        if any(old.results[at] in returned for at in renewed) and not op.always_runs():
-            # A loop that does not run gives back the very array that it was given.
-            ahead = (op.stop - op.start) * op.step > 0 if isinstance(op, ops.For) else op.condition
-            emit(Assume(ahead))
-        buffers = {
-            at: emit(Copy(op.inits[at])) if at in renewed else op.inits[at]
-            for at in self.planned[sym]
-        }
-
-        for at in renewed:
-            buffers[at].name = op.carried[at].name
-
-        def build(inputs: Sequence[Sym]) -> tuple[list[Sym], list[Sym]]:
-            results = self.inline(old, *(buffers.get(at, x) for at, x in enumerate(inputs, -own)))
-            for at in renewed:
-                for a, b in zip(buffers[at].shape, results[at].shape):
-                    if isinstance(a, Sym) or isinstance(b, Sym) or a != b:
-                        emit(Assume(emit(ops.Equal(a, b))))
-                ops.assign(buffers[at], results[at])
-            return (
-                [x for at, x in enumerate(inputs, -own) if at not in buffers],
-                [x for at, x in enumerate(results) if at not in buffers],
-            )
-
-        inits = [x for at, x in enumerate(op.inits) if at not in buffers]
-        rest = iter(
-            unpack(emit(op.replace(inits=inits, body=self.new_block(sym, old, build=build))))
-        )
-        return tuple(buffers[at] if at in buffers else next(rest) for at in range(len(op.inits)))

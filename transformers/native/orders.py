@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from graphkit import Array, Op, Program, Sym, ops
 from graphkit.ops import Copy, Project
 
 
-def permuted_arrays(region: Program) -> set[Sym]:
+def permuted_arrays(region: Program, is_called_back: Callable[[Sym], object]) -> set[Sym]:
     """The arrays that may have another order, even if all the region's inputs are row-major."""
-    found = {sym for sym, op in region.walk() if isinstance(op, ops.Transpose) and _has_order(sym)}
+    found = {sym for sym, _ in region.walk() if _has_order(sym) and _is_turned(sym, is_called_back)}
     known = 0
     while len(found) > known:  # An order can pass around a loop to the statements before it.
         known = len(found)
@@ -19,9 +19,20 @@ def permuted_arrays(region: Program) -> set[Sym]:
     return found
 
 
+def _is_turned(sym: Sym, is_called_back: Callable[[Sym], object]) -> bool:
+    op = sym.op
+    if isinstance(op, Project) and not op.source.op.blocks:
+        return bool(is_called_back(op.source))
+    if isinstance(op, ops.Gather):  # The axes that it chooses along come first in memory.
+        return not isinstance(op.index[0], Sym) or not op.index[0].ndim
+    return isinstance(op, ops.Transpose) or (
+        isinstance(op, ops.Invocation) and bool(is_called_back(sym))
+    )
+
+
 def copies_an_order(region: Program) -> bool:
     """Whether it makes an array in the order of one other, where even a stride of 0 has a say."""
-    return any(isinstance(op, Copy | ops.Cast | ops.Creation) for _, op in region.walk())
+    return any(isinstance(op, Copy | ops.Cast | ops.Creation | ops.Call) for _, op in region.walk())
 
 
 def _has_order(sym: Sym) -> bool:
@@ -49,6 +60,8 @@ def _forces_c_order(sym: Sym, op: Op, row_major: Sequence[Sym]) -> bool:
     if isinstance(op, ops.Elementwise):
         # Where operands disagree C order wins, but an operand has no say on an axis that it lacks.
         return any(_axes(x) >= _axes(sym) for x in row_major)
+    if isinstance(op, ops.Call):
+        return op.function in ("linalg.inv", "linalg.solve", "linalg.cholesky", "cross", "diag")
     return isinstance(op, ops.MatMul) or (isinstance(op, Copy) and op.order == "C")
 
 

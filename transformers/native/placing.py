@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphkit import Program, Sym, emit, ops, trace_block, unpack
+from graphkit import Array, Program, Sym, emit, ops, trace_block, unpack
 from graphkit.kit import copy_block, copy_statements, needed, overlap, written_inputs
 from graphkit.transformers.native.assumptions import Assume, known_on_entry
 from graphkit.transformers.native.orders import copies_an_order
-from graphkit.transformers.native.regions import Fallback, Inexpressible, IsRowMajor, Native, Proved
+from graphkit.transformers.native.regions import Fallback, IsRowMajor, Native, Proved
 from graphkit.transformers.native.temporaries import short_lived
 from graphkit.transformers.schedule.offers import Version
 
@@ -24,6 +24,7 @@ def place(region: Program, loops: Program, given: Sequence[Sym], is_loop: bool) 
     """`loops` is what the passes made of `region`, and `given` has a new symbol for each input."""
     copies = dict(zip(loops.inputs, given))
     arrays = _made_outside(loops)
+    outside = {*arrays, *loops.inputs}
     assumed = [op.condition for _, op in loops.body if isinstance(op, Assume)]
     early = needed([*assumed, *(size for array in arrays for size in array.op.inputs)])
     copy_statements([sym for sym in loops.body.symbols if sym in early], copies)
@@ -33,14 +34,14 @@ def place(region: Program, loops: Program, given: Sequence[Sym], is_loop: bool) 
         inner = dict(copies)
         rest = [x for x, op in loops.body if x not in copies and not isinstance(op, Assume)]
         copy_statements(rest, inner)
-        return [inner[x] for x in loops.results if not x.type.mutable]
+        return [inner[x] for x in loops.results if x not in outside]
 
     def fast() -> tuple[Sym, ...]:
         copy_statements(arrays, copies)
         outlined = emit(Native(trace_block(native)))
         outlined.set(Proved())
-        scalars = iter(unpack(outlined))
-        return tuple(copies[x] if x.type.mutable else next(scalars) for x in loops.results)
+        made = iter(unpack(outlined))
+        return tuple(copies[x] if x in outside else next(made) for x in loops.results)
 
     def slow() -> tuple[Sym, ...]:
         return unpack(emit(Fallback(trace_block(lambda: copy_block(region.body, given, {})))))
@@ -52,22 +53,21 @@ def _made_outside(loops: Program) -> list[Sym]:
     """The arrays that NumPy allocates: all whose sizes are known, but those that are soon freed."""
     known, freed = known_on_entry(loops), short_lived(loops)
     arrays = [sym for sym, op in loops.body if isinstance(op, ops.Empty) and sym not in freed]
-    arrays = [sym for sym in arrays if all(size in known for size in sym.op.inputs)]
-    if not {*arrays, *loops.inputs}.issuperset(x for x in loops.results if x.type.mutable):
-        raise Inexpressible("a result whose size is not known in advance")
-    return arrays
+    return [sym for sym in arrays if all(size in known for size in sym.op.inputs)]
 
 
 def _layout_tests(
     region: Program, loops: Program, given: Sequence[Sym], is_loop: bool
 ) -> list[Sym]:
     """That C order is fast for these arrays, and is what NumPy would give the results."""
-    tests, gives_matrix = [], any(x.type.mutable and x.ndim > 1 for x in loops.results)
+    tests, gives_matrix = [], any(_is_array(x) and x.ndim > 1 for x in loops.results)
     if gives_matrix or not is_loop:
         written = set(written_inputs(loops))
-        targets = [new for old, new in zip(loops.inputs, given) if old in written]
+        targets = [
+            new for old, new in zip(loops.inputs, given) if old in written and _is_array(old)
+        ]
         strict = gives_matrix and (is_loop or copies_an_order(region))
-        tests.append(emit(IsRowMajor([x for x in given if x.type.mutable], targets, strict)))
+        tests.append(emit(IsRowMajor([*filter(_is_array, given)], targets, strict)))
     if idle := _may_write_nothing(region):
         tests.append(emit(IsRowMajor([], [given[at] for at in idle])))
     return tests
@@ -78,8 +78,14 @@ def _may_write_nothing(region: Program) -> list[int]:
 
     NumPy raises if such an array is read-only, and a loop over no elements does not.
     """
-    targets = (
-        x for _, op in region.walk() if not isinstance(op, ops.Store) for x in op.effects().writes
+    roots = region.aliases.all_roots(
+        x
+        for _, op in region.walk()
+        for x in filter(_is_array, () if isinstance(op, ops.Store) else op.effects().writes)
+        if not all(x.numeric.shape) or isinstance(op, ops.Scatter | ops.ScatterAt)
     )
-    roots = region.aliases.all_roots(x for x in targets if not all(x.numeric.shape))
     return [at for at, x in enumerate(region.inputs) if overlap(region.aliases.roots(x), roots)]
+
+
+def _is_array(sym: Sym) -> bool:
+    return isinstance(sym.type, Array)

@@ -11,7 +11,7 @@ from typing import Any
 
 from graphkit import Block, Op, PlannedTransformer, Program, Sym, ops
 from graphkit.kit import Get, Set
-from graphkit.transformers.native.regions import Native, Proved
+from graphkit.transformers.native.regions import CallBack, Native, Proved
 
 
 def is_unproved(sym: Sym) -> bool:
@@ -35,7 +35,7 @@ class Recheck(PlannedTransformer):
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
         if not isinstance(op, Native):
-            return None
+            return self.inline(op.body) if isinstance(op, CallBack) else None
         if is_unproved(sym):
             self.hits["reopened"] += 1
             return self.inline(op.body)

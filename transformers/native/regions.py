@@ -13,12 +13,16 @@ from graphkit import (
     Metadata,
     NDArray,
     Op,
+    Operand,
     Operands,
     Refusal,
     Sym,
     TupleType,
     Type,
+    VerificationError,
     block,
+    index,
+    operand,
     operands,
     pybool,
 )
@@ -66,6 +70,10 @@ class Fallback(Outlined):
     """Code that is seldom needed, and so is compiled for NumPy only when it first runs."""
 
 
+class CallBack(Outlined):
+    """Statements in a native block that Python runs for it."""
+
+
 class IsRowMajor(Total):
     """Whether arrays are aligned and run along their last axis, and `written` ones are writable.
 
@@ -95,3 +103,18 @@ def _nests(array: NDArray) -> bool:
     axes = [(abs(step), size) for step, size in zip(array.strides, array.shape) if size > 1]
     pairs = itertools.pairwise(axes)
     return all(outer > inner * (size - 1) > 0 for (outer, _), (inner, size) in pairs)
+
+
+class Pick(Total):
+    """The array at `position`, or else the last. Only saved programs have it."""
+
+    position: Operand = operand(index)
+    arrays: Operands = operands(ArrayOf(), reads=False, aliased=True)
+
+    def infer(self) -> Type:
+        if len({sym.type for sym in self.arrays}) != 1:
+            raise VerificationError("it needs arrays of one type")
+        return self.arrays[0].type
+
+    def evaluate(self, position: int, arrays: tuple[NDArray, ...]) -> NDArray:
+        return arrays[position if 0 <= position < len(arrays) else -1]

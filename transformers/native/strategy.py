@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from graphkit import Pipeline, Program, Refusal, Sym, ops
+from graphkit import Pipeline, Program, Refusal, Sym, constant, index, ops
 from graphkit.analyzers.loops.dependence import loop_name
+from graphkit.analyzers.naming import on_line, statement_name
 from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
-from graphkit.kit import Excerpt, Uses, declared_form
+from graphkit.kit import Excerpt, Uses, declared_form, needed
 from graphkit.transformers import loops
-from graphkit.transformers.loops.forms import ExpandLoopForms
-from graphkit.transformers.native.assumptions import AssumeSizes, BufferCarriedArrays
+from graphkit.transformers.loops.forms import AsWritten, ExpandLoopForms, LoopForms
+from graphkit.transformers.native.assumptions import AssumeSizes
+from graphkit.transformers.native.buffers import BufferCarriedArrays
+from graphkit.transformers.native.calling_back import CallBackObstacles
+from graphkit.transformers.native.edges import PeelEdges
 from graphkit.transformers.native.obstacles import obstacle
 from graphkit.transformers.native.orders import permuted_arrays
 from graphkit.transformers.native.placing import place
@@ -23,50 +27,102 @@ from graphkit.transformers.simplify.sweep import Simplify
 
 _CALL = 1 / 8  # Of `min_work`, in nanoseconds: a loop needs no arrays made or tested for it.
 _LIBRARY = 10  # Nanoseconds for a call of the math library on one value.
+_CROSSING = 1500  # Nanoseconds to get to Python and back, and as many for each array that goes too.
+_RARELY = 1 / 16  # A statement that is out of place in a hot loop is under a rare condition.
 
 
 class NativeLoops(Strategy):
     """Take a region down to scalar loops, for a back end that compiles `Native` blocks.
 
-    A subclass says what its compiler can do. Starting a region costs as much as `min_work`
-    operations on elements, in NumPy.
+    A subclass says what its compiler can do, and the rest is called back. Starting a region costs
+    as much as `min_work` operations on elements, in NumPy. If `eager`, starting a loop that is in
+    no other loop counts as free.
     """
 
     name = "outlined"
-    anchors = ("Outline",)
+    anchors = ("Outline", "NumberSwappedArrays")
     keeps_loops = True
     target = NATIVE
 
-    def __init__(self, exact: bool, min_work: float) -> None:
-        self.exact, self.min_work = exact, min_work
-        self.pipeline: Pipeline = _passes(exact)
+    def __init__(self, exact: bool, min_work: float, eager: bool = True) -> None:
+        self.exact, self.min_work, self.eager = exact, min_work, eager
+        self._forms = LoopForms(exact, self.obstacle)
+        self.pipeline: Pipeline = self._passes()
 
     def obstacle(self, sym: Sym) -> str | None:
-        """What keeps one statement, its blocks aside, out of native code."""
+        """What keeps one statement, its blocks and any loop form aside, out of native code."""
         return obstacle(sym, self.exact)
 
     def require_printable(self, program: Program) -> None:
         """The last word on the loops: raise `Inexpressible` for those that cannot be compiled."""
 
+    def _passes(self) -> Pipeline:
+        return Pipeline(
+            [
+                ExpandLoopForms(self.exact, forms=self._forms),
+                CallBackObstacles(self.obstacle),
+                loops.LowerToLoops(exact=self.exact, keep_order=False, expand=False),
+                BufferCarriedArrays(),
+                Simplify(),
+                AssumeSizes(),
+                Simplify(),
+                loops.RemoveIndexChecks(),
+                loops.Virtualize(reorder_loops=False),
+                loops.FuseLoops(keep_parallel=True),
+                loops.ForwardStores(),
+                DeadCode(),
+                loops.ContractArrays(),
+                loops.InterchangeLoops(),
+                loops.PromoteCells(),
+                loops.ForwardStores(),
+                DeadCode(),
+                LimitScratch(),
+                AssumeSizes(),
+                loops.MarkParallel(exact=self.exact),
+                PeelEdges(),
+                loops.InterleaveRows(),
+            ],
+            name="native",
+        )
+
+    def _why_called_back(self, sym: Sym) -> str | None:
+        try:
+            return None if self._forms.of(sym) is not None else self.obstacle(sym)
+        except Refusal as refusal:
+            is_usable = self.obstacle(sym) is None
+            return None if is_usable else f"{statement_name(sym)}: {refusal}"
+
     def joins(self, sym: Sym) -> bool:
         op = sym.op
-        if op.observable or isinstance(
-            op, ops.Transpose | ops.MatMul | ops.Scan | ops.Gather | ops.Call
-        ):
+        if op.observable or isinstance(op, _WHOLE_IN_NUMPY) or self._why_called_back(sym):
             return False  # NumPy does these as well, unless they are small and in a loop.
-        return self.obstacle(sym) is None
+        form = self._form(sym)
+        if form is not None and op.effects().aliases and not _is_a_users(sym):
+            return False
+        return form is None or not any(x.get(AsWritten) for x, _ in form.walk())
+
+    def _form(self, sym: Sym) -> Program | None:
+        try:
+            return self._forms.of(sym)
+        except Refusal:
+            return None
 
     def propose(self, site: Site) -> Candidate | None:
-        for sym in site.statements:
-            for inner in (sym, *(x for block in sym.op.blocks for x, _ in block.walk())):
-                if (reason := self.obstacle(inner)) is not None:
-                    raise Inexpressible(reason)
+        left = self._called_back(site)
+        for sym, reason in left.items():
+            if sym.op.blocks or (sym.type is index and constant(sym) is not None):
+                raise Inexpressible(reason)
         start = self._start_of_run(site) if site.loop is None else self._start_of_loop(site)
         if start is None:
             return None
-        return Candidate(self._time(site) + start, functools.partial(self._emit, site))
+        return Candidate(self._time(site, left) + start, functools.partial(self._emit, site))
 
-    def _time(self, site: Site) -> Time:
+    def _called_back(self, site: Site) -> dict[Sym, str]:
+        inner = (x for sym in site.statements for block in sym.op.blocks for x, _ in block.walk())
+        reasons = {sym: self._why_called_back(sym) for sym in (*site.statements, *inner)}
+        return {sym: reason for sym, reason in reasons.items() if reason is not None}
+
+    def _time(self, site: Site, called_back: dict[Sym, str]) -> Time:
         """Beside an inner loop or an array statement, a function takes one value at a time."""
         if site.loop is None:
             return site.time(self.target)
@@ -78,6 +134,10 @@ class NativeLoops(Strategy):
             return any(is_bulk(x) or isinstance(x.op, ops.Loop) for x in inside)
 
         def alone(sym: Sym) -> Time | None:
+            if sym in called_back:
+                crossing = _CROSSING * (1 + sum(x.type.mutable for x in (sym, *sym.op.inputs)))
+                share = _RARELY if uses.enclosing(sym)[-1].op.exclusive else 1
+                return (site.timing.time(sym, NUMPY) + crossing) * share
             if sym.op.blocks or is_bulk(sym):
                 return None
             *_, loop = (x for x in uses.enclosing(sym) if isinstance(x.op, ops.Loop))
@@ -86,23 +146,27 @@ class NativeLoops(Strategy):
         return site.timing.time(site.loop, self.target, alone)
 
     def _start_of_loop(self, site: Site) -> float:
-        """Outside other loops, a call costs too little to count."""
         owners = site.transformer.analysis(Uses).enclosing(site.statements[0])
-        return self.min_work * _CALL if any(isinstance(x.op, ops.Loop) for x in owners) else 0
+        is_free = self.eager and not any(isinstance(x.op, ops.Loop) for x in owners)
+        return 0 if is_free else self.min_work * _CALL
 
     def _start_of_run(self, site: Site) -> float | None:
-        if any(declared_form(sym.op, "loop") for sym in site.statements):
+        if any(map(_is_a_users, site.statements)):
             return 0
         # NumPy runs one op as fast as native code would. The gain is in the temporaries.
-        if sum(map(is_bulk, site.statements)) < (2 if self.min_work else 1):
+        if sum(map(self._passes_over_memory, site.statements)) < (2 if self.min_work else 1):
             return None
         return self.min_work * NUMPY.arithmetic
+
+    def _passes_over_memory(self, sym: Sym) -> int:
+        form = self._form(sym)
+        reading = (x for x, op in form.body if is_bulk(x) and op.effects().reads) if form else ()
+        return max(sum(1 for _ in reading), is_bulk(sym))
 
     def _emit(self, site: Site) -> Version:
         outer, first = site.transformer, site.statements[0]
         region, given = site.extract()
-        if not permuted_arrays(region).isdisjoint(_used_results(site, region)):
-            raise Inexpressible("a result that takes its memory order from a transpose")
+        _require_faithful(region, _used_results(site, region), self._why_called_back)
         report = self.pipeline.report(region)
         self.require_printable(report.program)
         version = place(region, report.program, [outer[x] for x in given], site.loop is not None)
@@ -110,6 +174,7 @@ class NativeLoops(Strategy):
             f"a run of {len(site.statements)} statements" if site.loop is None else loop_name(first)
         )
         remarks = [(f"{what} runs in C", first)]
+        remarks += [(f"C calls back for {x}", sym) for sym, x in self._called_back(site).items()]
         for step in (x for x in report.steps if isinstance(x.source, loops.MarkParallel)):
             about = {sym.id: sym for sym, _ in step.before.walk()}
             remarks += [(x.message, about[x.sym_id]) for x in step.remarks if x.sym_id is not None]
@@ -119,35 +184,35 @@ class NativeLoops(Strategy):
         stays = f"{loop_name(site.statements[0])} stays in NumPy"
         if isinstance(refusal, Inexpressible):
             return f"{stays}, because of {refusal.what}"
+        if refusal is None and (reasons := self._called_back(site)):
+            return f"{stays}, because of {next(iter(reasons.values()))}"
         return f"{stays}: {refusal or 'C would be no faster'}"
 
 
-def _passes(exact: bool) -> Pipeline:
-    return Pipeline(
-        [
-            ExpandLoopForms(exact, required=True),
-            BufferCarriedArrays(),
-            loops.LowerToLoops(exact=exact, keep_order=False),
-            Simplify(),
-            AssumeSizes(),
-            Simplify(),
-            loops.RemoveIndexChecks(),
-            loops.Virtualize(reorder_loops=False),
-            loops.FuseLoops(keep_parallel=True),
-            loops.ForwardStores(),
-            DeadCode(),
-            loops.ContractArrays(),
-            loops.InterchangeLoops(),
-            loops.PromoteCells(),
-            loops.ForwardStores(),
-            DeadCode(),
-            LimitScratch(),
-            AssumeSizes(),
-            loops.MarkParallel(exact=exact),
-            loops.InterleaveRows(),
-        ],
-        name="native",
-    )
+_WHOLE_IN_NUMPY = (
+    *(ops.Transpose, ops.MatMul, ops.Draw, ops.Project, ops.MakeTuple, ops.ArrayConst),
+    *(ops.Reshape, ops.Ravel, ops.BroadcastTo, ops.Diagonal, ops.ScatterAt),
+)
+
+
+def _is_a_users(sym: Sym) -> bool:
+    """Whether it has a user's loop form, which is there because the op is slow without it."""
+    form = declared_form(sym.op, "loop")
+    return form is not None and not form.function.__module__.startswith("graphkit.")
+
+
+def _require_faithful(
+    region: Program, results: Sequence[Sym], why_called_back: Callable[[Sym], object]
+) -> None:
+    """Native arrays are all writable, and new ones are in C order."""
+    permuted = permuted_arrays(region, why_called_back)
+    if not permuted.isdisjoint(results):
+        raise Inexpressible("a result that takes its memory order from a transpose")
+    targets = [x for _, op in region.walk() for x in op.effects().writes]
+    for sym in needed([*targets, *results], region.aliases.sources):
+        is_reshaped = isinstance(sym.op, ops.Reshape | ops.Ravel) and sym.op.array in permuted
+        if is_reshaped or isinstance(sym.op, ops.Diagonal | ops.BroadcastTo):
+            raise Inexpressible(on_line("a view that is written to or passed on", sym))
 
 
 def _used_results(site: Site, region: Program) -> Sequence[Sym]:

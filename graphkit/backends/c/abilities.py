@@ -9,9 +9,9 @@ from graphkit.analyzers.naming import on_line, statement_name
 from graphkit.backends.c.compiler import has_vector_math
 from graphkit.backends.c.expressions import UNNAMED, expression
 from graphkit.backends.c.functions import FunctionPrinter
+from graphkit.backends.c.streams import can_draw
 from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.ir import Array, Program, Scalar, Sym
-from graphkit.transformers.loops.forms import has_loop_form
 from graphkit.transformers.native.obstacles import is_structure, may_take
 from graphkit.transformers.native.regions import Inexpressible
 from graphkit.transformers.native.strategy import NativeLoops
@@ -32,7 +32,9 @@ class InC(NativeLoops):
 
     def obstacle(self, sym: Sym) -> str | None:
         op = sym.op
-        if (reason := super().obstacle(sym)) or is_structure(op) or has_loop_form(sym, self.exact):
+        if can_draw(sym):
+            return None
+        if (reason := super().obstacle(sym)) or is_structure(op):
             return reason
         on_arrays = any(isinstance(x.type, Array) for x in (sym, *op.inputs))
         if on_arrays and not isinstance(op, ops.Elementwise):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from graphkit import ops
 from graphkit.backends.c.abilities import InC
 from graphkit.backends.c.compiler import compiler_command
-from graphkit.backends.c.functions import Strides
-from graphkit.backends.c.launch import Build, CompiledRegion
+from graphkit.backends.c.launch import Build, CompiledRegion, Python, is_machine_array
+from graphkit.backends.c.ownership import Strides
 from graphkit.backends.c.reruns import blank_value
 from graphkit.backends.interface import Executable, Options
 from graphkit.backends.numpy import NumPyBackend
@@ -21,8 +21,7 @@ from graphkit.ir.calling import written_inputs
 from graphkit.ops.arguments.slicing import is_whole
 from graphkit.passes import Pipeline, Transformer
 from graphkit.transformers.native.rechecks import Recheck, is_unproved
-from graphkit.transformers.native.regions import Native, Outlined
-from graphkit.transformers.native.swaps import NumberSwappedArrays
+from graphkit.transformers.native.regions import Fallback, Native
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.vectorize.strategy import Lanes
 
@@ -37,22 +36,22 @@ class CBackend(NumPyBackend):
 
     min_work: float = 2**15
     flags: tuple[str, ...] = ()
+    optional: ClassVar[bool] = False
 
     def pipeline(self, options: Options) -> Pipeline:
-        passes = super().pipeline(options)
-        return passes.insert(Recheck(), before=Schedule).insert(
-            NumberSwappedArrays(), before=Schedule
-        )
+        return super().pipeline(options).insert(Recheck(), before=Schedule)
 
     def _schedule(self, options: Options) -> Schedule:
         lanes = Lanes(options.exact, suggests_c=False)
-        return Schedule([*self.strategies, InC(options.exact, self.min_work), lanes])
+        native = InC(options.exact, self.min_work, eager=not self.optional)
+        return Schedule([*self.strategies, native, lanes])
 
     def build(self, program: Program, options: Options) -> Executable:
-        compiler_command()  # A missing compiler should not show only for some programs.
+        if not self.optional:
+            compiler_command()  # A missing compiler should not show only for some programs.
         if any(is_unproved(sym) for sym, _ in program.walk()):  # It came by another pipeline.
             program = Pipeline([Recheck(), Schedule([InC(options.exact, 0)])]).run(program)
-        build = Build(options, not self.min_parallel_size, tuple(self.flags))
+        build = Build(options, not self.min_parallel_size, tuple(self.flags), self.optional)
         linker = _Linker(build, NumPyBackend(self.tile_size, self.min_parallel_size))
         built = super().build(linker.run(program), options)
         if linker.regions:
@@ -60,10 +59,16 @@ class CBackend(NumPyBackend):
         # As comments, so that the source is still Python.
         listings = (
             f"\n\n# {name}, in C:\n#\n"
-            + "\n".join(f"# {x}".rstrip() for x in region.source.splitlines())
+            + "\n".join(f"# {x}".rstrip() for x in region.printed.source.splitlines())
             for name, region in linker.regions.items()
         )
         return dataclasses.replace(built, source=built.source + "".join(listings))
+
+
+class AutoBackend(CBackend):
+    """For `backend="auto"`: C only where it pays. `Kernel` sees to a compiler that fails."""
+
+    optional = True
 
 
 class RegionCall(Op):
@@ -100,7 +105,7 @@ class _Linker(Transformer):
         self.regions: dict[str, CompiledRegion] = {}
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if not isinstance(op, Outlined):
+        if not isinstance(op, Native | Fallback):
             return None
         region, given = extract(
             op.body.symbols, op.body.results, self.program.name, within=self.program
@@ -110,11 +115,12 @@ class _Linker(Transformer):
         function = _lazily(lambda: numpy.build(numpy.pipeline(options).run(region), options))
         if isinstance(op, Native):
             label = f"native{len(self.regions) + 1}"
-            strides = tuple(_expected_strides(x) for x in given if x.type.mutable)
+            strides = tuple(_expected_strides(x) for x in given if is_machine_array(x))
             values = (blank_value(x, op.body, self.program) for x in given)
             blank = {at: value for at, value in enumerate(values) if value is not None}
             serial = _lazily(lambda: numpy.build(region, options))
-            function = CompiledRegion(region, strides, self.build, function, serial, blank)
+            python = Python(function, serial, lambda part: numpy.build(part, options).function)
+            function = CompiledRegion(region, strides, self.build, python, blank)
             self.regions[label] = function
         written = tuple(map(region.inputs.index, written_inputs(region)))
         return emit(RegionCall(label, function, [self[x] for x in given], written, sym.type))

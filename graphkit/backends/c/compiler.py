@@ -11,6 +11,7 @@ import ctypes
 import errno
 import functools
 import hashlib
+import importlib.util
 import os
 import re
 import shlex
@@ -26,8 +27,8 @@ _FLAGS = (
     "-fno-trapping-math -fopenmp-simd -fPIC -shared -pthread -pipe -w"
 )
 _ADVICE = (
-    "Install gcc or clang (`apt install gcc`, `xcode-select --install`), name one in the CC "
-    'environment variable, or leave out backend="c": the default back end needs no compiler.'
+    "Install gcc or clang (`apt install gcc`, `xcode-select --install`) or graphkit's `cc` extra, "
+    'name a compiler in the CC environment variable, or pass backend="numpy", which needs none.'
 )
 HAS_VECTOR_FORMS = "#pragma omp declare simd notinbranch"
 # It loads if the linker and this system have the vector tanh, which came with the last of them, in
@@ -43,30 +44,47 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _loaded: dict[str, ctypes.PyDLL] = {}
 
 
-class _DiskFull(GraphkitError):
+class CompilerError(GraphkitError):
+    """There is no C compiler, or it does not work. `cause` says so with no advice."""
+
+    def __init__(self, cause: str, details: str = "") -> None:
+        super().__init__(f"{cause}. {_ADVICE}\n{details}".rstrip())
+        self.cause = cause
+
+
+class _DiskFull(CompilerError):
     def __init__(self, details: object) -> None:
         super().__init__(
-            "a kernel cannot be compiled, because the disk is full or cannot be written. "
-            f"Free some space, or name another folder in TMPDIR.\n{details}"
+            "a kernel cannot be compiled, because the disk is full or cannot be written"
+        )
+        self.args = (
+            f"{self.cause}. Free some space, or name another folder in TMPDIR.\n{details}",
         )
 
 
 def compiler_command() -> list[str]:
     """The command in `CC` as it is, and then each of our flags that it does not set itself."""
     if os.name != "posix":
-        raise GraphkitError('backend="c" needs Linux or macOS; use the default back end')
+        raise CompilerError("the C back end needs Linux or macOS")
     try:
-        name, *words = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        name, *words = shlex.split(os.environ.get("CC", "")) or _default_compiler()
     except ValueError as error:
-        raise GraphkitError(f"the CC environment variable is not a command: {error}") from None
+        raise CompilerError(f"the CC environment variable is not a command: {error}") from None
     path = shutil.which(name)
     if path is None:
-        raise GraphkitError(
-            f'backend="c" needs a C compiler, and {name!r} was not found. {_ADVICE}'
-        )
+        raise CompilerError(f"the C back end needs a C compiler, and {name!r} was not found")
     host = "-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"
     given = set(map(_option, words))
     return [path, *words, *(x for x in (*_FLAGS.split(), host) if _option(x) not in given)]
+
+
+def _default_compiler() -> list[str]:
+    """The system's, or failing that the one that the `cc` extra brings."""
+    found = next(([x] for x in ("cc", "gcc", "clang") if shutil.which(x)), None)
+    zig = None if found else importlib.util.find_spec("ziglang")
+    if zig is not None and zig.origin is not None:
+        return [str(Path(zig.origin).with_name("zig")), "cc"]
+    return found or ["cc"]
 
 
 def _option(flag: str) -> str:
@@ -85,7 +103,7 @@ def _has_vector_math(compiler: str | None) -> bool:
         (library,) = load_libraries([_VECTOR_PROBE])
     except _DiskFull:
         raise
-    except GraphkitError:
+    except CompilerError:
         return False
     return hasattr(library, "_ZGVbN2v_twice")
 
@@ -178,7 +196,7 @@ def _build(command: list[str], source: str, key: str, folder: Path | None) -> No
             try:
                 _loaded[key] = ctypes.PyDLL(str(library))
             except OSError as error:
-                raise GraphkitError(f"a compiled kernel cannot be loaded: {error}") from None
+                raise CompilerError(f"a compiled kernel cannot be loaded: {error}") from None
 
 
 def _compile(command: list[str], source: str, library: Path) -> None:
@@ -189,13 +207,13 @@ def _compile(command: list[str], source: str, library: Path) -> None:
     try:
         done = subprocess.run(arguments, input=source.encode(), capture_output=True)
     except OSError as error:
-        raise GraphkitError(f"{command[0]} cannot be run: {error}. {_ADVICE}") from None
+        raise CompilerError(f"{command[0]} cannot be run: {error}") from None
     if done.returncode or not library.exists():
         output = done.stderr.decode(errors="replace")
         is_full = shutil.disk_usage(library.parent).free < _LEAST_ROOM
         if is_full or any(message in output for message in _NO_ROOM):
             raise _DiskFull(output[:2000])
-        raise GraphkitError(f"{command[0]} could not compile a kernel. {_ADVICE}\n{output[:2000]}")
+        raise CompilerError(f"{command[0]} could not compile a kernel", output[:2000])
 
 
 def _trim(folder: Path) -> None:

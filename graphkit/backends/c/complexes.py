@@ -24,6 +24,11 @@ _TEMPLATES: dict[type[Op], str] = {
     ops.Conjugate: "~{0}",
     ops.Equal: "{0} == {1}",
     ops.NotEqual: "{0} != {1}",
+    **{
+        getattr(ops, name.title()): f"__builtin_c{name}({{0}})"
+        for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    ops.IsNan: "{0} != {0}",
     ops.IsInf: "gk_is_infinite({0})",
     ops.IsFinite: "({0} - {0}) == 0",
 }
@@ -58,6 +63,8 @@ def complex_expression(op: Op, result: Scalar, operands: Sequence[str]) -> str |
             return f"__{part}__ {z}"
         case ops.Cast() if result.kind in "bc":
             return z if result.kind == "c" else f"{z} != 0"
+        case ops.Abs() if not result.weak:
+            return f"gk_modulus({z})"
         case ops.Abs():
             return f"__builtin_hypot(__real__ {z}, __imag__ {z})"
         case ops.Equal() | ops.NotEqual() if result.weak and index in (op.a.type, op.b.type):

@@ -299,6 +299,8 @@ class _Expression:
         name = MATH_UFUNCS[function].__name__ if function in MATH_UFUNCS else function
         values = [self.operand(at, pyfloat) for at in range(len(self.operands))]
         arity = MATH_UFUNCS[function].nin if function in MATH_UFUNCS else 1
+        if function == "remainder":  # NumPy's function of that name is another one.
+            name, arity = "math.remainder", 2
         if function not in MATH_WITH_RULES or len(values) != arity:
             raise Inexpressible(UNNAMED)
         value = self.before.temporary(self.result, self.apply(name, pyfloat, values))

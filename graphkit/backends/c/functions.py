@@ -8,25 +8,34 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from graphkit import ops
 from graphkit.analyzers.loops.affine import Atom, Polynomial
 from graphkit.analyzers.timing import NATIVE, Time, Timing
+from graphkit.backends.c.crossings import slot_field
 from graphkit.backends.c.expressions import c_type, expression, literal
-from graphkit.backends.c.statements import Layout, StatementPrinter, is_on_stack
-from graphkit.ir import Array, Block, Op, Program, Sym, constant
+from graphkit.backends.c.ownership import (
+    STREAM_WORDS,
+    Foreign,
+    Layout,
+    Strides,
+    Value,
+    is_stream,
+    words_of,
+)
+from graphkit.backends.c.statements import StatementPrinter
+from graphkit.ir import Array, Block, Op, Program, Sym, TupleType, constant
 from graphkit.ops.elementwise import UFUNC_OPS
-from graphkit.ops.loop_level import Comment, ParallelFor, Position
+from graphkit.ops.loop_level import Comment, Local, ParallelFor, Position
 from graphkit.passes.base import analyze
 from graphkit.transformers import Simplify
 from graphkit.transformers.loops import LowerToLoops, RemoveIndexChecks
-
-Strides = Literal["dense", "rows", "any"]
-"""What is known of an array: it is C-contiguous, or each row is, or nothing."""
+from graphkit.transformers.native.obstacles import is_machine_type
+from graphkit.transformers.native.regions import CallBack, Inexpressible
 
 _LANES = 16
 _SHORT_LOOP, _UNROLLED_STATEMENTS = 8, 400
@@ -51,84 +60,88 @@ def format_c(program: Program) -> str:
     """
     for step in LowerToLoops(keep_order=False), Simplify(), RemoveIndexChecks():
         program = step.run(program)
-    return FunctionPrinter(program).source()
-
-
-def slot_field(type: str) -> str:
-    """The member of a `gk_slot` that holds a C type."""
-    return "p" if type.endswith("*") else type[0]
+    made = [x for x in program.results if isinstance(x.op, ops.Empty)]
+    return FunctionPrinter(program).source(made)
 
 
 class FunctionPrinter(StatementPrinter):
-    """Prints a program as `gk_region`. Small loops get threads only if `always_parallel`."""
+    """Prints a program as `gk_region`. Small loops get threads only if `always_parallel`.
+
+    Python goes on from any of the statements in `resumed` that gives way, so their loops run in
+    order.
+    """
 
     def __init__(
         self,
         program: Program,
         strides: Mapping[Sym, Strides] | None = None,
         always_parallel: bool = False,
+        resumed: Collection[Sym] = (),
     ) -> None:
-        super().__init__(program)
-        self.strides, self.always_parallel = strides or {}, always_parallel
+        super().__init__(program, strides or {}, bool(resumed))
+        self.always_parallel, self.resumed = always_parallel, resumed
         self.functions: list[str] = []
         self.in_task = False
 
-    def source(self) -> str:
-        """Each array takes slots for its address, its sizes and its strides in bytes."""
-        program, given, slot = self.program, {}, 0
-        made = [x for x in program.results if isinstance(x.op, ops.Empty)]
-        for sym in dict.fromkeys([*program.inputs, *made]):
-            type = c_type(sym.type) + " *" * isinstance(sym.type, Array)
-            name = self.name(sym.name, type)
-            given[name] = f"in[{slot}].{slot_field(type)}"
-            if isinstance(sym.type, Array):
-                self.arrays[sym] = self._argument(sym, name, slot + 1, given)
-            else:
-                self.values[sym] = name
-            slot += 1 + 2 * sym.ndim
-        self.statements(program.body)
-        self._give(
-            [self.value(x) for x in program.results if x not in self.arrays], program.results
+    def source(self, made: Sequence[Sym] = ()) -> str:
+        """An array takes slots for its address, and the sizes and byte strides that are not known.
+
+        The caller passes the arrays that are `made` after the inputs.
+        """
+        program = self.program
+        given: dict[str, str] = {}
+        for position, sym in enumerate(dict.fromkeys([*program.inputs, *made])):
+            self.bind(sym, self._argument(sym, f"(void *){2 * position + 1}", given))
+        results = [
+            (x, value)
+            for x, value in zip(program.results, self.block(program.body))
+            if x not in made
+        ]
+        self.give([x for x, _ in results], [value for _, value in results])
+        self._function(
+            self.name(program.name, ""), "int gk_region", given, [*program.inputs, *made]
         )
-        self._function(self.name(program.name, ""), "int gk_region", given, list(self.arrays))
         return "\n".join(self.functions)
 
-    def _argument(self, array: Sym, pointer: str, slot: int, given: dict[str, str]) -> Layout:
-        def passed(kind: str, value: str) -> str:
-            given[name := self.name(array.name + kind, "i64")] = value
+    def _argument(self, sym: Sym, owner: str, given: dict[str, str]) -> Value:
+        def passed(kind: str, type: str = "i64", divisor: int = 1) -> str:
+            name = self.name(sym.name + kind, type)
+            given[name] = f"in[{len(given)}].{slot_field(type)}" + f" / {divisor}" * (divisor > 1)
             return name
 
-        sizes = [
-            passed("Size", f"in[{slot + axis}].i") if size is None else str(size)
-            for axis, size in enumerate(array.numeric.shape)
-        ]
-        known = self.strides.get(array, "dense")
+        if isinstance(sym.type, TupleType):
+            raise Inexpressible(f"a value of type {sym.type}")
+        if not is_machine_type(sym.type):
+            count = STREAM_WORDS * is_stream(sym.type)
+            return Foreign(owner, tuple(passed("", "void *") for _ in range(count)))
+        if not isinstance(sym.type, Array):
+            return passed("", c_type(sym.type))
+        pointer, known = passed("", f"{c_type(sym.type)} *"), self.strides.get(sym, "dense")
+        sizes = [passed("Size") if n is None else str(n) for n in sym.type.shape]
         if known == "dense":
-            return self.dense(pointer, sizes)
-        strides = [
-            passed("Stride", f"in[{slot + array.ndim + axis}].i / {array.dtype.itemsize}")
-            for axis in range(array.ndim - (known == "rows"))
-        ]
-        return Layout(pointer, tuple(sizes), (*strides, *["1"] * (known == "rows")))
-
-    def _give(self, values: Sequence[str], symbols: Sequence[Sym]) -> None:
-        scalars = [sym for sym in symbols if not sym.type.mutable]
-        for at, (value, sym) in enumerate(zip(values, scalars)):
-            self.line(f"out[{at}].{slot_field(c_type(sym.type))} = {value};")
+            return self.dense(pointer, sizes, owner)
+        free = sym.ndim - (known == "rows")
+        strides = [passed("Stride", divisor=sym.dtype.itemsize) for _ in range(free)]
+        return Layout(pointer, tuple(sizes), (*strides, *["1"] * (known == "rows")), owner)
 
     def _function(
         self, name: str, head: str, given: Mapping[str, str], arrays: Sequence[Sym]
     ) -> None:
         """Finish a function with named parameters, and add the task that unpacks slots for it."""
-        arrays = [x for x in arrays if self.arrays[x].pointer in given]
+        arrays = [x for x in arrays if x in self.arrays and self.arrays[x].pointer in given]
         may_alias = self.program.aliases.may_alias
+        uses = (op.uses for _, op in self.program.walk() if isinstance(op, CallBack))
+        shown = [x for used in uses for x in used]  # Python gets at these by other pointers.
         alone = {
-            self.arrays[x].pointer for x in arrays if sum(may_alias(x, y) for y in arrays) == 1
+            self.arrays[x].pointer
+            for x in arrays
+            if sum(may_alias(x, y) for y in (*arrays, *shown)) == 1 and not self.resumes
         }
         parameters = [f"{self.types[x]}{'restrict' * (x in alone)} {x}" for x in given]
         parameters = ["gk_context *context", *parameters, "i64 first, i64 last, gk_slot *out"]
         arguments = ", ".join(["context", *given.values(), "first, last, out"])
-        body = "\n".join(["    i64 fuel = GK_FUEL;", *self.lines, "    return 0;"])
+        marker = ["    volatile i64 *line = context->marker(context);"] * (self.marks is not None)
+        body = "\n".join(["    i64 fuel = GK_FUEL;", *marker, *self.lines, "    return 0;"])
         listed = ",\n    ".join(parameters)
         self.functions.append(f"static int {name}(\n    {listed})\n{{\n{body}\n}}\n")
         self.functions.append(f"{head}{_TASK}\n{{\n    return {name}({arguments});\n}}\n")
@@ -138,18 +151,33 @@ class FunctionPrinter(StatementPrinter):
     def statement(self, sym: Sym, op: Op) -> None:
         if not isinstance(op, ops.For | ops.While):
             return super().statement(sym, op)
-        pairs = zip(op.carried, map(self.value, op.inits))
-        carried = self.items[sym] = [self.declare(x.name, c_type(x.type), y) for x, y in pairs]
+        carried = [self.joining(x) for x in op.carried]
+        self.pass_on(carried, [*map(self.get, op.inits)])
+        self.release(sym, keep=op.body.captured)
         if isinstance(op, ops.While):
             going = self.declare("going", "u8", self.value(op.condition))
             with self.braces(f"while ({going})"):
-                self.values.update(zip(op.carried, carried))
-                self.assign([*carried, going], self.block(op.body))
+                self._enter(sym, carried)
+                self.pass_on([*carried, going], self.block(op.body))
                 self.line("GK_SPEND(1);")
-        elif isinstance(op, ParallelFor) and self._wants_threads(op):
-            self._threaded(op, self._range(op), carried)
+        elif self._is_parallel(op) and self._wants_threads(op):
+            self._threaded(sym, self._range(op), carried)
         else:
-            self._counted(op, self._range(op), carried)
+            self._counted(sym, self._range(op), carried)
+        self.mark(sym, again=True)
+        return self.bind(sym, carried, holds=True)
+
+    def _is_parallel(self, loop: ops.For) -> TypeGuard[ParallelFor]:
+        inside = loop.body.defined() if self.resumed else ()
+        return isinstance(loop, ParallelFor) and not any(sym in self.resumed for sym in inside)
+
+    def _enter(self, loop: Sym, carried: Sequence[Value]) -> None:
+        self.mark(loop, again=True)
+        for sym, variable in zip(loop.op.carried, carried):  # type: ignore[attr-defined]
+            if isinstance(variable, str):
+                self.define(sym, variable)
+            else:
+                self.bind(sym, variable, holds=True)
 
     def _range(self, loop: ops.For) -> _Range:
         start, stop, step = map(self.value, loop.inputs[:3])
@@ -160,17 +188,19 @@ class FunctionPrinter(StatementPrinter):
         trips = self.declare("trips", "i64", f"gk_trips({start}, {stop}, {step})")
         return _Range("0", trips, f"{start} + {{}} * {step}")
 
-    def _iteration(
-        self, loop: ops.For, iterator: str, carried: Sequence[str], end: str = ""
-    ) -> None:
+    def _iteration(self, sym: Sym, iterator: str, carried: Sequence[Value], end: str = "") -> None:
+        loop = _for(sym)
         self.define(loop.iterator, iterator)
-        for sym, variable in zip(loop.carried, carried):
-            self.define(sym, variable)
+        self._enter(sym, carried)
         results = self.block(loop.body)
-        for variable, result in zip(carried, results):
-            self.line(f"{variable} = {result};")
-        if loop.keep_going is not None:
-            self.line(f"if (!{results[-1]}) goto {end};")
+        going = None if loop.keep_going is None else self.declare("going", "u8", str(results[-1]))
+        if all(isinstance(x, str) for x in carried):  # They may be lanes, which are no variables.
+            for variable, result in zip(carried, results):
+                self.line(f"{variable} = {result};")
+        else:
+            self.pass_on(carried, results)
+        if going is not None:
+            self.line(f"if (!{going}) goto {end};")
 
     @contextlib.contextmanager
     def _counter(self, first: str, last: str) -> Iterator[str]:
@@ -178,25 +208,26 @@ class FunctionPrinter(StatementPrinter):
         with self.braces(f"for (i64 {k} = {first}; {k} < {last}; ++{k})"):
             yield k
 
-    def _counted(self, loop: ops.For, span: _Range, carried: Sequence[str]) -> None:
+    def _counted(self, sym: Sym, span: _Range, carried: Sequence[Any]) -> None:
+        loop = _for(sym)
         end = self.name("end", "") if loop.keep_going is not None else ""
         is_short, is_innermost = _is_short(loop), _is_straight(loop.body)
         if is_short or not is_innermost:
             if is_short:
                 self.line(f"#pragma GCC unroll {_SHORT_LOOP}")
             with self._counter(span.first, span.last) as k:
-                self._iteration(loop, span.iterator.format(k), carried, end)
+                self._iteration(sym, span.iterator.format(k), carried, end)
                 if not is_short:
                     self.line("GK_SPEND(1);")
         else:
             with self._strips(loop, span) as strip:
-                if isinstance(loop, ParallelFor) and _has_no_exit(loop.body):
-                    self._vectorized(loop, strip, carried)
+                if self._is_parallel(loop) and self._has_no_exit(loop.body):
+                    self._vectorized(sym, strip, carried)
                 else:
                     if end:  # A search does so little in each turn that counting them shows.
                         self.line(f"#pragma GCC unroll {_SHORT_LOOP}")
                     with self._counter(strip.first, strip.last) as k:
-                        self._iteration(loop, span.iterator.format(k), carried, end)
+                        self._iteration(sym, span.iterator.format(k), carried, end)
         if end:
             self.line(f"{end}:;")
 
@@ -215,12 +246,26 @@ class FunctionPrinter(StatementPrinter):
             self.line(f"GK_SPEND({last} - {first});")
             yield span._replace(first=first, last=last)
 
-    def _vectorized(self, loop: ParallelFor, span: _Range, carried: Sequence[str]) -> None:
+    def _has_no_exit(self, block: Block) -> bool:
+        """Whether it is safe to run on after one of its checks has failed."""
+        return not any(
+            isinstance(op, Position | CallBack)
+            or (op.observable and not isinstance(op, Comment))
+            or (
+                sym.type.mutable
+                and not (isinstance(op, ops.Empty | Local) and self.is_on_stack(sym))
+            )
+            for sym, op in block.walk()
+        )
+
+    def _vectorized(self, sym: Sym, span: _Range, carried: Sequence[str]) -> None:
+        loop = sym.op
+        assert isinstance(loop, ParallelFor)
         failed, checks = self.declare("failed", "i64", "0"), len(self.failures)
 
         def iteration(counter: str, targets: Sequence[str], worst: str) -> None:
             first = self.deferred = self.declare("failure", "i64", "0")
-            self._iteration(loop, span.iterator.format(counter), targets)
+            self._iteration(sym, span.iterator.format(counter), targets)
             self.line(f"{worst} = {first} > {worst} ? {first} : {worst};")
             self.deferred, self.is_past_a_check = None, False
 
@@ -272,12 +317,13 @@ class FunctionPrinter(StatementPrinter):
     def _merge(self, loop: ParallelFor, totals: Sequence[str], parts: Sequence[str]) -> None:
         for kind, sym, total, part in zip(loop.combiners, loop.carried, totals, parts):
             combiner: Any = UFUNC_OPS[kind]
+            self.current = sym
             merged = expression(combiner(sym, sym), sym.numeric.element, [total, part], self)
             self.line(f"{total} = {merged};")
 
     def _wants_threads(self, loop: ParallelFor) -> bool:
         trips = _static_trips(loop)
-        if self.in_task or self.deferred is not None:
+        if self.in_task or self.deferred is not None or _always_calls_back(loop.body):
             return False
         if trips is None or self.always_parallel:
             return True
@@ -305,12 +351,11 @@ class FunctionPrinter(StatementPrinter):
         terms = (" * ".join([f"{n:.3e}", *map(atom, x)]) for x, n in polynomial.terms.items())
         return f"({' + '.join(terms) or 0})"
 
-    def _threaded(self, loop: ParallelFor, span: _Range, carried: Sequence[str]) -> None:
+    def _threaded(self, sym: Sym, span: _Range, carried: Sequence[Any]) -> None:
+        loop = sym.op
+        assert isinstance(loop, ParallelFor)
         used = [*loop.body.captured, loop.start, loop.step]
-        arrays = [sym for sym in used if sym in self.arrays]
-        texts = [self.value(sym).removeprefix("(i64)") for sym in used if sym not in self.arrays]
-        for pointer, sizes, strides in (self.arrays[sym] for sym in arrays):
-            texts += pointer, *sizes, *strides
+        texts = words_of([*map(self.get, used)])
         passed = [x for x in dict.fromkeys([*texts, *carried]) if x in self.types]
         fields = [slot_field(self.types[x]) for x in passed]
         cost, name = self._formula(self._operations(loop)), self.name("loop", "")
@@ -318,11 +363,11 @@ class FunctionPrinter(StatementPrinter):
         outer = self.lines, self.depth
         self.lines, self.depth, self.in_task = [], 1, True
         starts = zip(loop.carried, self._starts(loop, carried))
-        parts = [self.declare("part", c_type(sym.type), start) for sym, start in starts]
-        self._counted(loop, span._replace(first="first", last="last"), parts)
-        self._give(parts, loop.carried)
+        parts = [self.declare("part", c_type(x.type), start) for x, start in starts]
+        self._counted(sym, span._replace(first="first", last="last"), parts)
+        self.give(loop.carried, parts)
         given = {x: f"in[{at}].{field}" for at, (x, field) in enumerate(zip(passed, fields))}
-        self._function(name, f"static int {name}_task", given, arrays)
+        self._function(name, f"static int {name}_task", given, used)
         (self.lines, self.depth), self.in_task = outer, False
 
         with self.braces():
@@ -370,11 +415,14 @@ def _is_straight(block: Block) -> bool:
     return all(isinstance(op, ops.For) and _is_short(op) for op in loops)
 
 
-def _has_no_exit(block: Block) -> bool:
-    """Whether it is safe to run on after one of its checks has failed."""
-    return not any(
-        isinstance(op, Position)
-        or (op.observable and not isinstance(op, Comment))
-        or (isinstance(op, ops.Empty) and not is_on_stack(sym))
-        for sym, op in block.walk()
+def _for(sym: Sym) -> ops.For:
+    assert isinstance(sym.op, ops.For)
+    return sym.op
+
+
+def _always_calls_back(block: Block) -> bool:
+    """Threads would only queue for Python."""
+    return any(
+        isinstance(op, CallBack) or (isinstance(op, ops.Loop) and _always_calls_back(op.blocks[0]))
+        for _, op in block
     )

@@ -38,6 +38,10 @@ struct gk_context {
                   gk_slot *out, i64 width);
     /* Wait until this thread may hold so many bytes of temporaries. Not zero if it should stop. */
     int (*make_room)(gk_context *, f64 bytes);
+    /* Have Python run a part of the region on `count` slots. Not zero if it has raised. */
+    int (*call_back)(gk_context *, i64 part, const gk_slot *in, i64 count, gk_slot *out);
+    /* Where this thread notes which line it is at, for a profile. */
+    volatile i64 *(*marker)(gk_context *);
 };
 
 #define GK_REQUIRE(ok, check, a, b) \
@@ -71,7 +75,17 @@ GK_INLINE i64 gk_slice_bound(i64 bound, i64 size, int backward) {
 /* With the new one, the caller will be holding `held` arrays. */
 GK_INLINE void *gk_allocate(gk_context *context, int held, f64 estimate, u64 bytes) {
     if (held * estimate > 0x1p16 && context->make_room(context, held * estimate)) return 0;
-    return estimate < 0x1p46 ? __builtin_malloc(bytes + 1) : 0;
+    i64 *holders = estimate < 0x1p46 ? __builtin_malloc(bytes + 16) : 0;
+    if (holders) *holders = 1;
+    return holders;
+}
+
+GK_INLINE void *gk_contents(void *owner) { return (char *)owner + 16; }
+GK_INLINE int gk_is_counted(void *owner) { return owner && !((u64)owner & 1); }
+
+GK_INLINE void *gk_hold(void *owner) {
+    if (gk_is_counted(owner)) __atomic_add_fetch((i64 *)owner, 1, __ATOMIC_RELAXED);
+    return owner;
 }
 
 /* For an array that is never stored, but whose allocation would have been an error. */
@@ -83,11 +97,65 @@ GK_INLINE int gk_can_allocate(f64 bytes) {
     return found;
 }
 
-static inline __attribute__((unused)) void gk_release(void **block) {
-    __builtin_free(*block);
-    *block = 0;
+static inline __attribute__((unused)) void gk_release(void **owner) {
+    i64 *holders = *owner;
+    if (gk_is_counted(holders) && (__atomic_load_n(holders, __ATOMIC_ACQUIRE) == 1 ||
+                                   !__atomic_sub_fetch(holders, 1, __ATOMIC_ACQ_REL)))
+        __builtin_free(holders);
+    *owner = 0;
 }
 #define GK_OWNED __attribute__((cleanup(gk_release)))
+
+/* Whether `count` elements can have a shape. One size may be negative, and is then worked out. */
+GK_INLINE int gk_fit_shape(i64 *shape, int rank, i64 count) {
+    i64 known = 1, *unknown = 0;
+    for (int axis = 0; axis < rank; ++axis) {
+        if (shape[axis] < 0 && unknown) return 0;
+        if (shape[axis] < 0) unknown = shape + axis;
+        else if (__builtin_mul_overflow(known, shape[axis], &known)) return 0;
+    }
+    if (unknown && known) *unknown = count / known;
+    return unknown ? known && count % known == 0 : known == count;
+}
+
+/* ---- Random numbers ---- */
+
+/* NumPy's bitgen_t. */
+typedef struct {
+    void *state;
+    u64 (*next_uint64)(void *);
+    u32 (*next_uint32)(void *);
+    f64 (*next_double)(void *);
+} gk_bits;
+
+/* Marsaglia's polar method, which gives two normals. A RandomState keeps one for the next draw. */
+GK_INLINE f64 gk_paired_normal(gk_bits *bits, void *kept) {
+    struct { int is_there; f64 value; } *spare = kept;
+    f64 x = spare->value, y, square;
+    if (spare->is_there) return spare->is_there = 0, spare->value = 0, x;
+    do {
+        x = 2 * bits->next_double(bits->state) - 1;
+        y = 2 * bits->next_double(bits->state) - 1;
+        square = x * x + y * y;
+    } while (square >= 1 || square == 0);
+    f64 scale = __builtin_sqrt(-2 * __builtin_log(square) / square);
+    spare->is_there = 1;
+    spare->value = scale * x;
+    return scale * y;
+}
+
+GK_INLINE i64 gk_bounded(void *fill, gk_bits *bits, u64 least, u64 greatest, _Bool is_masked) {
+    u64 found;
+    ((void (*)(gk_bits *, u64, u64, i64, _Bool, u64 *))fill)(bits, least, greatest - least, 1,
+                                                             is_masked, &found);
+    return found;
+}
+
+GK_INLINE i64 gk_binomial(void *draw, gk_bits *bits, i64 n, f64 p) {
+    i64 cache[32];
+    cache[0] = 0; /* NumPy's binomial_t, with nothing worked out yet. */
+    return ((i64 (*)(gk_bits *, f64, i64, void *))draw)(bits, p, n, cache);
+}
 
 /* ---- Integers ---- */
 
@@ -181,6 +249,14 @@ GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u6
 GK_FLOAT_DIVISION(f32, f)
 GK_FLOAT_DIVISION(f64, )
 
+#define GK_PI 3.141592653589793
+f64 lgamma_r(f64, int *);
+
+GK_INLINE f64 gk_logaddexp(f64 a, f64 b) {
+    if (a == b) return a + 0.6931471805599453; /* Infinities too. */
+    return (a > b ? a : b) + __builtin_log1p(__builtin_exp(-__builtin_fabs(a - b)));
+}
+
 /* gcc vectorizes pow(x, 0.5) as sqrt(x), which differs at -0.0 and -inf. These get their size. */
 #define GK_BASE(T, f) \
     GK_INLINE T gk_base_##T(T x, T exponent) { \
@@ -191,8 +267,10 @@ GK_BASE(f64, )
 
 #ifdef __FP_FAST_FMAF
 #define GK_MULADD(a, b, c) __builtin_fmaf(a, b, c)
+#define GK_MULADD64(a, b, c) __builtin_fma(a, b, c)
 #else
 #define GK_MULADD(a, b, c) ((a) * (b) + (c))
+#define GK_MULADD64 GK_MULADD
 #endif
 
 /* The C library's vector tanhf looks its coefficients up lane by lane, at a third of this speed.
@@ -217,6 +295,14 @@ GK_INLINE c128 gk_complex(f64 real, f64 imag) { return __builtin_complex(real, i
 
 GK_INLINE int gk_is_infinite(c128 z) {
     return (__builtin_isinf(__real__ z) != 0) | (__builtin_isinf(__imag__ z) != 0);
+}
+
+/* Unlike hypot, it runs in vector registers. */
+GK_INLINE f64 gk_modulus(c128 z) {
+    f64 a = __builtin_fabs(__real__ z), b = __builtin_fabs(__imag__ z);
+    f64 large = a > b ? a : b, ratio = (a > b ? b : a) / (large == 0 ? 1 : large);
+    f64 found = __builtin_sqrt(GK_MULADD64(ratio, ratio, 1)) * large;
+    return (a == __builtin_inf()) | (b == __builtin_inf()) ? __builtin_inf() : found;
 }
 
 /* gcc fuses the products of complex numbers into their sums, whatever -ffp-contract says. */

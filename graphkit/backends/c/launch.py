@@ -4,38 +4,70 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from graphkit.backends.c.compiler import HAS_VECTOR_FORMS, has_vector_math, load_libraries
-from graphkit.backends.c.functions import FunctionPrinter, Strides
-from graphkit.backends.c.reruns import Undo
-from graphkit.backends.c.statements import Failure
+from graphkit.backends.c.compiler import (
+    HAS_VECTOR_FORMS,
+    CompilerError,
+    has_vector_math,
+    load_libraries,
+)
+from graphkit.backends.c.functions import FunctionPrinter
+from graphkit.backends.c.ownership import STREAM_WORDS, Strides, is_stream
+from graphkit.backends.c.reruns import undoing
+from graphkit.backends.c.session import (
+    ADDRESS,
+    NUMBER,
+    SCALAR_CODES,
+    Callee,
+    Finished,
+    Session,
+    Slots,
+    address_of,
+    check_address,
+)
+from graphkit.backends.c.streams import stream_words
 from graphkit.backends.c.templates import TRANSCENDENTALS
+from graphkit.backends.c.writer import Failure
 from graphkit.backends.interface import Options
-from graphkit.ir import Array, GraphkitError, NDArray, Program, Sym
+from graphkit.backends.sampler import active_sampler
+from graphkit.ir import Array, Location, NDArray, Program, Scalar, Sym
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.core import filled
+from graphkit.transformers.native.obstacles import is_machine_type
 
-_CODES = {"b": "?15x", "i": "q8x", "u": "Q8x", "f": "d8x", "c": "dd"}
-_PYTHON_API = (ctypes.c_void_p * 3)(
-    *(
-        ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p)
-        for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-    )
+# In the order of `python_api` in runtime.h.
+_PYTHON_FUNCTIONS = [
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyErr_CheckSignals",
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyObject_CallFunction",
+    "PyBytes_FromStringAndSize",
+    "PyBytes_AsString",
+    "PyBytes_Size",
+    "Py_DecRef",
+    "PyErr_Fetch",
+    "PyErr_Restore",
+    "PyErr_Clear",
+]
+_PYTHON_API = (ctypes.c_void_p * len(_PYTHON_FUNCTIONS))(
+    *(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _PYTHON_FUNCTIONS)
 )
 
 
 class Build(NamedTuple):
-    """How regions are compiled and run."""
+    """How regions are compiled and run. If `lenient`, one that cannot be compiled runs in NumPy."""
 
     options: Options
     always_parallel: bool
     flags: tuple[str, ...]
+    lenient: bool = False
 
 
 @functools.cache
@@ -60,12 +92,31 @@ def _declarations(source: str, exact: bool) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+class _Printed(NamedTuple):
+    """The C of a region, for one kind of strides."""
+
+    source: str
+    failures: list[Failure]
+    callees: list[Callee]
+    marks: Sequence[Location | None]
+
+
+class Python(NamedTuple):
+    """The ways in which Python runs a region, or a part of one.
+
+    `fallback` runs the region when C cannot, and `serial` runs it on Python's own ints, when
+    64 bits are too few. `build` makes a function of any program as it is.
+    """
+
+    fallback: Callable[..., Any]
+    serial: Callable[..., Any]
+    build: Callable[[Program], Callable[..., Any]]
+
+
 class CompiledRegion:
     """A region as a function. It is compiled again for each kind of strides that it meets.
 
-    `fallback` runs the region when C cannot: on unaligned or read-only arrays. `serial` runs it on
-    Python's own ints, when 64 bits are too few. `blank` has the positions of the inputs that hold
-    one known value throughout, with that value.
+    `blank` has the positions of the inputs that hold one known value throughout, with that value.
     """
 
     def __init__(
@@ -73,83 +124,161 @@ class CompiledRegion:
         program: Program,
         expected: tuple[Strides, ...],
         build: Build,
-        fallback: Callable[..., Any],
-        serial: Callable[..., Any],
+        python: Python,
         blank: Mapping[int, Any],
     ) -> None:
-        self.program, self.expected, self.build = program, expected, build
-        self.fallback, self.serial = fallback, serial
+        self.program, self.expected, self.build, self.python = program, expected, build, python
         written = set(written_inputs(program))
-        self._kinds = [(x in written) if x.type.mutable else None for x in program.inputs]
-        self._in, self._out = _slots(program.inputs), _slots(program.results)
-        self._buffer = ctypes.c_int64 * (2 * max(len(program.results), 2))
-        self._results = [x.numeric.element for x in program.results]
-        self._variants: dict[tuple[Strides, ...], tuple[Callable[..., int], list[Failure]]] = {}
-        self.source, self._failures = self._print(expected)
-        may_overflow = any(failure.error is OverflowError for failure in self._failures)
-        self._undo = Undo(program, blank) if may_overflow else None
+        inputs = enumerate(program.inputs)
+        self._arrays = [(at, x in written) for at, x in inputs if is_machine_array(x)]
+        self._streams = [at for at, x in enumerate(program.inputs) if is_stream(x.type)]
+        self._out = Slots([x.type for x in program.results])
+        self._owners = _owner_slots(program.results)
+        self._buffer = ctypes.c_int64 * max(self._out.format.size // 8, 4)
+        self._undo = undoing(program, blank)
+        self._resumed: Collection[Sym] = ()
+        self._variants: dict[tuple[Strides, ...], _Variant | None] = {}
+        self._marked: dict[tuple[Strides, ...], _Variant] = {}
+        self.printed = self._print(expected)
 
-    def _print(self, strides: tuple[Strides, ...]) -> tuple[str, list[Failure]]:
-        arrays = (sym for sym in self.program.inputs if isinstance(sym.type, Array))
-        printer = FunctionPrinter(
-            self.program, dict(zip(arrays, strides)), self.build.always_parallel
-        )
+    def _print(self, strides: tuple[Strides, ...], is_marked: bool = False) -> _Printed:
+        known = dict(zip(filter(is_machine_array, self.program.inputs), strides))
+        printer = FunctionPrinter(self.program, known, self.build.always_parallel, self._resumed)
+        printer.marks = [None] if is_marked else None
         source = printer.source()
-        return _declarations(source, self.build.options.exact) + source, printer.failures
+        if self._undo is None and printer.giving_way and not self._resumed:
+            self._resumed = printer.giving_way
+            return self._print(strides, is_marked)
+        callees = [Callee(crossing, self.python.build) for crossing in printer.crossings]
+        source = _declarations(source, self.build.options.exact) + source
+        return _Printed(source, printer.failures, callees, printer.marks or ())
 
     @staticmethod
     def load_expected(regions: Sequence[CompiledRegion], build: Build) -> None:
         """Compile several regions at once."""
-        functions = _load([region.source for region in regions], build)
+        runtime, functions = _load([region.printed.source for region in regions], build)
         for region, function in zip(regions, functions):
-            region._variants[region.expected] = function, region._failures
+            layout = region._layout(region.expected)
+            region._variants[region.expected] = _Variant(function, runtime, region.printed, *layout)
 
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
-        values: list[Any] = []
+    def __call__(self, *arguments: Any) -> Sequence[Any]:
         kinds: tuple[Strides, ...] = ()
-        for value, is_written in zip(arguments, self._kinds):
-            if is_written is None:
-                values += (value.real, value.imag) if isinstance(value, complex) else (value,)
-                continue
-            flags, strides = value.flags, value.strides
+        for at, is_written in self._arrays:
+            flags = arguments[at].flags
             if not flags.aligned or (is_written and not flags.writeable):
-                return self.fallback(*arguments)  # type: ignore[no-any-return]
-            values += (_address(value), *value.shape, *strides)
-            if flags.c_contiguous:
-                kinds += ("dense",)
-            elif any(stride % value.itemsize for stride in strides):
-                return self.fallback(*arguments)  # type: ignore[no-any-return]
-            else:
-                kinds += ("rows" if strides[-1] == value.itemsize else "any",)
+                return self.python.fallback(*arguments)  # type: ignore[no-any-return]
+            kinds += ("dense",) if flags.c_contiguous else (_kind_of(arguments[at]),)
+        variant = self._variants.get(kinds) or self._variant(kinds)
+        if variant is None:
+            return self.python.fallback(*arguments)  # type: ignore[no-any-return]
         try:
-            packed = self._in.pack(*values)
+            packed = variant.slots.pack(*variant.words(*arguments))
         except struct.error:
-            return self.serial(*arguments)  # type: ignore[no-any-return]
-        function, failures = self._variants.get(kinds) or self._variant(kinds)
-        out, saved = self._buffer(), self._undo.save(arguments) if self._undo else None
-        if failed := function(packed, out):
-            failure = failures[failed - 1]
-            if failure.error is not OverflowError or saved is None:
-                raise _error(failure, out)
-            for at, value in saved.items():
-                filled(arguments[at], value)
-            return self.serial(*arguments)  # type: ignore[no-any-return]
-        parts = iter(self._out.unpack_from(out))
-        return tuple(
-            [
-                x.python(complex(next(parts), next(parts)) if x.kind == "c" else next(parts))
-                for x in self._results
-            ]
-        )
+            return self.python.serial(*arguments)  # type: ignore[no-any-return]
+        if (sampler := active_sampler.get()) is None:
+            return self._run(variant, arguments, packed, None)
+        with sampler.excluded():
+            if (marked := self._marked.get(variant.kinds)) is None:
+                marked = self._marked[variant.kinds] = self._loaded(variant.kinds, is_marked=True)
+        with sampler.native(marked.printed.marks) as marker:
+            return self._run(marked, arguments, packed, marker)
 
-    def _variant(self, kinds: tuple[Strides, ...]) -> tuple[Callable[..., int], list[Failure]]:
-        serves = (known for known in list(self._variants) if all(map(_serves, known, kinds)))
-        if (known := next(serves, None)) is not None:
-            self._variants[kinds] = self._variants[known]
+    def _run(self, variant: _Variant, arguments: Any, packed: bytes, marker: Any) -> Sequence[Any]:
+        out, printed, session = self._buffer(), variant.printed, None
+        if not (printed.callees or self._streams or self._owners):
+            failed = variant.function(packed, out, None, marker)
         else:
-            source, failures = self._print(kinds)
-            self._variants[kinds] = _load([source], self.build)[0], failures
+            session = Session(arguments, printed.callees, variant.runtime)
+            try:
+                session.lock(self._streams)
+                failed = variant.function(packed, out, ctypes.py_object(session), marker)
+            except Finished as finished:
+                return finished.args[0]  # type: ignore[no-any-return]
+            finally:
+                session.unlock()
+        if not failed:
+            return (
+                self._out.read(None, out)
+                if session is None
+                else session.take(self._out, out, self._owners)
+            )
+        failure = printed.failures[failed - 1]
+        if not failure.gives_way:
+            raise _error(failure, out)
+        for at, value in (self._undo or {}).items():
+            filled(arguments[at], value)
+        return self.python.serial(*arguments)  # type: ignore[no-any-return]
+
+    def _variant(self, kinds: tuple[Strides, ...]) -> _Variant | None:
+        """None if C cannot take such arrays, or under `lenient` cannot be compiled for them."""
+        if kinds not in self._variants:
+            known = (
+                x for x in list(self._variants.values()) if x and all(map(_serves, x.kinds, kinds))
+            )
+            try:
+                found = None if _UNEVEN in kinds else next(known, None) or self._loaded(kinds)
+            except CompilerError:
+                if not self.build.lenient:
+                    raise
+                found = None
+            self._variants[kinds] = found
         return self._variants[kinds]
+
+    def _loaded(self, kinds: tuple[Strides, ...], is_marked: bool = False) -> _Variant:
+        printed = self._print(kinds, is_marked)
+        runtime, (function,) = _load([printed.source], self.build)
+        return _Variant(function, runtime, printed, *self._layout(kinds))
+
+    def _layout(self, kinds: tuple[Strides, ...]) -> tuple[Any, struct.Struct, Callable[..., Any]]:
+        """The slots that `FunctionPrinter` reads, and a function that gives what goes in them."""
+        words: list[tuple[str, str]] = []
+        known = iter(kinds)
+        for at, sym in enumerate(self.program.inputs):
+            name = f"x{at}"
+            if is_stream(sym.type):
+                words.append((ADDRESS * STREAM_WORDS, f"*stream_words({name})"))
+            elif is_machine_array(sym):
+                free = {"dense": 0, "rows": sym.ndim - 1, "any": sym.ndim}[next(known)]
+                dynamic = [axis for axis, n in enumerate(sym.numeric.shape) if n is None]
+                words.append((ADDRESS, f"address_of({name})"))
+                words += [(NUMBER, f"{name}.shape[{axis}]") for axis in dynamic]
+                words += [(NUMBER, f"{name}.strides[{axis}]") for axis in range(free)]
+            elif is_machine_type(sym.type):
+                text = f"{name}.real, {name}.imag" if sym.numeric.kind == "c" else name
+                words.append((SCALAR_CODES[sym.numeric.kind], text))
+        names = ", ".join(f"x{at}" for at in range(len(self.program.inputs)))
+        source = f"lambda {names}: ({''.join(f'{text}, ' for _, text in words)})"
+        function = eval(source, {"address_of": address_of, "stream_words": stream_words})
+        return kinds, struct.Struct("=" + "".join(code for code, _ in words)), function
+
+
+class _Variant(NamedTuple):
+    function: Callable[..., int]
+    runtime: Any
+    printed: _Printed
+    kinds: tuple[Strides, ...]
+    slots: struct.Struct
+    words: Callable[..., Any]
+
+
+_UNEVEN: Any = "uneven"
+
+
+def is_machine_array(sym: Sym) -> bool:
+    return isinstance(sym.type, Array) and is_machine_type(sym.type)
+
+
+def _kind_of(array: NDArray) -> Strides:
+    if any(stride % array.itemsize for stride in array.strides):
+        return _UNEVEN  # type: ignore[no-any-return]
+    return "rows" if array.strides[-1] == array.itemsize else "any"
+
+
+def _owner_slots(results: Sequence[Sym]) -> list[int]:
+    """Where the owners are among the slots of some results."""
+    sizes = [Slots([x.type]).format.size // 16 for x in results]
+    starts = zip(itertools.accumulate(sizes, initial=0), results)
+    return [at for at, x in starts if not (isinstance(x.type, Scalar) and is_machine_type(x.type))]
 
 
 def _error(failure: Failure, out: Any) -> BaseException:
@@ -160,34 +289,15 @@ def _error(failure: Failure, out: Any) -> BaseException:
     return error
 
 
-def _slots(symbols: Sequence[Sym]) -> struct.Struct:
-    """A `gk_slot` for each scalar, and for each array's address, sizes and strides."""
-    codes = (
-        "Q8x" + "q8x" * 2 * x.ndim if x.type.mutable else _CODES[x.numeric.kind] for x in symbols
-    )
-    return struct.Struct("=" + "".join(codes))
-
-
-def _address(array: NDArray) -> int:
-    """The field after the object's header, by NumPy's ABI. `array.ctypes` is ten times slower."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
-
-
-def _check_address() -> None:
-    """A wrong address would have C write anywhere."""
-    view = np.zeros(2)[1:]
-    if _address(view) != view.ctypes.data:
-        raise GraphkitError("the C back end does not know how this Python and NumPy lay out arrays")
-
-
 def _serves(compiled: Strides, given: Strides) -> bool:
     return compiled == given or (compiled, given) == ("rows", "dense")
 
 
-def _load(sources: list[str], build: Build) -> list[Callable[..., int]]:
-    """For each source, a function of the packed inputs and a buffer for the results."""
-    _check_address()
+def _load(sources: list[str], build: Build) -> tuple[Any, list[Callable[..., int]]]:
+    """The runtime, and for each source `gk_run` with all but its last four arguments."""
+    check_address()
     sources = [_header("kernel.h") + source for source in (*sources, _header("runtime.h"))]
     *libraries, runtime = load_libraries(sources, build.flags)
     threads = ctypes.c_int64(build.options.threads)
-    return [functools.partial(runtime.gk_run, _PYTHON_API, x.gk_region, threads) for x in libraries]
+    run = runtime.gk_run
+    return runtime, [functools.partial(run, _PYTHON_API, x.gk_region, threads) for x in libraries]

@@ -1,4 +1,4 @@
-/* The runtime: it releases the GIL, watches for Ctrl-C, and spreads loops over threads.
+/* The runtime: it releases the GIL, watches for Ctrl-C, calls back, and spreads loops over threads.
  * It follows kernel.h, and is compiled once, into a library of its own.
  *
  * A thread is started for a loop, lingers a moment in case another follows, and ends. That costs
@@ -17,12 +17,22 @@
 #define SHARED_BYTES 0x1p24  /* What the temporaries of all but one thread may add up to. */
 #define SEATS 64
 #define POLL_SECONDS 0.05
-#define INTERRUPTED (-1)
+#define RAISED (-1)          /* In the place of a check: Python has an exception. */
 
 typedef struct {
     void *(*release_gil)(void);
     void (*acquire_gil)(void *);
     int (*check_signals)(void);
+    int (*enter)(void);
+    void (*leave)(int);
+    void *(*call)(void *, const char *, ...);
+    void *(*new_bytes)(const void *, i64);
+    char *(*bytes_contents)(void *);
+    i64 (*bytes_size)(void *);
+    void (*drop)(void *);
+    void (*take_error)(void **, void **, void **);
+    void (*set_error)(void *, void *, void *);
+    void (*clear_error)(void);
 } python_api;
 
 typedef struct {
@@ -30,7 +40,11 @@ typedef struct {
     const python_api *python;
     void *thread_state;
     pthread_t caller;
-    i64 threads, check, a, b;
+    i64 threads;
+    void *session;
+    volatile i64 *line;
+    i64 check, a, b;
+    void *error[3];
     f64 polled;
 } call;
 
@@ -56,15 +70,45 @@ static f64 now(void) {
 
 static int has_failed(call *self) { return __atomic_load_n(&self->check, __ATOMIC_RELAXED) != 0; }
 
+static int is_first_failure(call *self, i64 check) {
+    i64 none = 0;
+    return __atomic_compare_exchange_n(&self->check, &none, check, 0, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
 static int fail(gk_context *context, i64 check, i64 a, i64 b) {
     call *self = (call *)context;
-    i64 none = 0;
-    if (__atomic_compare_exchange_n(&self->check, &none, check, 0, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_SEQ_CST)) {
+    if (is_first_failure(self, check)) {
         self->a = a;
         self->b = b;
     }
     return 1;
+}
+
+/* With the GIL held: keep this thread's exception for the caller. */
+static void keep_error(call *self) {
+    if (!is_first_failure(self, RAISED)) self->python->clear_error();
+    else self->python->take_error(self->error, self->error + 1, self->error + 2);
+}
+
+static int call_back(gk_context *context, i64 part, const gk_slot *in, i64 count, gk_slot *out) {
+    call *self = (call *)context;
+    const python_api *python = self->python;
+    int state = python->enter();
+    void *given = python->new_bytes(in, count * sizeof *in);
+    void *found = python->call(self->session, "LN", (long long)part, given);
+    if (found) {
+        __builtin_memcpy(out, python->bytes_contents(found), python->bytes_size(found));
+        python->drop(found);
+    } else keep_error(self);
+    python->leave(state);
+    return !found;
+}
+
+static volatile i64 *marker(gk_context *context) {
+    static __thread i64 unread;
+    call *self = (call *)context;
+    return pthread_equal(pthread_self(), self->caller) ? self->line : &unread;
 }
 
 static int poll_signals(gk_context *context) {
@@ -74,7 +118,7 @@ static int poll_signals(gk_context *context) {
         if (!self->polled) self->polled = time;
         if (time - self->polled > POLL_SECONDS) {
             self->python->acquire_gil(self->thread_state);
-            if (self->python->check_signals()) fail(context, INTERRUPTED, 0, 0);
+            if (self->python->check_signals()) keep_error(self);
             self->thread_state = self->python->release_gil();
             self->polled = now();
         }
@@ -204,14 +248,20 @@ static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 fir
 
 /* Called with the GIL held. Gives 0, or the check that failed, with its numbers in `out`. */
 int gk_run(const python_api *python, gk_task *region, i64 threads, const gk_slot *in,
-           gk_slot *out) {
-    call self = {{poll_signals, fail, spread, make_room}, python, 0, pthread_self(), threads};
+           gk_slot *out, void *session, i64 *line) {
+    gk_context context = {poll_signals, fail, spread, make_room, call_back, marker};
+    call self = {context, python, 0, pthread_self(), threads, session, line};
     self.thread_state = python->release_gil();
     region(&self.context, in, 0, 0, out);
     python->acquire_gil(self.thread_state);
+    if (self.check == RAISED) python->set_error(self.error[0], self.error[1], self.error[2]);
     if (self.check) {
         out[0].i = self.a;
         out[1].i = self.b;
     }
     return (int)self.check;
 }
+
+/* For Python, while it has an array in memory that C has allocated. */
+void gk_keep(void *owner) { gk_hold(owner); }
+void gk_let_go(void *owner) { gk_release(&owner); }

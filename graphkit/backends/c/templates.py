@@ -7,6 +7,15 @@ TRANSCENDENTALS = (
     | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
     | {"power": "pow", "erf": "erf", "erfc": "erfc"}
 )
+# These have no vector forms. `lgamma` would set a global variable.
+_SCALAR_ONLY = {
+    "lgamma": "lgamma_r({0}, &(int){{0}})",
+    "gamma": "__builtin_tgamma({0})",
+    "math.remainder": "__builtin_remainder({0}, {1})",
+    "nextafter": "__builtin_nextafter{f}({0}, {1})",
+    "ldexp": "__builtin_ldexp{f}({0}, {1} > 9999 ? 9999 : {1} < -9999 ? -9999 : {1})",
+    "logaddexp": "gk_logaddexp({0}, {1})",
+}
 _ANY_KIND = {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
@@ -38,6 +47,8 @@ _INTEGER = _ANY_KIND | {
     "remainder": "gk_mod_{kind}({0}, {1})",
     "fmod": "gk_fmod_{kind}({0}, {1})",
     "power": "gk_power({0}, {1})",
+    "gcd": "gk_gcd({0} < 0 ? -(u64){0} : {0}, {1} < 0 ? -(u64){1} : {1})",
+    "bitwise_count": "__builtin_popcountll({0} < 0 ? -(u64){0} : {0})",
     "left_shift": "(u64){1} < {bits} ? (u64){0} << ({1} & 63) : 0",
     "right_shift": "(u64){1} < {bits} ? {0} >> ({1} & ({bits} - 1)) : ({T})-({0} < 0)",
     **dict.fromkeys(("floor", "ceil", "trunc"), "{0}"),
@@ -48,6 +59,10 @@ _FLOAT = _ANY_KIND | {
     "floor_divide": "gk_floordiv_{T}({0}, {1})",
     "remainder": "gk_mod_{T}({0}, {1})",
     "absolute": "__builtin_fabs{f}({0})",
+    **dict.fromkeys(("degrees", "rad2deg"), "{0} * (({T})180 / ({T})GK_PI)"),
+    **dict.fromkeys(("radians", "deg2rad"), "{0} * (({T})GK_PI / ({T})180)"),
+    "heaviside": "{0} != {0} ? {0} : {0} == 0 ? {1} : {0} > 0",
+    **_SCALAR_ONLY,
     "signbit": "__builtin_copysign{f}(1, {0}) < 0",
     **{x: f"__builtin_{x}{{f}}({{0}})" for x in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")},
     **{x: f"__builtin_{x}{{f}}({{0}}, {{1}})" for x in ("fmod", "copysign")},

@@ -17,10 +17,10 @@ _SUMS: dict[type[Op], str] = {ops.Add: "add", ops.Sub: "sub"}
 _CUTS = (ops.Mod, ops.FloorDiv, ops.RightShift, ops.BitAnd)
 
 
-def wide_values(program: Program) -> set[Sym]:
+def wide_values(program: Program, fitting: set[Sym]) -> set[Sym]:
     """The products, and the sums of them, that only other such sums and `_CUTS` use."""
     statements = list(program.walk())
-    narrow = set(program.results)
+    narrow = fitting.union(program.results)
     for _, op in statements:
         narrow.update(*(block.results for block in op.blocks))
     for sym, op in reversed(statements):

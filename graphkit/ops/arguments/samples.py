@@ -58,6 +58,8 @@ def _sample(
         return type.python(next(floats) if type.kind in "fc" else integer)
     shape = [unknown if size is None else table.get(size, size) for size in type.shape]
     values: Any = np.full(shape, min(integer, 1))
+    if shape == [1] and type.dtype == np.int32:  # LAPACK would take it for a pivot, unchecked.
+        values[0] = 0
     if len(shape) >= 2 and shape[-1] == shape[-2]:
         values = values + np.eye(shape[-1]) * shape[-1] * min(integer, 1)  # Positive definite.
     elif type.kind in "fc" and values.size:

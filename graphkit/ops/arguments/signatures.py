@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -62,6 +63,9 @@ def positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
     if isinstance(function, np.ufunc):
         return tuple(f"x{position + 1}" for position in range(function.nin))
     name = function.__name__
+    if type(function).__name__ == "fortran":  # Its docstring opens with `x,info = f(a,b,[c,d])`.
+        call = str(function.__doc__).partition("\n")[0]
+        return tuple(re.findall(r"\w+", call.partition("(")[2]))
     of_ufunc = isinstance(getattr(function, "__self__", None), np.ufunc)
     if of_ufunc or hasattr(function, "__objclass__"):
         return tuple(_METHODS.get(name, "self").split())

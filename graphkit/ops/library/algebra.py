@@ -10,6 +10,8 @@ import numpy as np
 
 from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.forms import contracting, matrices
+from graphkit.ops.library.forms.matrices import stacked
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -26,7 +28,7 @@ from graphkit.ops.library.sizes import (
 )
 
 
-@declare("dot")
+@declare("dot", fresh=True)
 def _dot(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     if not left or not right:
@@ -34,25 +36,19 @@ def _dot(a: Any, b: Any, /) -> Sizes:
     return left[:-1] + replaced(right, -2 if len(right) > 1 else 0)
 
 
-@declare("inner")
+@declare("inner", fresh=True)
 def _inner(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     return left[:-1] + right[:-1] if left and right else left + right
 
 
-def _outer_in_loops(a: Any, b: Any) -> Any:
-    if a.ndim != 1 or b.ndim != 1:
-        raise NotImplementedError
-    return a[:, None] * b[None, :]
-
-
-@declare("linalg.outer")
-@declare("outer", loop_form=_outer_in_loops)
+@declare("outer", fresh=True, loop_form=contracting.outer)
+@declare("linalg.outer", fresh=True)
 def _outer(a: Any, b: Any, /) -> Sizes:
     return count(shape(a)), count(shape(b))
 
 
-@declare("matmul linalg.matmul")
+@declare("matmul linalg.matmul", fresh=True)
 def _matmul(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     columns = right[-1:] if len(right) > 1 else ()
@@ -82,20 +78,21 @@ def _multi_dot(arrays: Any, /) -> Sizes:
     return shape(arrays[0])[:-1] + shape(arrays[-1])[1:]
 
 
-@declare("tensordot linalg.tensordot")
+@declare("tensordot linalg.tensordot", fresh=True)
 def _tensordot(a: Any, b: Any, /, axes: Any = 2) -> Sizes:
     if not isinstance(axes, list | tuple):
         axes = list(range(-axes, 0)), list(range(axes))
     return reduced(shape(a), axes[0]) + reduced(shape(b), axes[1])
 
 
-@declare("kron")
+@declare("kron", fresh=True)
 def _kron(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     return tuple(map(operator.mul, padded(left, len(right)), padded(right, len(left))))
 
 
-@declare("cross linalg.cross")
+@declare("cross", fresh=True, loop_form=contracting.cross, lane_form=contracting.cross_lanes)
+@declare("linalg.cross", fresh=True, loop_form=contracting.cross)
 def _cross(
     a: Any, b: Any, /, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
 ) -> Sizes:
@@ -109,7 +106,12 @@ def _cross(
     return (*others[:at], 3, *others[at:])
 
 
-@declare("einsum")
+@declare(
+    "einsum",
+    fresh=lambda *args, **kwargs: not contracting.is_einsum_view(*args, **kwargs),
+    loop_form=contracting.einsum,
+    lane_form=contracting.einsum_lanes,
+)
 def _einsum(subscripts: Any, *operands: Any) -> Sizes:
     if not isinstance(subscripts, str):
         raise Undecided
@@ -130,21 +132,28 @@ def _einsum(subscripts: Any, *operands: Any) -> Sizes:
     return tuple(n for label in wanted for n in met[label])
 
 
-def _trace_in_loops(a: Any) -> Any:
-    if a.ndim != 2 or a.dtype != np.float64:
-        raise NotImplementedError
-    total = np.float64(0)
-    for i in range(min(a.shape)):
-        total += a[i, i]
-    return total
-
-
-@declare("trace", loop_form=_trace_in_loops)
+@declare("trace", fresh=True, loop_form=contracting.trace, lane_form=contracting.trace_lanes)
 def _trace(a: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Sizes:
     return reduced(shape(a), (axis1, axis2))
 
 
-@declare("linalg.cond linalg.det linalg.matrix_norm linalg.slogdet linalg.trace")
+@declare("linalg.inv", fresh=True, loop_form=matrices.inv, lane_form=stacked(np.linalg.inv))
+@declare(
+    "linalg.cholesky",
+    fresh=True,
+    loop_form=matrices.cholesky,
+    lane_form=stacked(np.linalg.cholesky),
+)
+@declare("scipy.linalg.cholesky scipy.linalg.expm scipy.linalg.inv")
+def _like_the_matrix(a: Any, /, **options: Any) -> Sizes:
+    return shape(a)
+
+
+@declare("linalg.det", fresh=True, loop_form=matrices.det, lane_form=stacked(np.linalg.det))
+@declare(
+    "linalg.slogdet", fresh=True, loop_form=matrices.slogdet, lane_form=stacked(np.linalg.slogdet)
+)
+@declare("linalg.cond linalg.matrix_norm linalg.trace", fresh=True)
 def _for_each_matrix(a: Any, /, keepdims: Any = False, **options: Any) -> Sizes:
     return reduced(shape(a), (-2, -1), keepdims)
 
@@ -154,25 +163,25 @@ def _matrix_rank(a: Any, /, tol: Any = None, hermitian: Any = False, rtol: Any =
     return broadcast(shape(a)[:-2], *(shape(x) for x in (tol, rtol) if x is not None))
 
 
-@declare("linalg.eigvalsh")
+@declare("linalg.eigvalsh", fresh=True)
 @declare("linalg.eigvals", value_typed="Pass a complex array.")
 def _eigenvalues(a: Any, /, UPLO: Any = "L") -> Sizes:
     return shape(a)[:-1]
 
 
-@declare("linalg.eigh")
+@declare("linalg.eigh", fresh=True)
 @declare("linalg.eig", value_typed="Pass a complex array.")
 def _eigenvectors(a: Any, /, UPLO: Any = "L") -> Shapes:
     return [shape(a)[:-1], shape(a)]
 
 
-@declare("linalg.svdvals")
+@declare("linalg.svdvals", fresh=True)
 def _singular_values(a: Any, /) -> Sizes:
     *stack, m, n = shape(a)
     return (*stack, smaller(m, n))
 
 
-@declare("linalg.svd")
+@declare("linalg.svd", fresh=True)
 def _svd(
     a: Any, /, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> Shapes:
@@ -183,7 +192,7 @@ def _svd(
     return [(*stack, m, left), _singular_values(a), (*stack, right, n)]
 
 
-@declare("linalg.qr")
+@declare("linalg.qr", fresh=True)
 def _qr(a: Any, /, mode: str = "reduced") -> Shapes:
     *stack, m, n = shape(a)
     k = smaller(m, n)
@@ -196,16 +205,27 @@ def _qr(a: Any, /, mode: str = "reduced") -> Shapes:
     return by_mode[mode]
 
 
-@declare("linalg.pinv")
+@declare("linalg.pinv", fresh=True)
 def _pinv(a: Any, /, rcond: Any = None, hermitian: Any = False, rtol: Any = None) -> Sizes:
     *stack, m, n = shape(a)
     return (*stack, n, m)
 
 
-@declare("linalg.solve")
+@declare("linalg.solve", fresh=True, loop_form=matrices.solve, lane_form=matrices.solve_lanes)
 def _solve(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     return broadcast(left[:-2], right[:-2]) + right[-2:]
+
+
+@declare("scipy.linalg.cho_solve scipy.linalg.lu_solve scipy.linalg.solve_triangular")
+@declare("scipy.linalg.solve")
+def _like_the_right_side(a: Any, b: Any, /, **options: Any) -> Sizes:
+    matrix = a[0] if isinstance(a, tuple) else a
+    if len(shape(matrix)) != 2 or len(shape(b)) > 2 or not is_static(*shape(matrix)):
+        raise Undecided
+    if shape(matrix)[0] == 1:  # A matrix of one element divides all of `b`, as a row.
+        raise Undecided
+    return shape(b)
 
 
 @declare("linalg.lstsq")
@@ -224,4 +244,4 @@ def _tensorsolve(a: Any, b: Any, /) -> Sizes:
     return shape(a)[len(shape(b)) :]
 
 
-declare_unshaped("vdot")
+declare_unshaped("vdot", loop_form=contracting.vdot)

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.forms import counting, moving
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -31,7 +32,8 @@ def _filled_like(a: Any, /, fill_value: Any = None, shape: Any = None) -> Sizes:
     return shape_of(a) if shape is None else sizes(shape)
 
 
-@declare("eye identity")
+@declare("eye", loop_form=moving.eye)
+@declare("identity", loop_form=moving.identity)
 def _eye(rows: Any, /, M: Any = None, k: Any = 0) -> Sizes:
     return size(rows), size(rows if M is None else M)
 
@@ -51,7 +53,8 @@ def _kaiser(points: Any, beta: Any, /) -> Sizes:
     return (UNKNOWN,) if shape_of(beta) else _window(points)
 
 
-@declare("geomspace linspace logspace")
+@declare("linspace", fresh=True, loop_form=counting.linspace)
+@declare("geomspace logspace", fresh=True)
 def _spaced(
     start: Any,
     stop: Any,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +14,7 @@ import numpy as np
 from graphkit.ir import GraphkitError, registry
 from graphkit.ir.symbol import active_builder
 from graphkit.ops.arguments.signatures import bind
+from graphkit.ops.library import in_scipy
 from graphkit.ops.library.sizes import Shapes, Undecided
 
 Rule = TypeVar("Rule", bound=Callable[..., Shapes])
@@ -34,11 +37,15 @@ VALUE_TYPED: dict[str, str] = {}
 _NEUTRAL = {"dtype", "casting", "order", "subok", "copy", "device", "like", "signature"}
 _NEUTRAL |= {"kind", "stable", "method", "interpolation", "mode", "norm", "optimize", "bitorder"}
 _NEUTRAL |= {"where", "initial", "weights", "ddof", "correction", "overwrite_input", "out"}
-_NEUTRAL |= {"descending"}
+_NEUTRAL |= {"descending", "check_finite", "workers"}
+_OUTSIDE_NUMPY = "math.", "cmath.", "scipy."
 
 
 FORMS: dict[tuple[str, str], Callable[..., Any]] = {}
 """The loop form and the lane form of each function that has them, by its name and their kind."""
+
+FRESH: dict[str, Callable[..., bool]] = {}
+"""For some functions, whether a call's result is certain to share no memory with its arguments."""
 
 ADDED: dict[str, Callable[..., Any]] = {}
 """The functions that users have declared."""
@@ -48,6 +55,7 @@ def declare(
     function: Callable[..., Any] | str,
     *,
     value_typed: str = "",
+    fresh: bool | Callable[..., bool] = False,
     loop_form: Callable[..., Any] | None = None,
     lane_form: Callable[..., Any] | None = None,
 ) -> Callable[[Rule], Rule]:
@@ -56,20 +64,22 @@ def declare(
     The rule's positional-only parameters take the function's first arguments, and the others go by
     the function's names. It returns a shape, or for several results a list of them or one for all.
     The forms are called as the function is, a lane form with the number of leading axes first.
-    `value_typed` is the advice for a function whose result's type depends on values.
+    `value_typed` is the advice for a function whose result's type depends on values. `fresh` says,
+    or tells from the arguments, that the result is never a view of one of them.
     """
 
     def register(rule: Rule) -> Rule:
         names = function if isinstance(function, str) else _added(function)
-        declare_unshaped(names, value_typed=value_typed)
+        forms = {"loop_form": loop_form, "lane_form": lane_form}
+        declare_unshaped(names, value_typed=value_typed, fresh=fresh, **forms)
         PURE.update(dict.fromkeys(names.split(), rule))
-        for kind, form in ("loop", loop_form), ("lane", lane_form):
-            if form is not None:
-                FORMS.update(((name, kind), form) for name in names.split())
-                vars(form)["graphkit_form"] = kind
         return rule
 
     return register
+
+
+def _always(*args: Any, **kwargs: Any) -> bool:
+    return True
 
 
 def _added(function: Callable[..., Any]) -> str:
@@ -80,42 +90,71 @@ def _added(function: Callable[..., Any]) -> str:
         or isinstance(function, np.ufunc)
     ):
         raise TypeError(f"expected a function that is not a ufunc, not {function!r}")
-    if (known := name_of(function)) is not None and known not in ADDED:
-        raise ValueError(f"np.{known} is declared already")
+    if (known := name_of(function)) in PURE and known not in ADDED:
+        raise ValueError(f"{title_of(known)} is declared already")
     stem = registry.qualified(function)
     names = itertools.chain([stem], (f"{stem}#{n}" for n in itertools.count(2)))
-    name = known or next(x for x in names if x not in PURE)
+    name = known if known in ADDED else next(x for x in names if x not in PURE)
     ADDED[name] = function
     return name
 
 
 def title_of(name: str) -> str:
     """What messages call a function."""
-    return ADDED[name].__name__ if name in ADDED else f"np.{name}"
+    if name in ADDED:
+        return ADDED[name].__name__
+    return name if name.startswith(_OUTSIDE_NUMPY) else f"np.{name}"
 
 
-def declare_unshaped(names: str, *, value_typed: str = "") -> None:
+def declare_unshaped(
+    names: str,
+    *,
+    value_typed: str = "",
+    fresh: bool | Callable[..., bool] = False,
+    loop_form: Callable[..., Any] | None = None,
+    lane_form: Callable[..., Any] | None = None,
+) -> None:
     """Declare pure functions whose results have no sizes, or sizes that depend on values."""
-    PURE.update(dict.fromkeys(names.split()))
-    if value_typed:
-        VALUE_TYPED.update(dict.fromkeys(names.split(), value_typed))
+    for name in names.split():
+        PURE[name] = None
+        if value_typed:
+            VALUE_TYPED[name] = value_typed
+        if fresh:
+            FRESH[name] = fresh if callable(fresh) else _always
+        for kind, form in ("loop", loop_form), ("lane", lane_form):
+            if form is not None:
+                FORMS[name, kind] = form
+                vars(form)["graphkit_form"] = kind
+
+
+def is_pure(name: str) -> bool:
+    return name in PURE or in_scipy.function_named(name) is not None
 
 
 def function_named(name: str) -> Callable[..., Any] | None:
     """The function for a name in the tables, or None if this NumPy lacks it."""
-    return ADDED.get(name) or (_in_numpy(name) if name in PURE or name in IN_PLACE else None)
+    if name in ADDED:
+        return ADDED[name]
+    if name.startswith("scipy."):
+        return in_scipy.function_named(name)
+    return _in_numpy(name) if name in PURE or name in IN_PLACE else None
 
 
 @functools.cache
 def _in_numpy(name: str) -> Callable[..., Any] | None:
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)  # type: ignore[arg-type,return-value]
+    first, *rest = name.split(".")
+    found: Any = {"math": math, "cmath": cmath}.get(first) or getattr(np, first, None)
+    for part in rest:
+        found = getattr(found, part, None)
+    return found  # type: ignore[no-any-return]
 
 
 @functools.cache
 def _names_by_last_part() -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for name in sorted((*PURE, *IN_PLACE), key=lambda name: (name.count("."), name)):
-        found.setdefault(name.rpartition(".")[2], []).append(name)
+        if not name.startswith("scipy."):
+            found.setdefault(name.rpartition(".")[2], []).append(name)
     return found
 
 
@@ -127,7 +166,8 @@ def name_of(function: Any) -> str | None:
         names = [f"{owner.__name__}.{short}"]
     else:
         names = _names_by_last_part().get(str(short), [])
-    return next((name for name in (*names, *ADDED) if function_named(name) == function), None)
+    known = (name for name in (*names, *ADDED) if function_named(name) == function)
+    return next(known, None) or in_scipy.name_of(function)
 
 
 def result_shapes(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shapes | None:

@@ -48,17 +48,22 @@ def _transformed(a: Any, s: Any, axes: Any, last: Length) -> Sizes:
 
 
 def _declare_transforms(lines: str, planes: str, volumes: str, last: Length) -> None:
-    @declare(lines)
+    """SciPy's functions have NumPy's names and parameters."""
+
+    def both(names: str) -> str:
+        return " ".join(f"{library}fft.{x}" for x in names.split() for library in ("", "scipy."))
+
+    @declare(both(lines), fresh=True)
     def along_one(a: Any, /, n: Any = None, axis: Any = -1) -> Sizes:
         return replaced(shape(a), axis, last(shape(a)[axis], None if n is None else size(n)))
 
-    declare(planes)(lambda a, /, s=None, axes=(-2, -1): _transformed(a, s, axes, last))
-    declare(volumes)(lambda a, /, s=None, axes=None: _transformed(a, s, axes, last))
+    declare(both(planes))(lambda a, /, s=None, axes=(-2, -1): _transformed(a, s, axes, last))
+    declare(both(volumes))(lambda a, /, s=None, axes=None: _transformed(a, s, axes, last))
 
 
-_declare_transforms("fft.fft fft.ifft", "fft.fft2 fft.ifft2", "fft.fftn fft.ifftn", _complex)
-_declare_transforms("fft.rfft fft.ihfft", "fft.rfft2", "fft.rfftn", _from_real)
-_declare_transforms("fft.irfft fft.hfft", "fft.irfft2", "fft.irfftn", _to_real)
+_declare_transforms("fft ifft", "fft2 ifft2", "fftn ifftn", _complex)
+_declare_transforms("rfft ihfft", "rfft2", "rfftn", _from_real)
+_declare_transforms("irfft hfft", "irfft2", "irfftn", _to_real)
 
 
 @declare("fft.fftfreq")

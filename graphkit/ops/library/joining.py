@@ -13,6 +13,8 @@ from graphkit.ir import Sym
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare
+from graphkit.ops.library.forms import moving
+from graphkit.ops.library.forms.support import along_one_axis
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -41,40 +43,40 @@ def _joined(shapes: Sequence[Sizes], axis: Any) -> Sizes:
     return replaced(agreed_shape(shapes), axis, total(each[axis] for each in shapes))
 
 
-@declare("concat concatenate")
+@declare("concat concatenate", fresh=True, **moving.joining("concatenate"))
 def _concatenate(arrays: Any, /, axis: Any = 0) -> Sizes:
     return _joined(items(arrays), axis)
 
 
-@declare("append")
+@declare("append", fresh=True, loop_form=moving.append, lane_form=moving.append_lanes)
 def _append(a: Any, values: Any, /, axis: Any = None) -> Sizes:
     return _joined([shape(a), shape(values)], axis)
 
 
-@declare("stack")
+@declare("stack", fresh=True, **moving.joining("stack"))
 def _stack(arrays: Any, /, axis: Any = 0) -> Sizes:
     length, *each = shape(arrays)
     axis = as_axis(axis, len(each) + 1)
     return (*each[:axis], length, *each[axis:])
 
 
-@declare("hstack")
+@declare("hstack", fresh=True, **moving.joining("hstack"))
 def _hstack(arrays: Any, /) -> Sizes:
     shapes = [padded(each, 1) for each in items(arrays)]
     return _joined(shapes, 0 if len(shapes[0]) == 1 else 1)
 
 
-@declare("vstack")
+@declare("vstack", fresh=True, **moving.joining("vstack"))
 def _vstack(arrays: Any, /) -> Sizes:
     return _joined([padded(each, 2) for each in items(arrays)], 0)
 
 
-@declare("dstack")
+@declare("dstack", fresh=True, **moving.joining("dstack"))
 def _dstack(arrays: Any, /) -> Sizes:
     return _joined([x if len(x) > 2 else (*padded(x, 2), 1) for x in items(arrays)], 2)
 
 
-@declare("column_stack")
+@declare("column_stack", fresh=True, **moving.joining("column_stack"))
 def _column_stack(arrays: Any, /) -> Sizes:
     return _joined([x if len(x) > 1 else (*padded(x, 1), 1) for x in items(arrays)], 1)
 
@@ -138,7 +140,7 @@ def _unstack(a: Any, /, axis: Any = 0) -> Sizes:
     return replaced(shape(a), axis)
 
 
-@declare("pad")
+@declare("pad", fresh=True, loop_form=moving.pad, lane_form=moving.pad_lanes)
 def _pad(a: Any, widths: Any, /, mode: Any = None, **values: Any) -> Sizes:
     found, widths = shape(a), map_tree(size, widths)
     pairs = np.zeros((len(found), 2), object)
@@ -147,13 +149,15 @@ def _pad(a: Any, widths: Any, /, mode: Any = None, **values: Any) -> Sizes:
     return tuple(n + before + after for n, (before, after) in zip(found, pairs))
 
 
-@declare("tile")
+@declare("tile", fresh=True, loop_form=moving.tile, lane_form=moving.tile_lanes)
 def _tile(a: Any, reps: Any, /) -> Sizes:
     found, times = shape(a), sizes(reps)
     return tuple(map(operator.mul, padded(found, len(times)), padded(times, len(found))))
 
 
-@declare("repeat")
+@declare(
+    "repeat", fresh=True, loop_form=moving.repeat, lane_form=along_one_axis(np.repeat, None, 1)
+)
 def _repeat(a: Any, repeats: Any, /, axis: Any = None) -> Sizes:
     found, axis = along(a, axis)
     if isinstance(repeats, Sym) and repeats.ndim:

@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.forms import counting, moving, of_math, sorting
+from graphkit.ops.library.forms.support import along_one_axis
 from graphkit.ops.library.sizes import Sizes, along, broadcast, items, padded, shape
 
 UFUNCS = {name: ufunc for name, ufunc in vars(np).items() if isinstance(ufunc, np.ufunc)}
 
 
-@declare("angle around fix i0 imag iscomplex isneginf isposinf isreal nan_to_num real round sinc")
-@declare("flip fliplr flipud roll unwrap sort_complex gradient digitize interp isin")
-@declare("asanyarray asarray astype copy fft.fftshift fft.ifftshift linalg.cholesky linalg.inv")
+@declare("angle", fresh=True, loop_form=of_math.angle)
+@declare("around fix i0 imag iscomplex isneginf isposinf isreal nan_to_num real round sinc")
+@declare("roll", fresh=True, loop_form=moving.roll, lane_form=moving.roll_lanes)
+@declare("interp", fresh=True, loop_form=sorting.interp, lane_form=sorting.interp_lanes)
+@declare("unwrap sort_complex gradient digitize isin fft.fftshift fft.ifftshift", fresh=True)
+@declare("flip fliplr flipud asanyarray asarray astype copy")
+@declare("scipy.special.softmax scipy.special.log_softmax", fresh=True)
 @declare("ndarray.astype ndarray.copy generic.astype generic.copy")
 @declare("linalg.matrix_power", value_typed="Pass a float array.")
 @declare("real_if_close", value_typed="Take .real, or keep the complex array.")
@@ -22,7 +28,9 @@ def _like_the_first(a: Any, /, *others: Any, **options: Any) -> Sizes:
     return shape(a)
 
 
-@declare("searchsorted")
+@declare(
+    "searchsorted", fresh=True, loop_form=sorting.searchsorted, lane_form=sorting.searchsorted_lanes
+)
 def _like_the_second(a: Any, v: Any, /, **options: Any) -> Sizes:
     return shape(v)
 
@@ -37,12 +45,32 @@ def _contiguous(a: Any, /) -> Sizes:
     return padded(shape(a), 1)
 
 
-@declare("cumprod cumsum nancumprod nancumsum")
+@declare(
+    "nancumsum",
+    fresh=True,
+    loop_form=counting.nancumsum,
+    lane_form=along_one_axis(np.nancumsum, None),
+)
+@declare(
+    "nancumprod",
+    fresh=True,
+    loop_form=counting.nancumprod,
+    lane_form=along_one_axis(np.nancumprod, None),
+)
+@declare("cumprod cumsum", fresh=True)
 def _scan(a: Any, /, axis: Any = None) -> Sizes:
     return along(a, axis)[0]
 
 
-@declare("argpartition argsort partition sort")
+@declare("sort", fresh=True, loop_form=sorting.sort, lane_form=along_one_axis(np.sort, -1))
+@declare("argsort", fresh=True, loop_form=sorting.argsort, lane_form=along_one_axis(np.argsort, -1))
+@declare(
+    "partition",
+    fresh=True,
+    loop_form=sorting.partition,
+    lane_form=along_one_axis(np.partition, -1, 1),
+)
+@declare("argpartition", fresh=True, lane_form=along_one_axis(np.argpartition, -1, 1))
 def _sort(a: Any, /, kth: Any = None, axis: Any = -1) -> Sizes:
     return along(a, axis)[0]
 
@@ -52,7 +80,7 @@ def _lexsort(keys: Any, /, axis: Any = -1) -> Sizes:
     return shape(keys)[1:]
 
 
-@declare("tril triu")
+@declare("tril triu", fresh=True)
 def _triangle(m: Any, /, k: Any = 0) -> Sizes:
     found = shape(m)
     return found * 2 if len(found) == 1 else found
@@ -68,7 +96,7 @@ def _broadcast_arrays(*arrays: Any) -> Sizes:
     return broadcast(*map(shape, arrays))
 
 
-@declare("where")
+@declare("where", fresh=True, loop_form=counting.where)
 def _where(condition: Any, x: Any, y: Any, /) -> Sizes:
     return broadcast(*map(shape, (condition, x, y)))
 
@@ -116,3 +144,6 @@ def _outer(a: Any, b: Any, /, where: Any = True) -> Sizes:
 
 
 declare_unshaped("allclose array_equal array_equiv iscomplexobj isrealobj ndim size")
+declare_unshaped("cmath.polar math.fma")
+for _form in of_math.dist, of_math.frexp, of_math.fsum, of_math.modf, of_math.sumprod:
+    declare_unshaped(f"math.{_form.__name__}", loop_form=_form)

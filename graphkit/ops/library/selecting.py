@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ops.library.declarations import declare, declare_unshaped, function_named
+from graphkit.ops.library.forms import counting, moving
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -138,7 +139,9 @@ def _diagflat(v: Any, /, k: Any = 0) -> Sizes:
     return (length if is_main else length + larger(offset, 0 - offset),) * 2
 
 
-@declare("diag")
+@declare(
+    "diag", fresh=lambda v, k=0: np.ndim(v) == 1, loop_form=moving.diag, lane_form=moving.diag_lanes
+)
 def _diag(v: Any, /, k: Any = 0) -> Sizes:
     return _diagflat(v, k) if len(shape(v)) == 1 else _diagonal(v, k)
 
@@ -158,4 +161,6 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None) -> Sizes:
     return replaced(found, axis, bits)
 
 
-declare_unshaped("extract flatnonzero nonzero trim_zeros")
+declare_unshaped("nonzero", fresh=True, loop_form=counting.nonzero)
+declare_unshaped("flatnonzero", fresh=True, loop_form=counting.flatnonzero)
+declare_unshaped("extract trim_zeros")

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Sym
 from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.forms import contracting, counting, matrices, moving, sorting
+from graphkit.ops.library.forms.support import along_one_axis, is_integer, reducing
 from graphkit.ops.library.pointwise import UFUNCS
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -30,20 +31,33 @@ from graphkit.ops.library.sizes import (
 )
 
 
-def _norm_in_lanes(lanes: int, x: Any) -> Any:
-    if not isinstance(x, Sym) or x.numeric.kind != "f":
-        raise NotImplementedError
-    return np.sqrt((x * x).sum(tuple(range(lanes, x.ndim))))
-
-
-@declare("linalg.norm", lane_form=_norm_in_lanes)
-@declare("all amax amin any argmax argmin count_nonzero max mean median min prod ptp std sum var")
-@declare("nanargmax nanargmin nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar")
+@declare("linalg.norm", fresh=True, loop_form=matrices.norm, lane_form=matrices.norm_lanes)
+@declare("median", fresh=True, loop_form=sorting.median, lane_form=reducing(np.median))
+@declare("nanmedian", fresh=True, loop_form=sorting.nanmedian, lane_form=reducing(np.nanmedian))
+@declare("all amax amin any argmax argmin max mean min prod ptp std sum var", fresh=True)
 @declare("ndarray.all ndarray.any generic.all generic.any average linalg.vector_norm")
+@declare("scipy.special.logsumexp", fresh=True)
 def _reduction(
     a: Any, /, axis: Any = None, keepdims: Any = False, ord: Any = None, returned: Any = False
 ) -> Sizes:
     return reduced(shape(a), axis, keepdims)
+
+
+for _name in [
+    "count_nonzero",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+]:
+    _in_lanes = reducing(getattr(np, _name))
+    declare(_name, fresh=True, loop_form=getattr(counting, _name), lane_form=_in_lanes)(_reduction)
+for _name in "nanargmax", "nanargmin":
+    _in_lanes = along_one_axis(getattr(np, _name), None)
+    declare(_name, fresh=True, loop_form=getattr(counting, _name), lane_form=_in_lanes)(_reduction)
 
 
 @declare(" ".join(f"{name}.reduce" for name in UFUNCS))
@@ -56,7 +70,8 @@ def _reduceat(array: Any, indices: Any, /, axis: Any = 0) -> Sizes:
     return replaced(shape(array), axis, *shape(indices))
 
 
-@declare("percentile quantile")
+@declare("percentile", fresh=True, loop_form=sorting.percentile)
+@declare("quantile", fresh=True, loop_form=sorting.quantile)
 @declare("nanpercentile nanquantile", value_typed="Pass a float64 array.")
 def _quantile(a: Any, q: Any, /, axis: Any = None, keepdims: Any = False) -> Sizes:
     return shape(q) + reduced(shape(a), axis, keepdims)
@@ -75,7 +90,12 @@ def _cumulative(x: Any, /, axis: Any = None, include_initial: Any = False) -> Si
     return replaced(found, axis, found[axis] + 1) if include_initial else found
 
 
-@declare("diff")
+@declare(
+    "diff",
+    fresh=lambda a, n=1, *rest, **ends: type(n) is int and n > 0,
+    loop_form=moving.diff,
+    lane_form=moving.diff_lanes,
+)
 def _diff(a: Any, /, n: Any = 1, axis: Any = -1, **ends: Any) -> Sizes:
     found, axis = along(a, axis)
     if not operator.index(n):
@@ -96,12 +116,14 @@ def _slid(a: Any, v: Any, mode: str) -> Sizes:
     return ({"full": n + m - 1, "same": longer, "valid": longer - shorter + 1}[mode],)
 
 
-@declare("convolve")
+@declare(
+    "convolve", fresh=True, loop_form=contracting.convolve, lane_form=contracting.convolve_lanes
+)
 def _convolve(a: Any, v: Any, /, mode: str = "full") -> Sizes:
     return _slid(a, v, mode)
 
 
-@declare("correlate")
+@declare("correlate", fresh=True, loop_form=contracting.correlate)
 def _correlate(a: Any, v: Any, /, mode: str = "valid") -> Sizes:
     return _slid(a, v, mode)
 
@@ -130,7 +152,12 @@ def _bin_edges(a: Any, /, bins: Any = 10, range: Any = None) -> Sizes:
     return shape(bins) or (size(bins) + 1,)
 
 
-@declare("histogram")
+@declare(
+    "histogram",
+    fresh=lambda a, bins=10, *rest, **options: is_integer(bins),
+    loop_form=counting.histogram,
+    lane_form=counting.histogram_lanes,
+)
 def _histogram(a: Any, /, bins: Any = 10, range: Any = None, density: Any = None) -> Shapes:
     return [(_bin_count(bins),), _bin_edges(a, bins)]
 
@@ -158,6 +185,11 @@ def _histogramdd(sample: Any, /, bins: Any = 10, range: Any = None, density: Any
     return [tuple(map(_bin_count, bins)), [_bin_edges(sample, each) for each in bins]]
 
 
-declare_unshaped("bincount", value_typed="With weights, treat an empty array apart.")
+declare_unshaped(
+    "bincount",
+    value_typed="With weights, treat an empty array apart.",
+    fresh=True,
+    loop_form=counting.bincount,
+)
 declare_unshaped("intersect1d setdiff1d setxor1d union1d")
 declare_unshaped("unique unique_all unique_counts unique_inverse unique_values")
