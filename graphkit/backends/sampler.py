@@ -82,17 +82,6 @@ class Sampler:
         return self._stepped
 
     @contextlib.contextmanager
-    def excluded(self) -> Iterator[None]:
-        """What happens in it takes no time."""
-        self._charge()
-        sys.settrace(None)
-        try:
-            yield
-        finally:
-            sys.settrace(self._called)
-            self._since = time.perf_counter()
-
-    @contextlib.contextmanager
     def native(self, marks: Sequence[Location | None]) -> Iterator[Any]:
         """Gives the address at which native code notes its line, as a position in `marks`."""
         self._charge()
@@ -111,6 +100,21 @@ class Sampler:
             region, mark = self._lines[-1], self._marker.value
             if isinstance(region, _Region) and 0 < mark < len(region.marks):
                 region.samples[mark] += 1
+
+
+@contextlib.contextmanager
+def untimed() -> Iterator[None]:
+    """For compiling that a run has put off, which is no part of its profile."""
+    if (sampler := active_sampler.get()) is None:
+        yield
+        return
+    sampler._charge()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(sampler._called)
+        sampler._since = time.perf_counter()
 
 
 class _Region:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphkit.backends import NumPyBackend, Options
 from graphkit.driver.kernel import Kernel
@@ -16,11 +17,23 @@ MISS: Any = object()
 Entry = Callable[..., Any]
 
 
-def entry_for(staged: Staged, kernel: Kernel) -> Entry:
-    """`entry(args, kwargs)` gives the values of the kernel's inputs, or MISS.
+class Entries(NamedTuple):
+    values: Entry
+    """`values(args, kwargs)` gives the values of the kernel's inputs, or MISS.
 
     On other arguments a test may raise anything, as when an attribute is gone, and that is a miss.
-    On those that were staged it is a fault, which `entry(args, kwargs, ())` lets through.
+    On those that were staged it is a fault, which `values(args, kwargs, ())` lets through.
+    """
+    call: Entry
+    """Takes the user's own arguments, and runs the kernel if they fit."""
+
+
+def entries_for(
+    staged: Staged, kernel: Kernel, count: int, otherwise: Entry, switch: Any
+) -> Entries:
+    """For calls with `count` positional arguments.
+
+    `call` hands over to `otherwise(args, kwargs)` on a miss, or unless `switch.enabled`.
     """
     outside, program = staged.outside, staged.program
     variables = {sym.id: variable for sym, variable in outside.inputs.items()}
@@ -34,16 +47,34 @@ def entry_for(staged: Staged, kernel: Kernel) -> Entry:
     lines = ["try:", *(f"    {line}" for line in tests), "except misses: return MISS"]
     lines += _overlap_tests(staged, kernel, variables)
     values = "".join(f"{variables[sym.id]}, " for sym in kernel.program.inputs)
-    source = "\n    ".join(
-        ["def entry(args, kwargs, misses=Exception):", *lines, f"return ({values})"]
-    )
+    finding = ["def entry(args, kwargs, misses=Exception):", *lines, f"return ({values})"]
+    source = "\n".join("\n    ".join(x) for x in (finding, _calling(lines, values, count)))
     namespace = {"MISS": MISS, "may_overlap": may_overlap, "refuse_overlap": refuse_overlap}
-    exec(
-        compile(source, f"<graphkit entry of {program.name}>", "exec"),
-        namespace | outside.constants,
-        namespace,
-    )
-    return namespace["entry"]  # type: ignore[no-any-return]
+    namespace |= {"run": kernel.function, "otherwise": otherwise, "switch": switch}
+    functions: dict[str, Any] = {}
+    code = compile(source, f"<graphkit entry of {program.name}>", "exec")
+    exec(code, namespace | outside.constants | {"misses": Exception}, functions)
+    return Entries(functions["entry"], functions["call"])
+
+
+def _calling(tests: list[str], values: str, count: int) -> list[str]:
+    """The same tests on named parameters, since a small call would feel each tuple and frame."""
+    names = [f"x{at}" for at in range(count)]
+    fits = f"{names[-1]} is not MISS and not args" if names else "not args"
+    body = []
+    for line in tests:
+        line = re.sub(r"^( *if not \()len\(args\) == \d+", rf"\1{fits} and switch.enabled", line)
+        line = re.sub(r"^( *v\d+ = )args\[(\d+)\]", r"\1x\2", line)
+        body.append(f"    {re.sub('return MISS$', 'break', line)}")
+    given = f"(*[x for x in ({''.join(f'{x}, ' for x in names)}) if x is not MISS], *args)"
+    parameters = "".join(f"{x}=MISS, " for x in names) + "/, " * bool(names)
+    return [
+        f"def call({parameters}*args, **kwargs):",
+        "while True:",
+        *body,
+        f"    return run({values})",
+        f"return otherwise({given}, kwargs)",
+    ]
 
 
 def _overlap_tests(staged: Staged, kernel: Kernel, variables: dict[int, str]) -> list[str]:

@@ -10,8 +10,10 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from graphkit.backends import Backend
 from graphkit.driver import shipping
-from graphkit.driver.entry import MISS, Entry, entry_for
+from graphkit.driver.entry import MISS, Entries, entries_for
 from graphkit.driver.kernel import Explanation, Kernel
+from graphkit.driver.numba_options import refuse_numba_options
+from graphkit.driver.profiles import Profile, measure
 from graphkit.driver.settings import Settings
 from graphkit.frontend.environment import Policy
 from graphkit.frontend.staging import stage_call, stage_inline
@@ -19,7 +21,9 @@ from graphkit.frontend.versions import remember
 from graphkit.ir import Sym, UnsupportedError
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.locks import lock_of
+from graphkit.ir.sharing import bit_generator
 from graphkit.ir.trees import leaves
+from graphkit.ir.types import RandomStateType
 from graphkit.passes import Pass, Pipeline
 
 P = ParamSpec("P")
@@ -46,8 +50,7 @@ class set_jit:
 
 
 class _Variant(NamedTuple):
-    entry: Entry
-    function: Callable[..., Any]
+    entries: Entries
     kernel: Kernel
 
 
@@ -55,6 +58,9 @@ class JitFunction(Generic[P, R]):
     """What `jit` returns. `compilations` counts the kernels that it has compiled."""
 
     is_graphkit_jit = True
+    __slots__ = "__call__", "__dict__", "__weakref__"
+    __call__: Callable[P, R]
+    """Each instance has its own: the entry of the kernel that is most likely to fit."""
 
     def __init__(self, function: Callable[P, R], settings: Settings) -> None:
         if not callable(function):
@@ -65,9 +71,10 @@ class JitFunction(Generic[P, R]):
         self._settings = settings
         self._policy = Policy()
         self._variants: tuple[_Variant, ...] = ()
+        self.__call__ = lambda *args, **kwargs: self._call(args, kwargs)
         remember(function)
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         if not set_jit.enabled:
             return self.__wrapped__(*args, **kwargs)
         found = self._find(args, kwargs)
@@ -75,12 +82,12 @@ class JitFunction(Generic[P, R]):
             if any(isinstance(leaf, Sym) for leaf in leaves((args, kwargs))):
                 return stage_inline(self.__wrapped__, args, kwargs)  # type: ignore[no-any-return]
             found = self._compile(args, kwargs)
-        return found[0].function(*found[1])  # type: ignore[no-any-return]
+        return found[0].kernel.function(*found[1])  # type: ignore[no-any-return]
 
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any] | None:
         variants = self._variants
         for variant in variants:
-            values = variant.entry(args, kwargs)
+            values = variant.entries.values(args, kwargs)
             if values is not MISS:
                 buried = variant is not variants[0] and variant is not variants[1]
                 # A call never waits for a compile.
@@ -95,6 +102,7 @@ class JitFunction(Generic[P, R]):
     def _promote(self, variant: _Variant) -> None:
         others = [other for other in self._variants if other is not variant]
         self._variants = (variant, *others[: MAX_KERNELS - 1])
+        self.__call__ = variant.entries.call
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
         with lock_of(self), collector_paused():
@@ -106,8 +114,8 @@ class JitFunction(Generic[P, R]):
             if self._policy.generalise():
                 staged = stage_call(self.__wrapped__, args, kwargs, self._policy)
             kernel = Kernel(staged.program, self._settings)
-            variant = _Variant(entry_for(staged, kernel), kernel.function, kernel)
-            values = variant.entry(args, kwargs, ())
+            variant = _Variant(entries_for(staged, kernel, len(args), self._call, set_jit), kernel)
+            values = variant.entries.values(args, kwargs, ())
             if values is MISS:
                 raise UnsupportedError(
                     f"{staged.program.name} reads something that is different each time",
@@ -132,18 +140,30 @@ class JitFunction(Generic[P, R]):
         """A report on the kernel for these arguments, to print with rich. Nothing is run."""
         return self.kernel(*args, **kwargs).explain()
 
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Run the kernel once, and give a report with the time of each source line."""
+        variant, values = self._find(args, kwargs) or self._compile(args, kwargs)
+        return measure(variant.kernel.report, variant.kernel.function, values)
+
     def check(self, /, *args: Any, **kwargs: Any) -> None:
         """Run the kernel and the plain function on copies; raise MiscompileError if they differ."""
         from graphkit.passes.check.compare import difference, observe
         from graphkit.passes.check.miscompile import MiscompileError
 
         kernel = self.kernel(*args, **kwargs)
-        shared = [(x, x.copy()) for x in kernel.program.hidden.values() if _is_writable(x)]
+        hidden = kernel.program.hidden.values()
+        arrays = [(x, x.copy()) for x in hidden if _is_writable(x)]
+        streams = [(x, x.get_state(False)) for x in hidden if RandomStateType().accepts(x)]
+        bits = [(x, x.state) for x in map(bit_generator, hidden) if hasattr(x, "random_raw")]
         outcomes = []
         for function in self.__wrapped__, self:
             outcomes.append(observe(function, args, kwargs))
-            for array, contents in shared:  # Put back what it wrote to global arrays.
+            for array, contents in arrays:  # Put back what it changed outside its arguments.
                 array[...] = contents
+            for generator, state in bits:
+                generator.state = state
+            for stream, state in streams:
+                stream.set_state(state)
         problem = difference(*outcomes)
         if problem is not None:
             message = f"{kernel.program.name} differs from the plain function: {problem}"
@@ -170,20 +190,25 @@ def _is_writable(value: Any) -> bool:
 def jit(function: Callable[P, R], **options: Any) -> JitFunction[P, R]: ...
 @overload
 def jit(**options: Any) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
-def jit(  # type: ignore[misc]
+def jit(
     function: Any = None,
     *,
     passes: Iterable[Pass] = (),
     pipeline: Pipeline | None = None,
-    backend: str | Backend = "numpy",
+    backend: str | Backend | None = None,
     exact: bool = False,
     threads: int | None = None,
+    **others: Any,
 ) -> Any:
     """Compile a NumPy function when it is first called. Use it as `@jit` or `@jit(...)`.
 
     `passes` run first, on the staged program, and `pipeline` takes the place of the standard one.
-    `exact` keeps the order of sums and products. `threads` defaults to the usable CPUs.
+    `backend` is "auto" by default, or with a pipeline "numpy". `exact` keeps the order of sums and
+    products. `threads` defaults to the usable CPUs.
     """
+    refuse_numba_options(function, others)
+    if backend is None:
+        backend = "auto" if pipeline is None else "numpy"
     settings = Settings(tuple(passes), pipeline, backend, exact, threads)
     if function is None:
         return lambda function: JitFunction(function, settings)

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from graphkit.backends import Backend
+from graphkit.backends import Backend, Options
+from graphkit.driver.profiles import Profile, measure
 from graphkit.driver.settings import Settings
 from graphkit.ir import Program
 from graphkit.ir.calling import Signature
@@ -28,7 +29,10 @@ class Kernel:
                 f"compile takes a Program, not {type(program).__name__}; use gk.jit for a function"
             )
         self._settings = settings
-        backend, options = settings.resolve()
+        _, self._lack = settings.attempt(functools.partial(self._compile, program))
+
+    def _compile(self, program: Program, backend: Backend, options: Options) -> None:
+        settings = self._settings
         standard = backend.pipeline(options) if settings.pipeline is None else settings.pipeline
         self.report = Pipeline([*settings.passes, standard]).report(program)
         """What each pass did. Its `original` is the program as it was given."""
@@ -51,6 +55,10 @@ class Kernel:
         if args:
             self._signature.bind(args, {})
         return Explanation(self, diff=diff, code=code)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Run it once, and give a report with the time of each source line."""
+        return measure(self.report, self.function, self._signature.bind(args, kwargs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, (self.report.original, self._settings)
@@ -82,7 +90,7 @@ class Explanation(Document):
 
         kernel = self.kernel
         source = kernel.source if self.code else None
-        built = Built(kernel.build_seconds, kernel.memory, source)
+        built = Built(kernel.build_seconds, kernel.memory, source, kernel._lack)
         return render(kernel.report, built, diff=self.diff, full=self.full)
 
 

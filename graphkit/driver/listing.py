@@ -7,7 +7,7 @@ import itertools
 import os
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
@@ -39,6 +39,10 @@ _LEGEND = {
     "merged": ("cyan", "its value is known in advance, or computed on another line"),
     "removed": ("cyan", "unused, or never reached"),
 }
+_WITHOUT_C = (
+    "This kernel has no C, so its serial loops run at the speed of Python, and its array "
+    "statements are at most tiled. The reason:"
+)
 _Notes = dict[Location, list[str]]
 
 
@@ -48,6 +52,8 @@ class Built(NamedTuple):
     seconds: float
     memory: MemoryPlan | None
     source: str | None
+    lack: str | None = None
+    """Why there is no C, if it was wanted."""
 
 
 def render(report: Report, built: Built, *, diff: bool, full: bool) -> RenderableType:
@@ -58,6 +64,7 @@ def render(report: Report, built: Built, *, diff: bool, full: bool) -> Renderabl
     took = plain(f"Generating the code took {duration(built.seconds)}.", "dim")
     parts: list[RenderableType] = [
         plain(f"{report.original.name}({inputs})", "bold"),
+        *([] if built.lack is None else [plain(f"{_WITHOUT_C} {built.lack}", "yellow")]),
         *_listings(report.original.name, fates, notes, full),
         section("Passes", rendering.summary(report.steps, full), took),
         *rendering.details(report.steps, diff=diff, full=full, shown=shown),
@@ -70,6 +77,17 @@ def render(report: Report, built: Built, *, diff: bool, full: bool) -> Renderabl
         source = _highlighted(built.source) if built.source else [plain("none", "dim")]
         parts.append(section("Generated code", *map(_code_line, source)))
     return rendering.spaced(parts)
+
+
+def render_profile(report: Report, seconds: Mapping[Location | None, float]) -> RenderableType:
+    total, fates = sum(seconds.values()), Fates(report)
+    times = {x: f"{duration(t)} {t / total:4.0%}" for x, t in seconds.items() if x is not None}
+    rest = plain(
+        f"Starting the kernel and its regions took {duration(seconds.get(None, 0))}.", "dim"
+    )
+    listings = _listings(report.original.name, fates, {x: [] for x in times}, False, times)
+    title = plain(f"{report.original.name} took {duration(total)}", "bold")
+    return rendering.spaced([title, *listings, rest])
 
 
 def _notes(report: Report, fates: Fates, fused: Iterable[Sym]) -> tuple[_Notes, set[Remark]]:
@@ -90,7 +108,9 @@ def _notes(report: Report, fates: Fates, fused: Iterable[Sym]) -> tuple[_Notes, 
     return notes, shown
 
 
-def _listings(name: str, fates: Fates, notes: _Notes, full: bool) -> Iterator[RenderableType]:
+def _listings(
+    name: str, fates: Fates, notes: _Notes, full: bool, times: Mapping[Location, str] | None = None
+) -> Iterator[RenderableType]:
     """A listing for each function that has a line with a fate, and then a key to the tags."""
     numbers = defaultdict(set)
     for line in [*fates.lines, *notes]:
@@ -98,7 +118,7 @@ def _listings(name: str, fates: Fates, notes: _Notes, full: bool) -> Iterator[Re
     spans = [(file, *span) for file in numbers for span in _spans(file, numbers[file], name)]
     for file, function, span in sorted(spans, key=lambda span: span[1] != name):
         title = os.path.basename(file) + f": {function}" * bool(function)
-        yield section(title, _listing(file, span, fates, notes, full))
+        yield section(title, _listing(file, span, fates, notes, full, times))
     used = {tag.split()[0]: tag for tags in fates.lines.values() for tag in tags}
     key = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     for kind, (style, meaning) in _LEGEND.items():
@@ -134,7 +154,14 @@ def _spans(file: str, numbers: set[int], main: str) -> list[tuple[str, range]]:
     return outermost
 
 
-def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) -> Table:
+def _listing(
+    file: str,
+    span: range,
+    fates: Fates,
+    notes: _Notes,
+    full: bool,
+    times: Mapping[Location, str] | None,
+) -> Table:
     source = "".join(staged_lines(file)[span.start - 1 : span.stop - 1])
     code = _highlighted(textwrap.dedent(source))
     places = [Location(file, number) for number in span]
@@ -149,6 +176,7 @@ def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) ->
         below = [indented(said, _indent(code[at]))] if said.row_count else []
         return [
             plain(span[at], "dim"),
+            *([] if times is None else [plain(times.get(places[at], ""))]),
             Text("\n").join(shown),
             Group(_code_line(code[at]), *below),
         ]
@@ -160,7 +188,8 @@ def _listing(file: str, span: range, fates: Fates, notes: _Notes, full: bool) ->
         for at, place in enumerate(places)
     ]  # fmt: skip
     number, fate = Column(justify="right", no_wrap=True), Column(no_wrap=True, max_width=16)
-    table = Table.grid(number, fate, Column(), padding=(0, 2))
+    timed = [] if times is None else [Column(justify="right", no_wrap=True)]
+    table = Table.grid(number, *timed, fate, Column(), padding=(0, 2))
     return fill(table, row, keep, None if full else rendering.MAX_LINES, "line")
 
 

@@ -238,13 +238,16 @@ class Outside:
         if value is None or value is ... or (kind is bool and self.policy is not None):
             return self.pin(found)
         if isinstance(value, types.FunctionType) and not _called_directly(value):
-            self.require(f"type({variable}) is {self.constant(kind)}")
+            if found.path:  # The function that is compiled is the same one in every call.
+                self.require(f"type({variable}) is {self.constant(kind)}")
+                self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             self.require(f"{variable}.__code__ is {self.constant(value.__code__)}")
-            self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             return found
         if isinstance(value, _BUILT_IN) and not isinstance(value, enum.Enum):
             self._require_state(variable, value, isinstance(value, slice | np.dtypes.VoidDType))
             return value
+        if kind is types.ModuleType:
+            return self.pin(found)
         self.require(f"type({variable}) is {self.constant(kind)}")
         if kind is set:  # No copy would be sure to iterate in its order, so staging uses this one.
             self._require_state(self.constant(value), value, may_change=True)

@@ -17,7 +17,7 @@ from graphkit.transformers.vectorize.remarks import describe, why_slower
 class Lanes(Strategy):
     """Run a loop as statements on whole arrays. The arguments are those of `Vectorize`.
 
-    With `suggests_c`, a remark on a serial loop may advise the C back end.
+    The remark on a serial loop that would suit native code ends with `advice`.
     """
 
     name = "vectorized"
@@ -28,12 +28,12 @@ class Lanes(Strategy):
         *,
         always: bool = False,
         strip_size: int | None = None,
-        suggests_c: bool = True,
+        advice: str = 'backend="c" would compile it',
     ) -> None:
         if strip_size is not None and strip_size < 1:
             raise ValueError(f"strip_size must be at least 1, not {strip_size}")
         self.exact, self.always, self.strip_size = exact, always, strip_size
-        self.suggests_c, self.anchors = suggests_c, (Vectorize, "Vectorize")
+        self.advice, self.anchors = advice, (Vectorize, "Vectorize")
 
     def propose(self, site: Site) -> Candidate:
         planner = self._planner(site)
@@ -60,8 +60,8 @@ class Lanes(Strategy):
     def excuse(self, site: Site, refusal: Refusal | None) -> str:
         loop = site.statements[0]
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
-        advises = self.suggests_c and not site.taken_inside and suits_native(loop, self.exact)
-        advice = '; backend="c" would compile it' if advises else ""
+        advises = self.advice and not site.taken_inside and suits_native(loop, self.exact)
+        advice = f"; {self.advice}" if advises else ""
         return f"{loop_name(loop)} stays serial: {reason}{advice}"
 
 

@@ -16,6 +16,7 @@ from graphkit.backends.c.reruns import blank_value
 from graphkit.backends.interface import Executable, Options
 from graphkit.backends.numpy import NumPyBackend
 from graphkit.backends.numpy.expressions import Code, expression
+from graphkit.backends.sampler import untimed
 from graphkit.ir import Effects, Op, Operands, Program, Sym, Type, emit, extract, operands
 from graphkit.ir.calling import written_inputs
 from graphkit.ops.arguments.slicing import is_whole
@@ -42,7 +43,7 @@ class CBackend(NumPyBackend):
         return super().pipeline(options).insert(Recheck(), before=Schedule)
 
     def _schedule(self, options: Options) -> Schedule:
-        lanes = Lanes(options.exact, suggests_c=False)
+        lanes = Lanes(options.exact, advice="")
         native = InC(options.exact, self.min_work, eager=not self.optional)
         return Schedule([*self.strategies, native, lanes])
 
@@ -69,6 +70,13 @@ class AutoBackend(CBackend):
     """For `backend="auto"`: C only where it pays. `Kernel` sees to a compiler that fails."""
 
     optional = True
+
+
+class WithoutCompiler(NumPyBackend):
+    """What `backend="auto"` is when there is no compiler that works."""
+
+    def _schedule(self, options: Options) -> Schedule:
+        return Schedule([Lanes(options.exact, advice="with a C compiler it would run in C")])
 
 
 class RegionCall(Op):
@@ -119,7 +127,7 @@ class _Linker(Transformer):
             values = (blank_value(x, op.body, self.program) for x in given)
             blank = {at: value for at, value in enumerate(values) if value is not None}
             serial = _lazily(lambda: numpy.build(region, options))
-            python = Python(function, serial, lambda part: numpy.build(part, options).function)
+            python = Python(function, serial, lambda x: _lazily(lambda: numpy.build(x, options)))
             function = CompiledRegion(region, strides, self.build, python, blank)
             self.regions[label] = function
         written = tuple(map(region.inputs.index, written_inputs(region)))
@@ -127,7 +135,7 @@ class _Linker(Transformer):
 
 
 def _lazily(build: Callable[[], Executable]) -> Callable[..., Any]:
-    built = functools.cache(build)
+    built = functools.cache(untimed()(build))
     return lambda *arguments: built().function(*arguments)
 
 

@@ -28,7 +28,7 @@ _FLAGS = (
 )
 _ADVICE = (
     "Install gcc or clang (`apt install gcc`, `xcode-select --install`) or graphkit's `cc` extra, "
-    'name a compiler in the CC environment variable, or pass backend="numpy", which needs none.'
+    'or name a compiler in the CC environment variable. backend="numpy" needs none.'
 )
 HAS_VECTOR_FORMS = "#pragma omp declare simd notinbranch"
 # It loads if the linker and this system have the vector tanh, which came with the last of them, in
@@ -45,21 +45,17 @@ _loaded: dict[str, ctypes.PyDLL] = {}
 
 
 class CompilerError(GraphkitError):
-    """There is no C compiler, or it does not work. `cause` says so with no advice."""
+    """There is no C compiler, or it does not work. `summary` leaves out what it has printed."""
 
-    def __init__(self, cause: str, details: str = "") -> None:
-        super().__init__(f"{cause}. {_ADVICE}\n{details}".rstrip())
-        self.cause = cause
+    def __init__(self, cause: str, output: object = "", advice: str = _ADVICE) -> None:
+        self.summary = f"{cause}. {advice}"
+        super().__init__(f"{self.summary}\n{output}".rstrip())
 
 
 class _DiskFull(CompilerError):
-    def __init__(self, details: object) -> None:
-        super().__init__(
-            "a kernel cannot be compiled, because the disk is full or cannot be written"
-        )
-        self.args = (
-            f"{self.cause}. Free some space, or name another folder in TMPDIR.\n{details}",
-        )
+    def __init__(self, output: object) -> None:
+        cause = "a kernel cannot be compiled, because the disk is full or cannot be written"
+        super().__init__(cause, output, "Free some space, or name another folder in TMPDIR.")
 
 
 def compiler_command() -> list[str]:

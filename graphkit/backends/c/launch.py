@@ -34,7 +34,7 @@ from graphkit.backends.c.streams import stream_words
 from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.backends.c.writer import Failure
 from graphkit.backends.interface import Options
-from graphkit.backends.sampler import active_sampler
+from graphkit.backends.sampler import active_sampler, untimed
 from graphkit.ir import Array, Location, NDArray, Program, Scalar, Sym
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.core import filled
@@ -177,9 +177,8 @@ class CompiledRegion:
             return self.python.serial(*arguments)  # type: ignore[no-any-return]
         if (sampler := active_sampler.get()) is None:
             return self._run(variant, arguments, packed, None)
-        with sampler.excluded():
-            if (marked := self._marked.get(variant.kinds)) is None:
-                marked = self._marked[variant.kinds] = self._loaded(variant.kinds, is_marked=True)
+        if (marked := self._marked.get(variant.kinds)) is None:
+            marked = self._marked[variant.kinds] = self._loaded(variant.kinds, is_marked=True)
         with sampler.native(marked.printed.marks) as marker:
             return self._run(marked, arguments, packed, marker)
 
@@ -224,6 +223,7 @@ class CompiledRegion:
             self._variants[kinds] = found
         return self._variants[kinds]
 
+    @untimed()
     def _loaded(self, kinds: tuple[Strides, ...], is_marked: bool = False) -> _Variant:
         printed = self._print(kinds, is_marked)
         runtime, (function,) = _load([printed.source], self.build)

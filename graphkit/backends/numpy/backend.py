@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
 import itertools
 import linecache
 import re
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +17,11 @@ import numpy as np
 from graphkit.analyzers.memory_plan import MemoryPlanner
 from graphkit.backends.interface import Backend, Executable, Options
 from graphkit.backends.numpy.functions import print_program
-from graphkit.backends.numpy.names import TRACEBACK_ONLY
+from graphkit.backends.numpy.names import TRACEBACK_ONLY, comment
 from graphkit.backends.numpy.strip_runtime import keep_heap
 from graphkit.backends.numpy.tiles import Tuning
-from graphkit.ir import Program, UnsupportedError
+from graphkit.backends.sampler import SOURCE_LINES
+from graphkit.ir import Program, Scalar, TupleType, Type, UnsupportedError
 from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
@@ -79,9 +82,38 @@ class NumPyBackend(Backend):
         plan = analyze(program, MemoryPlanner)
         source, name, namespace = print_program(program, plan, self.settings(options))
         function = load(source.replace(TRACEBACK_ONLY, "  # "), namespace, name)
+        comments = (line.partition(TRACEBACK_ONLY)[2] for line in source.split("\n"))
+        places = {comment(x): x for sym, _ in program.walk() if (x := sym.location)}
+        namespace[SOURCE_LINES] = {n: places[x] for n, x in enumerate(comments, 1) if x in places}
         source = re.sub(f"{TRACEBACK_ONLY}.*", "", source)
-        # Tiles and speculation would add warnings that the plain function does not give.
-        return Executable(np.errstate(all="ignore")(function), source, plan)
+        is_python = all(map(_is_pythons, (x.type for x in program.body.defined())))
+        return Executable(function if is_python else _without_warnings(function), source, plan)
+
+
+def _is_pythons(type: Type) -> bool:
+    if isinstance(type, TupleType):
+        return all(map(_is_pythons, type.items))
+    return isinstance(type, Scalar) and type.weak
+
+
+def _without_warnings(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Tiles and speculation would add warnings that the plain function does not give.
+
+    This is `np.errstate(all="ignore")` with the state made once, which is ten times as fast.
+    """
+    context = contextvars.Context()
+    context.run(np.seterr, all="ignore")
+    ((variable, ignoring),) = context.items()
+
+    @functools.wraps(function)
+    def quiet(*arguments: Any) -> Any:
+        token = variable.set(ignoring)
+        try:
+            return function(*arguments)
+        finally:
+            variable.reset(token)
+
+    return quiet
 
 
 def load(source: str, namespace: dict[str, Any], name: str) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
+from graphkit.backends.numpy.direct_calls import direct_call, type_test
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.ir import Array, Block, Location, Op, Program, Sym, unit
@@ -169,10 +170,19 @@ class BlockPrinter:
             self._branch(sym, op)
         elif isinstance(op, ops.For | ops.While) and is_standard(op):
             self._loop(sym, op)
+        elif (call := direct_call(sym, self)) is not None:
+            self._call(sym, call)
         elif type(op) is ops.Assign and op.value in self.direct:
             self.line(print_op(op.value, self, self.use(op.array)))
         else:
             self.define(sym, self.expression(sym, self.buffers.get(sym)))
+
+    def _call(self, sym: Sym, call: str) -> None:
+        if (test := type_test(sym, self.names)) is None:
+            return self.define(sym, call)
+        self.line(f"{self.names[sym]} = {call}")
+        self.variables.add(sym)
+        return self.line(test)
 
     def expression(self, sym: Sym, out: str | None) -> str:
         return print_op(sym, self, out)
