@@ -238,6 +238,8 @@ class AccessPatternAnalyzer(Traversal):
                     found.sizes[sym, axis] = size
             if self.loops and (view := self._view(sym, op)):
                 found.views[sym] = view
+            elif self.loops and (part := self._part_around(sym, op)):
+                self._record(sym, op.inputs[0], part, False)
         for operand, indices, writing in elements_of(op):
             self._record(sym, operand, self._touched(sym, operand, indices), writing)
 
@@ -294,6 +296,13 @@ class AccessPatternAnalyzer(Traversal):
         steps = [entry.step for entry in op.index if isinstance(entry, slice)]
         plain = all(step is None or constant(step) == 1 for step in steps)
         return self._indexed(op.array, op.index, sym) if plain else None
+
+    def _part_around(self, sym: Sym, op: Op) -> Region | None:
+        """For a view that is no region, one that it is cut from. That counts as read."""
+        if isinstance(op, ops.Subscript):
+            index = tuple(slice(None) if isinstance(x, slice) else x for x in op.index)
+            return self._indexed(op.array, index, sym)
+        return self.found.region(op.array) if isinstance(op, ops.Diagonal) else None
 
     def _indexed(self, array: Sym, index: tuple[Any, ...], view: Sym) -> Region:
         whole = self.found.region(array)

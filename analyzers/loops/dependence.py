@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from graphkit import Array, Induction, Pass, Program, Sym
+from graphkit import Array, Induction, Pass, Program, Sym, ops
 from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine, Atom, implies, solvable, user_name
 from graphkit.analyzers.loops.counted import trip_count
@@ -49,6 +49,10 @@ class Dependence:
         return self.loops[self.directions.index("<")] if "<" in self.directions else None
 
     def __str__(self) -> str:
+        if isinstance(self.source.sym.op, ops.Draw) and not isinstance(
+            self.source.array.type, Array
+        ):
+            return "its random numbers are drawn one after another"
         distance = self.distances[self.directions.index("<")] if "<" in self.directions else 0
         when = {0: "in the same iteration", 1: "one iteration earlier"}.get(
             -1 if distance is None else distance,

@@ -14,7 +14,7 @@ _REASONS = {
     "cache": "compiled C is always kept on disk",
     "nogil": "C loops always release the GIL",
     "boundscheck": "an index is always proved to be in range, or checked",
-    "error_model": "Python's numbers raise on division by zero and NumPy's do not, as in plain code",
+    "error_model": "Python's numbers raise on division by zero and NumPy's do not",
     "inline": "helpers are always inlined",
     "forceinline": "helpers are always inlined",
     "locals": "variables have their usual types, which a conversion such as np.float32(x) sets",

@@ -120,12 +120,17 @@ def test_dynamic_sizes_may_broadcast_at_run_time():
 
 def test_a_smaller_operand_is_computed_once():
     program = (
-        gk.jit(lambda x, y: np.exp(y) * x, backend=NumPyBackend(3))
+        gk.jit(lambda x, y: np.exp(y) * x + 1, backend=NumPyBackend(3))
         .kernel(floats(9, 5), floats(5))
         .program
     )
     (kernel,) = [op for _, op in program.body if isinstance(op, Fused) and count(op.body, ops.Mul)]
     assert count(kernel.body, ops.Exp) == 0
+
+
+def test_a_single_op_is_not_tiled():
+    kernel = gk.jit(lambda x: np.roll(x, 1) + x, backend=NumPyBackend(3))
+    assert count(kernel.kernel(floats(9, 5)).program, Fused) == 0
 
 
 def test_exact_keeps_the_bits_of_sums_and_powers():
@@ -195,7 +200,8 @@ def test_a_check_does_not_split_a_kernel_but_comes_before_a_write():
     def writes(x):
         y = x * x - 1.0
         assert not (y < 0).any(), "negative"
-        x[:] = np.sqrt(y)
+        x[:] = y + 1.0
+        x *= 2
 
     for function in reads, writes:
         kernel, x = gk.jit(function, backend=NumPyBackend(4)), np.linspace(0, 9, 30)

@@ -27,7 +27,7 @@ def layers(x, w, out):
 
 def test_a_long_chain_needs_few_buffers():
     args = floats(64, 64), floats(64, 64, seed=1) / 64, np.zeros((64, 64))
-    kernel = gk.jit(layers)
+    kernel = gk.jit(layers, backend="numpy")
     plan = kernel.kernel(*args).memory
     assert len(plan.buffers) <= 3
     assert plan.peak_bytes <= 3 * args[0].nbytes < plan.unplanned_bytes / 100

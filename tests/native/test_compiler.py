@@ -80,7 +80,7 @@ def test_a_missing_or_broken_compiler_says_what_to_do(cache, monkeypatch):
     working = os.environ.get("CC", "cc")
     for command in "no-such-compiler", f"{working} --no-such-flag":
         monkeypatch.setenv("CC", command)
-        with pytest.raises(gk.GraphkitError, match=r"Install gcc or clang.*default back end"):
+        with pytest.raises(gk.GraphkitError, match=r"Install gcc or clang.*needs none"):
             gk.jit(lambda x: x * x + x, backend="c")(np.ones(100_000))
 
 

@@ -101,11 +101,13 @@ def test_large_ints(function):
         assert expected.error is None
 
 
-def test_how_much_is_copied_for_a_rerun():
-    kernel = dynamic(cubes_in_place, np.array(EDGES))
-    assert_same(cubes_in_place, kernel, np.resize(EDGES, 20_000))
-    with pytest.raises(OverflowError, match="outgrew 64 bits"):
-        kernel(np.resize(EDGES, 3_000_000))
+def test_python_goes_on_in_an_array_that_is_too_large_to_copy():
+    values = np.ones(3_000_000, np.int64)
+    values[-50:] = np.resize(EDGES, 50)
+    expected = values[-50:].copy()
+    cubes_in_place(expected)
+    dynamic(cubes_in_place, values)(values)
+    assert np.array_equal(values[-50:], expected) and len(set(values[:-50])) == 1
 
 
 def test_a_product_that_is_cut_down_needs_no_rerun():

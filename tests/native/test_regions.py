@@ -197,14 +197,15 @@ def test_exact_keeps_every_bit():
 def test_what_c_cannot_run_stays_in_numpy_and_says_why():
     def sweeps(a):
         for _ in range(20):
-            a[:] = np.sort(a)
+            a[:] = np.unwrap(np.gradient(np.fft.fftshift(a)))
             for i in range(1, len(a)):
                 a[i] -= 0.5 * a[i - 1]
 
     compiled = gk.jit(sweeps, backend=EVERYTHING)
     assert_same(sweeps, compiled, floats(9))
     remarks = [x.message for step in compiled.kernel(floats(9)).report.steps for x in step.remarks]
-    assert any("stays in NumPy" in x for x in remarks) and "i runs in C" in remarks
+    assert any("stays in NumPy, because of np.fft.fftshift" in x for x in remarks)
+    assert "i runs in C" in remarks
 
 
 class Twice(gk.ops.Elementwise):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from graphkit import Pipeline, Program, Refusal, Sym, constant, index, ops
 from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.naming import on_line, statement_name
 from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
-from graphkit.kit import Excerpt, Uses, declared_form, needed
+from graphkit.kit import Excerpt, Uses, declared_form, in_order, needed
 from graphkit.transformers import loops
 from graphkit.transformers.loops.forms import AsWritten, ExpandLoopForms, LoopForms
+from graphkit.transformers.loops.parallel import combiners, require_independence
+from graphkit.transformers.loops.queries import contents, is_counted, is_scheduled_by_hand
 from graphkit.transformers.native.assumptions import AssumeSizes
 from graphkit.transformers.native.buffers import BufferCarriedArrays
 from graphkit.transformers.native.calling_back import CallBackObstacles
@@ -96,6 +98,8 @@ class NativeLoops(Strategy):
         op = sym.op
         if op.observable or isinstance(op, _WHOLE_IN_NUMPY) or self._why_called_back(sym):
             return False  # NumPy does these as well, unless they are small and in a loop.
+        if isinstance(op, ops.Scan) and op.axis != sym.ndim - 1:  # It would walk down columns.
+            return False
         form = self._form(sym)
         if form is not None and op.effects().aliases and not _is_a_users(sym):
             return False
@@ -127,6 +131,7 @@ class NativeLoops(Strategy):
         if site.loop is None:
             return site.time(self.target)
         uses, one_by_one = site.transformer.analysis(Uses), self.target._replace(function=_LIBRARY)
+        always_leaves = any(not uses.enclosing(sym)[-1].op.exclusive for sym in called_back)
 
         @functools.cache
         def is_outer(loop: Sym) -> bool:
@@ -138,6 +143,8 @@ class NativeLoops(Strategy):
                 crossing = _CROSSING * (1 + sum(x.type.mutable for x in (sym, *sym.op.inputs)))
                 share = _RARELY if uses.enclosing(sym)[-1].op.exclusive else 1
                 return (site.timing.time(sym, NUMPY) + crossing) * share
+            if is_bulk(sym) and always_leaves:  # Large ones are native in a Python loop too.
+                return site.timing.elements(sym, NUMPY)
             if sym.op.blocks or is_bulk(sym):
                 return None
             *_, loop = (x for x in uses.enclosing(sym) if isinstance(x.op, ops.Loop))
@@ -161,7 +168,7 @@ class NativeLoops(Strategy):
     def _passes_over_memory(self, sym: Sym) -> int:
         form = self._form(sym)
         reading = (x for x, op in form.body if is_bulk(x) and op.effects().reads) if form else ()
-        return max(sum(1 for _ in reading), is_bulk(sym))
+        return max(sum(1 for _ in reading), is_bulk(sym) and not sym.op.effects().aliases)
 
     def _emit(self, site: Site) -> Version:
         outer, first = site.transformer, site.statements[0]
@@ -175,9 +182,7 @@ class NativeLoops(Strategy):
         )
         remarks = [(f"{what} runs in C", first)]
         remarks += [(f"C calls back for {x}", sym) for sym, x in self._called_back(site).items()]
-        for step in (x for x in report.steps if isinstance(x.source, loops.MarkParallel)):
-            about = {sym.id: sym for sym, _ in step.before.walk()}
-            remarks += [(x.message, about[x.sym_id]) for x in step.remarks if x.sym_id is not None]
+        remarks += _why_in_order(site, report.program, self.exact)
         return version._replace(remarks=remarks, excerpts=[Excerpt(first, given, report.steps)])
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str:
@@ -191,8 +196,21 @@ class NativeLoops(Strategy):
 
 _WHOLE_IN_NUMPY = (
     *(ops.Transpose, ops.MatMul, ops.Draw, ops.Project, ops.MakeTuple, ops.ArrayConst),
-    *(ops.Reshape, ops.Ravel, ops.BroadcastTo, ops.Diagonal, ops.ScatterAt),
+    *(ops.BroadcastTo, ops.Diagonal, ops.ScatterAt),
 )
+
+
+def _why_in_order(site: Site, lowered: Program, exact: bool) -> Iterator[tuple[str, Sym]]:
+    """Remarks on the user's loops that get no threads, in the terms that the user wrote."""
+    program = site.transformer.program
+    serial = {sym.id for sym, op in lowered.walk() if type(op) is ops.For}
+    for loop in in_order(x for sym in site.statements for x in contents(sym) if x.id in serial):
+        try:
+            if is_counted(loop) and not is_scheduled_by_hand(loop):
+                combiners(program, loop, exact)
+                require_independence(program, loop)
+        except Refusal as refusal:
+            yield f"{loop_name(loop)} runs in order: {refusal}", loop
 
 
 def _is_a_users(sym: Sym) -> bool:

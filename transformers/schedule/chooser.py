@@ -177,7 +177,8 @@ class Schedule(PlannedTransformer, Composite):
             if min(lead.terms.values(), default=0) < 0:
                 if max(lead.terms.values()) < 0:
                     return None
-                claims.append(_in_integers(lead))
+                if not (_grows(lead) and sum(lead.terms.values()) >= 0):  # Or one turn repays it.
+                    claims.append(_in_integers(lead))
         return claims
 
     # ---- Emitting ----
@@ -225,7 +226,9 @@ class Schedule(PlannedTransformer, Composite):
             return ops.versioned(version.assumes, *sides)
 
         def slow() -> Sequence[Sym]:
-            with self._without(offer.strategy if version.covers_inner else None):
+            is_only_small = version.slow is not None or not version.assumes
+            covers = version.covers_inner or (is_only_small and all(map(_grows, claims)))
+            with self._without(offer.strategy if covers else None):
                 return self._versions(site, rest) if rest else self._as_it_is(site)
 
         return ops.versioned(
@@ -268,6 +271,11 @@ def _is_view(sym: Sym) -> bool:
 
 def _is_no_slower(a: _Offer, b: _Offer) -> bool:
     return min((b.time - a.time).terms.values(), default=0) >= 0
+
+
+def _grows(lead: Time | Affine) -> bool:
+    """Whether it is negative only where the sizes are small."""
+    return all(n > 0 for product, n in lead.terms.items() if product)
 
 
 def _in_integers(lead: Time) -> Affine:

@@ -18,8 +18,8 @@ MIN_SIZE = 100_000
 class Fuse(Transformer):
     """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
 
-    Groups known to cover fewer than `min_size` elements are left as they are. With `exact`, sums
-    and products of floats are not fused, since tiles would reorder them.
+    A single op, and a group known to cover fewer than `min_size` elements, is left as it is. With
+    `exact`, sums and products of floats are not fused, since tiles would reorder them.
 
     t = a * b                ->    for each tile:
     total = (t + c).sum()              total += (a[tile] * b[tile] + c[tile]).sum()
@@ -31,18 +31,23 @@ class Fuse(Transformer):
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         if any(owner.op.sealed for owner in self.enclosing):
             return super().transform_statements(symbols)
-        for item in Grouper(self.program.aliases, self.exact).scan(symbols):
+        symbols = list(symbols)
+        items = list(Grouper(self.program.aliases, self.exact).scan(symbols))
+        groups = [item for item in items if isinstance(item, TileGroup) and _count(item) > 1]
+        large = [x for x in groups if x.size is None or x.size >= self.min_size]
+        for group in (x for x in groups if x not in large):
+            last = [*group.statements][-1]
+            self.remark(f"{_summary(group)} would fuse, but are too small to tile", last)
+        for item in items if large else symbols:  # Without a kernel, the user's order stands.
             if isinstance(item, Sym):
                 super().transform_statements([item])
                 continue
-            size, last = item.size, [*item.statements][-1]
-            if size is None or size >= self.min_size:
+            if item in large:
                 self._emit(item)
             else:
                 super().transform_statements(item.statements)
-                if len(item.statements) > 1:
-                    self.remark(f"{_summary(item)} would fuse, but are too small to tile", last)
             super().transform_statements(item.trailers)
+        return None
 
     def _emit(self, group: TileGroup) -> None:
         statements = list(group.statements)
@@ -123,7 +128,10 @@ def _covers(product: Sym, position: int, group: TileGroup) -> bool:
     return same_type and group.operand_axes[product][position] == group.axes[product]
 
 
+def _count(group: TileGroup) -> int:
+    return sum(not is_rearrangement(sym.op) for sym in group.statements)
+
+
 def _summary(group: TileGroup) -> str:
-    count = sum(not is_rearrangement(sym.op) for sym in group.statements)
     shape = " × ".join("?" if size is None else str(size) for size in group.sizes)
-    return f"{count} op{'s' * (count != 1)} over {shape}"
+    return f"{_count(group)} ops over {shape}"

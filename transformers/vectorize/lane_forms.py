@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from graphkit import Array, PassError, Refusal, Sym, dim, emit, ops
+import itertools
+from typing import Any
+
+from graphkit import Array, PassError, Refusal, Sym, TupleType, as_sym, dim, emit, ops
 from graphkit.analyzers.naming import statement_name
-from graphkit.kit import declared_form, map_tree
+from graphkit.kit import declared_form, map_tree, overlap
 from graphkit.transformers.vectorize.contraction import total
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.lifted import WHOLE
 from graphkit.transformers.vectorize.nest import unsupported
 
+_VIEWS = ops.Reshape, ops.Ravel, ops.View
+
 
 def along_lanes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
     """Emit a statement whose operands have these lifted values."""
     op = sym.op
-    rounds = not isinstance(op, ops.Max | ops.Min | ops.ArgReduction | ops.Scan)
-    if frame.conflicts.exact and rounds and sym.numeric.kind in "fc":
+    types: list[Any] = list(sym.type.items) if isinstance(sym.type, TupleType) else [sym.type]
+    rounds = not isinstance(op, (ops.Max, ops.Min, ops.ArgReduction, ops.Scan, *_VIEWS))
+    if isinstance(op, _VIEWS) and sees_a_write(frame, sym):
+        raise unsupported(sym)
+    if frame.conflicts.exact and rounds and any(x.kind in "fc" for x in types):
         raise Refusal(f"exact=True keeps the order in which {statement_name(sym)} adds up")
     if isinstance(op, ops.MatMul):
         if max(x.ndim for x in op.inputs) > 2 or sym.dtype == bool:
@@ -27,11 +35,20 @@ def along_lanes(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
         if frame.mask is not None or frame.speculates:
             raise Refusal(f"{statement_name(sym)} may fail in an iteration that does not reach it")
         frame.flush_checks()
-    result = _by_form(frame, sym, args)
+    results = _by_form(frame, sym, args, types)
+    if isinstance(sym.type, TupleType):
+        return as_sym(tuple(results))
+    (result,) = results
     made = result.op
     if type(made) is ops.Sum and not made.keepdims and made.array.dtype == sym.dtype:
         return total(made.array, made.axes)
     return result
+
+
+def sees_a_write(frame: Frame, view: Sym) -> bool:
+    """The lanes of a view may be a copy, which would not."""
+    aliases = frame.nest.program.aliases
+    return overlap(aliases.roots(view), aliases.footprint(frame.nest.loop).writes)
 
 
 def _require_reducible(frame: Frame, sym: Sym, op: ops.Reduction) -> None:
@@ -43,7 +60,7 @@ def _require_reducible(frame: Frame, sym: Sym, op: ops.Reduction) -> None:
             raise Refusal("an array in a branch may be empty")
 
 
-def _by_form(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
+def _by_form(frame: Frame, sym: Sym, args: list[Sym], types: list[Any]) -> list[Sym]:
     lifted = dict(zip(sym.op.inputs, map(frame.array, args)))
     form = declared_form(sym.op, "lane")
     assert form is not None
@@ -52,12 +69,14 @@ def _by_form(frame: Frame, sym: Sym, args: list[Sym]) -> Sym:
         result = form.function(frame.rank, *given, **options)
     except NotImplementedError:
         raise unsupported(sym) from None
-    rank = frame.rank + sym.ndim
-    if not isinstance(result, Sym) or not isinstance(result.type, Array) or result.ndim != rank:
-        found = result.type if isinstance(result, Sym) else type(result).__name__
-        problem = f"gives {found}, where an array of {rank} axes is needed"
-        raise PassError(f"the lane form of {statement_name(sym)} {problem}")
-    return ops.cast(result, sym.dtype)
+    results = list(result) if isinstance(result, tuple) and len(result) == len(types) else [result]
+    for found, type_ in itertools.zip_longest(results, types):
+        rank = frame.rank + len(type_.shape)
+        if not isinstance(found, Sym) or not isinstance(found.type, Array) or found.ndim != rank:
+            given = found.type if isinstance(found, Sym) else type(found).__name__
+            problem = f"gives {given}, where an array of {rank} axes is needed"
+            raise PassError(f"the lane form of {statement_name(sym)} {problem}")
+    return [ops.cast(found, type_.dtype) for found, type_ in zip(results, types)]
 
 
 def _product(frame: Frame, sym: Sym, a: Sym, b: Sym) -> Sym:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from graphkit import Array, Op, Refusal, Scalar, Sym, as_sym, constant, dim, emit, ops
+from graphkit import Array, Op, Refusal, Scalar, Sym, as_sym, constant, dim, emit, ops, unpack
 from graphkit.analyzers.loops.affine import user_name
 from graphkit.analyzers.naming import statement_name
-from graphkit.kit import fold, is_standard
+from graphkit.kit import declared_form, fold, is_standard, leaves
 from graphkit.transformers.vectorize import memory
 from graphkit.transformers.vectorize.accumulation import neutral
 from graphkit.transformers.vectorize.arithmetic import compute
 from graphkit.transformers.vectorize.frame import Frame
+from graphkit.transformers.vectorize.lane_forms import sees_a_write
 from graphkit.transformers.vectorize.lifted import anywhere, choose, is_uniform, negation
 from graphkit.transformers.vectorize.nest import unsupported
 from graphkit.transformers.vectorize.steps import Task
@@ -46,6 +47,10 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
         case ops.Project(source, position) if isinstance(source.op, ops.If):
             a, b = (frame.operand(block.results[position]) for block in source.op.blocks)
             return _select(frame, source.op.condition, a, b)
+        case ops.Project(source, position) if declared_form(source.op, "lane") is not None:
+            return unpack(frame[source])[position]
+        case ops.Subscript():
+            return _stepped(frame, sym, op)
         case ops.Dim(array, axis):
             return as_sym(frame.evaluate(frame.nest.patterns.size(array, axis)))
         case ops.Creation() if not any(frame[x].ndim for x in op.shape if isinstance(x, Sym)):
@@ -57,9 +62,19 @@ def _value(frame: Frame, sym: Sym, op: Op) -> Sym:
     if all(is_uniform(new, old) for old, new in values.items()):
         return _once(frame, sym, op.map_inputs(values.__getitem__))
     is_view = sym.type.mutable and op.effects().aliases and not is_standard(op)
-    if op.observable or is_view or not isinstance(sym.type, Scalar | Array):
+    is_known = isinstance(sym.type, Scalar | Array) or declared_form(op, "lane") is not None
+    if op.observable or is_view or not is_known:
         raise unsupported(sym)
     return compute(frame, sym, values)
+
+
+def _stepped(frame: Frame, sym: Sym, op: ops.Subscript) -> Sym:
+    """A slice with a step is cut from the lanes of the whole axis."""
+    cuts = [x or slice(None) for x in op.index if x is None or isinstance(x, slice)]
+    if sees_a_write(frame, sym) or any(isinstance(x, Sym) for x in leaves(cuts)):
+        raise unsupported(sym)
+    whole = memory.read(frame, frame.nest.access(sym, op.array))
+    return whole[(..., *cuts)]
 
 
 def _operand(frame: Frame, sym: Sym, operand: Sym) -> Sym:

@@ -14,7 +14,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from graphkit import Op, Scalar, Sym, dim, ops
+from graphkit import Op, Scalar, Sym, TupleType, dim, ops
 from graphkit.kit import declared_form, in_order, needed
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.lifted import nonzero
@@ -125,7 +125,9 @@ def _on_list(
 
 def _is_opaque(op: Op) -> bool:
     """Whether it is known only by its lane form, so that no mask can keep it from raising."""
-    return declared_form(op, "lane") is not None and not isinstance(op, ops.Reduction | ops.Scan)
+    gives_several = isinstance(op, ops.Call) and isinstance(op.type, TupleType)
+    is_plain = isinstance(op, ops.Reduction | ops.Scan) or not op.may_fail()
+    return declared_form(op, "lane") is not None and not is_plain and not gives_several
 
 
 def _same(a: Predicate, b: Predicate) -> bool:

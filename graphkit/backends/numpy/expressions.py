@@ -205,43 +205,73 @@ def _creation(op: ops.Empty | ops.Zeros, sym: Sym, code: Code, out: str | None) 
 
 
 @expression.register
+def _full(op: ops.Full, sym: Sym, code: Code, out: str | None) -> str:
+    if out or op.like is not None:
+        return _default(op, sym, code, out)
+    return _call("np.full", tree(code, op.shape), code.use(op.value), tree(code, op.dtype))
+
+
+@expression.register
+def _items(op: ops.FromItems, sym: Sym, code: Code, out: str | None) -> str:
+    return _call("np.array", tree(code, op.items), tree(code, op.dtype))
+
+
+@expression.register
+def _apply(op: ops.ApplyUfunc, sym: Sym, code: Code, out: str | None) -> str:
+    return _call(code.names.literal(op.ufunc), *map(code.use, op.values), out=out)
+
+
+@expression.register
+def _copy(op: ops.Copy, sym: Sym, code: Code, out: str | None) -> str:
+    return _default(op, sym, code, out) if out else f"{atom(code, op.array)}.copy({op.order!r})"
+
+
+@expression.register
+def _ravel(op: ops.Ravel, sym: Sym, code: Code, out: str | None) -> str:
+    return f"{atom(code, op.array)}.ravel()"
+
+
+@expression.register
 def _arange(op: ops.Arange, sym: Sym, code: Code, out: str | None) -> str:
     return _call("np.arange", *[tree(code, x) for x in (*op.bounds, op.dtype)])
 
 
 @expression.register
 def _matmul(op: ops.MatMul, sym: Sym, code: Code, out: str | None) -> str:
-    return _call(f"np.{type(op).__name__.lower()}", *map(code.use, op.inputs), out=out)
+    if isinstance(op, ops.Dot):
+        return _call(f"{atom(code, op.a)}.dot", code.use(op.b), out=out)
+    if out:
+        return _call("np.matmul", *map(code.use, op.inputs), out=out)
+    return Compound(f"{atom(code, op.a)} @ {atom(code, op.b)}")
 
 
 @expression.register
 def _reduction(op: ops.Reduction, sym: Sym, code: Code, out: str | None) -> str:
-    if isinstance(op, ops.Mean) and _divides_plainly(op):
-        count = _count(op)
-        total = reduction(np.add, op, op.dtype, code, out)
-        return (
-            _call("np.divide", total, str(count), out=out)
-            if out
-            else Compound(f"{total} / {count}")
-        )
-    if op.ufunc is None or isinstance(op, SumOfProducts):
+    is_mean = isinstance(op, ops.Mean) or (isinstance(op, SumOfProducts) and op.averaged)
+    if not (_divides_plainly(op) if is_mean else op.ufunc is not None):
         return _default(op, sym, code, out)
-    return reduction(op.ufunc, op, op.dtype, code, out)
+    if not is_mean:
+        return reduction(op.ufunc or np.add, op, op.dtype, code, out)
+    sizes = [(axis, op.array.numeric.shape[axis]) for axis in op.axes]
+    factors = [f"{code.variable(op.array)}.shape[{axis}]" for axis, n in sizes if n is None]
+    count = " * ".join(factors + [str(n) for _, n in sizes if n is not None]) or "1"
+    total = reduction(np.add, op, op.dtype, code, out)
+    return _call("np.divide", total, count, out=out) if out else Compound(f"{total} / ({count})")
 
 
-def _divides_plainly(op: ops.Mean) -> bool:
-    """Whether the mean is just the sum over a known count, without `np.mean`'s overhead."""
-    return (
-        0 < _count(op) < 2**24 and op.dtype is None and op.array.dtype in (np.float32, np.float64)
-    )
-
-
-def _count(op: ops.Mean) -> int:
-    return math.prod(op.array.numeric.shape[axis] or 0 for axis in op.axes)
+def _divides_plainly(op: ops.Reduction) -> bool:
+    """Whether the mean is just the sum over the count, without `np.mean`'s overhead."""
+    count = math.prod(op.array.numeric.shape[axis] or math.inf for axis in op.axes)
+    is_exact = op.array.dtype == np.float64 or (op.array.dtype == np.float32 and count < 2**24)
+    return op.dtype is None and is_exact
 
 
 def reduction(ufunc: np.ufunc, op: ops.Reduction, dtype: Any, code: Code, out: str | None) -> str:
-    arguments = [code.use(op.array), str(op.axes[0] if len(op.axes) == 1 else op.axes)]
+    if isinstance(op, SumOfProducts) and op.other is not None:
+        terms = f"{atom(code, op.array)} * {atom(code, op.other)}"
+    else:
+        terms = code.use(op.array)
+    arguments = [terms, str(op.axes[0] if len(op.axes) == 1 else op.axes)]
     arguments += [] if dtype is None else [tree(code, dtype)]
     arguments += ["keepdims=True"] * op.keepdims
     return _call(f"{code.names.literal(ufunc)}.reduce", *arguments, out=out)
@@ -259,7 +289,9 @@ def _scatter(op: ops.Scatter, sym: Sym, code: Code, out: str | None) -> str:
 
 @expression.register
 def _assign(op: ops.Assign, sym: Sym, code: Code, out: str | None) -> str:
-    return Statement(f"{atom(code, op.array)}[...] = {code.use(op.value)}")
+    target = atom(code, op.array)
+    is_view_here = isinstance(op.array.op, ops.Subscript) and op.array.ndim and target.endswith("]")
+    return Statement(f"{target}{'[...]' * (not is_view_here)} = {code.use(op.value)}")
 
 
 @expression.register

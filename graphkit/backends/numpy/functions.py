@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from graphkit.passes.uses import needed
 
 # NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
 _CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
+_TINY_BYTES = 1024
 
 
 def print_program(
@@ -31,7 +34,7 @@ def print_program(
     for sym in program.inputs:  # They have the first claim on their names.
         names.declare(sym, sym.name)
     name = names.fresh(program.name, is_global=True)
-    buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape)
+    buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape, _is_not_tiny)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
     if placements:
         arena = names.bind(Arena(plan.peak_bytes, list(placements)), "arena")
@@ -55,12 +58,19 @@ def print_program(
     )
 
 
-def _name_buffers(names: Names, plan: MemoryPlan, shape_of: Any) -> tuple[dict[Sym, str], Any]:
+def _is_not_tiny(array: Sym) -> bool:
+    """NumPy makes a tiny array, from a cache of its own, sooner than it checks an `out=`."""
+    return math.prod(n or 1 for n in array.numeric.shape) * array.dtype.itemsize > _TINY_BYTES
+
+
+def _name_buffers(
+    names: Names, plan: MemoryPlan, shape_of: Any, wants: Callable[[Sym], bool] = lambda sym: True
+) -> tuple[dict[Sym, str], Any]:
     """The name of each tenant's buffer, and of each distinct offset, dtype and shape."""
     buffers: dict[Sym, str] = {}
     placements: dict[Any, str] = {}
     for buffer in plan.buffers:
-        for tenant in buffer.tenants:
+        for tenant in (x for x in buffer.tenants if wants(x.sym)):
             key = (buffer.offset, tenant.sym.dtype, shape_of(tenant.sym))
             if key not in placements:
                 placements[key] = names.fresh("buffer")

@@ -52,6 +52,12 @@ class Names:
             self._symbols[sym] = self.fresh(hint)
         return self._symbols[sym]
 
+    def share(self, sym: Sym, other: Sym) -> None:
+        self._symbols[sym] = self[other]
+
+    def __contains__(self, sym: Sym) -> bool:
+        return sym in self._symbols
+
     def __getitem__(self, sym: Sym) -> str:
         return self.declare(sym, sym.name)
 

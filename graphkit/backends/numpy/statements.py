@@ -7,6 +7,7 @@ write it. Until then it is *pending*; anything that writes first gives the pendi
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
@@ -14,7 +15,7 @@ from graphkit.analyzers.liveness import Liveness
 from graphkit.backends.numpy.direct_calls import direct_call, type_test
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
-from graphkit.ir import Array, Block, Location, Op, Program, Sym, unit
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, index, unit
 from graphkit.ir.op import is_standard
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses
@@ -92,8 +93,11 @@ class BlockPrinter:
 
     def assign(self, targets: Sequence[str], values: Sequence[Sym]) -> None:
         pairs = [(x, text) for x, text in zip(targets, map(self.use, values)) if x != text]
-        if pairs:
-            self.line(" = ".join(", ".join(side) for side in zip(*pairs)))
+        while pairs:  # One at a time is faster, where no other value needs the old one.
+            (target, _), rest = pairs[0], pairs[1:]
+            is_needed = any(re.search(rf"\b{target}\b", text) for _, text in rest)
+            together, pairs = (pairs, []) if is_needed else (pairs[:1], rest)
+            self.line(" = ".join(", ".join(side) for side in zip(*together)))
 
     # ---- Statements ----
 
@@ -216,7 +220,11 @@ class BlockPrinter:
 
     def _branch(self, sym: Sym, op: ops.If) -> None:
         outputs = self._outputs(sym, len(op.then.results))
-        with self.indented(f"if {self.use(op.condition)}:"):
+        test = self.use(op.condition)
+        match op.condition.op:
+            case ops.NotEqual(x, _) if x.type is index:  # As `if x:` was written.
+                test = test.removesuffix(" != 0")
+        with self.indented(f"if {test}:"):
             self._run_into(op.then, outputs)
         if op.otherwise.symbols or outputs:
             with self.indented("else:"):
@@ -225,6 +233,8 @@ class BlockPrinter:
 
     def _loop(self, sym: Sym, op: ops.For | ops.While) -> None:
         carried = [self.names[x] for x in op.carried]
+        for variable, result in zip(op.carried, op.body.results):
+            self._share_variable(variable, result, op.body)
         going = [] if op.keep_going is None else [self.names.fresh("going")]
         if isinstance(op, ops.While):
             self.assign(carried + going, [*op.inits, op.condition])
@@ -247,6 +257,26 @@ class BlockPrinter:
         self._hold(sym, carried)
         if (projections := self._projections(sym)) is not None:
             self._free(x for k, x in enumerate(op.carried) if k not in projections)
+
+    def _share_variable(self, carried: Sym, value: Sym, body: Block) -> None:
+        """Have the branch or loop that makes a carried scalar's next value assign to it."""
+        source = value.op.source if type(value.op) is ops.Project else None
+        if source is None or value.type.mutable or source.scope is not body.scope:
+            return
+        op, position = source.op, value.op.position  # type: ignore[attr-defined]
+        if (
+            type(op) not in (ops.If, ops.For, ops.While)
+            or self.liveness.until(carried) > source.time
+        ):
+            return
+        if value in self.names or self._projections(source) is None:
+            return
+        if isinstance(op, ops.For | ops.While):
+            bounds = op.inputs[: len(op.inputs) - len(op.inits)]
+            if carried in {*op.body.captured, *bounds} or op.carried[position] in self.names:
+                return
+            self.names.share(op.carried[position], carried)
+        self.names.share(value, carried)
 
     def _function(self, block: Block) -> str:
         name = self.names.fresh("block")

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Sym, loop_form
+from graphkit.ops.creation import array
 from graphkit.ops.library.forms.sorting import bisect
-from graphkit.ops.library.forms.support import element, is_integer, only_if, require
+from graphkit.ops.library.forms.support import element, flattened, is_integer, only_if, require
+
+_FEW_BINS = 32  # In lanes, each element is compared with every edge.
 
 
 @loop_form
@@ -123,14 +126,15 @@ def _even_bin(value: Any, edges: Any) -> Any:
 
 def histogram_lanes(lanes: int, a: Any, bins: Any = 10, range: Any = None) -> Any:
     """For edges that are known, and the same in every lane."""
-    if isinstance(bins, Sym) or range is None or any(isinstance(x, Sym) for x in range):
-        raise NotImplementedError
-    edges: Any = np.histogram_bin_edges(np.zeros(0, a.dtype), bins, range)
-    own = tuple(np.arange(lanes, a.ndim).tolist())
-    below = np.concatenate(
-        [(a[..., None] < edges[:-1]).sum(own), (a[..., None] <= edges[-1:]).sum(own)], -1
-    )
-    return np.diff(below), np.broadcast_to(edges, (*a.shape[:lanes], len(edges)))
+    only_if(type(bins) is int and bins <= _FEW_BINS and isinstance(a, Sym))
+    only_if(isinstance(range, tuple | list) and not any(isinstance(x, Sym) for x in range))
+    try:
+        edges: Any = array(np.histogram_bin_edges(np.zeros(0, a.dtype), bins, range))
+    except ValueError:  # Which the call is to raise, if it runs.
+        raise NotImplementedError from None
+    values = flattened(a, lanes)[..., None]
+    below = [(values < edges[:-1]).sum(lanes), (values <= edges[-1:]).sum(lanes)]
+    return np.diff(np.concatenate(below, -1)), edges[(None,) * lanes]
 
 
 @loop_form
