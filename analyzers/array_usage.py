@@ -15,11 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphkit import Array, Block, Op, Program, Sym, Traversal, constant, ops
+from graphkit.analyzers.cost import UNKNOWN, work
 from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.counted import CountedLoop, counted_loop, trip_count
-from graphkit.kit import exact_key, table
-from graphkit.ops import Local, ZeroOut
+from graphkit.kit import elements_of, exact_key, table
 
 _Cells: TypeAlias = tuple[Affine | None, ...]  # None stands for the whole axis.
 
@@ -125,9 +125,11 @@ class ArrayUsageAnalyzer(Traversal):
         op = access.sym.op
         cells: _Cells | None = None
         self.found[root].read_only = False
-        if access.operand is root and isinstance(op, ops.Assign | ZeroOut):
+        if op.stored() is None:
+            pass  # It may leave a cell as it was.
+        elif access.operand is root and (root, (), True) in elements_of(op):
             cells = (None,) * root.ndim
-        elif access.array is root and access.exact and isinstance(op, ops.Store | ops.Assign):
+        elif access.array is root and access.exact:
             whole = {Affine({(atom,): 1}): length for atom, length in access.spans}
             cells = tuple(
                 None if whole.get(at) == self.patterns.size(root, axis) else at
@@ -173,7 +175,7 @@ class ArrayUsageAnalyzer(Traversal):
 
     def _visits(self, read: Access, bodies: tuple[Block, ...]) -> float:
         """Iterations that differ in an iterator which alone decides an index read other cells."""
-        op, nests = read.sym.op, [self.patterns.inductions[body] for body in bodies]
+        nests = [self.patterns.inductions[body] for body in bodies]
         trips: dict[Sym, float] = {}
         for induction in (induction for nest in nests for induction in nest):
             count = trip_count(induction)
@@ -182,15 +184,22 @@ class ArrayUsageAnalyzer(Traversal):
             moving = [iterator for iterator in trips if at.coefficient(iterator).constant]
             if moving:
                 del trips[max(moving, key=trips.__getitem__)]
-        repeats = (
-            not all(nests)
-            or isinstance(op, ops.MatMul | ops.Gather)
-            or (
-                isinstance(op, ops.Elementwise)
-                and read.operand.numeric.shape != read.sym.numeric.shape
-            )
-        )
+        repeats = not all(nests) or _may_read_twice(read)
         return 0 if 0 in trips.values() else math.inf if repeats else math.prod(trips.values())
+
+
+def _may_read_twice(read: Access) -> bool:
+    """Whether one run of a statement can, going by what it says that it does."""
+
+    def length(array: Sym, axis: int) -> int:
+        static = array.numeric.shape[axis]
+        return UNKNOWN if static is None else static
+
+    operand, (_, kind, _) = read.operand, work(read.sym, length)
+    if kind in ("product", "gather"):
+        return True
+    is_broadcast = isinstance(read.sym.op, ops.Elementwise)
+    return is_broadcast and operand.numeric.shape != read.sym.numeric.shape
 
 
 def _outermost(access: Access, trace: _Trace) -> tuple[Sym, ...] | None:
@@ -200,11 +209,9 @@ def _outermost(access: Access, trace: _Trace) -> tuple[Sym, ...] | None:
 
 def _value_of(op: Op, array: Sym) -> Any:
     """The constant that an op puts in `array`, if it is one."""
-    if isinstance(op, ops.Zeros | ZeroOut):
-        return array.dtype.type(0)
-    if not isinstance(op, ops.Full | ops.Store | ops.Assign | Local):
-        return None
-    source, types = op.value, [array.numeric.element]
+    source, types = op.stored(), [array.numeric.element]
+    if not isinstance(source, Sym):
+        return None if source is None else array.dtype.type(source)
     while isinstance(source.op, ops.Cast):
         types.insert(0, source.op.to)
         source = source.op.x

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from graphkit import Op, Sym, ops
+from graphkit import Op, Sym
 from graphkit.kit import Aliases, Footprint
 
 
@@ -80,8 +80,9 @@ class Batcher(Generic[B]):
 
 
 def may_not_end(sym: Sym) -> bool:
-    """Whether a statement has a `while` in it. An error must not be put off until after one."""
-    return any(isinstance(op, ops.While) for op in _ops_in(sym))
+    """Whether a statement has an uncounted loop in it. An error must not wait until after one."""
+    loops = (op for op in _ops_in(sym) if any(map(op.repeats, op.blocks)))
+    return not all(op.inductions() for op in loops)
 
 
 def may_fail(sym: Sym) -> bool:

@@ -8,15 +8,16 @@ when the code starts.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from graphkit import Array, Program, Sym, Work, analyze, index, ops
+from graphkit import Array, Induction, Program, Sym, Work, analyze, index, ops
 from graphkit.analyzers.cost import UNKNOWN, work
 from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine, Polynomial
 from graphkit.analyzers.loops.counted import trip_count
-from graphkit.kit import elements_of
+from graphkit.kit import elements_of, inductions_of
 
 # A range with both ends from data is a sparse row, or a window that is cut at the edges.
 _SHORT_RANGE = 12
@@ -88,7 +89,7 @@ class Timing:
         op = sym.op
         if op.blocks:
             total = sum((each(x) for block in op.blocks for x in block.symbols), Time())
-            if isinstance(op, ops.Loop):
+            if any(map(op.repeats, op.blocks)):
                 return self.trips(sym) * (total + target.counting)
             return total * (1 / len(op.blocks)) if op.exclusive else total
         if is_bulk(sym):
@@ -117,10 +118,11 @@ class Timing:
 
     def trips(self, loop: Sym) -> Time:
         """How often a loop's body runs, on average."""
-        if not isinstance(op := loop.op, ops.For):
+        if not (inductions := _inductions(loop)):
             return Time(UNKNOWN)
         if loop not in self._trips:
-            count: float | None = trip_count(op.inductions()[0])
+            counts = [trip_count(induction) for induction in inductions]
+            count: float | None = None if None in counts else math.prod(n or 0 for n in counts)
             if count is None and (mean := self._mean_trips(loop, lambda sym: False)) is not None:
                 count = max(mean.constant or 0, 0)
             self._trips[loop] = Time.of(loop, "trips") if count is None else Time(min(count, 2**64))
@@ -134,22 +136,31 @@ class Timing:
                 found = self._mean_trips(atom.sym, is_known)
             else:
                 found = self._mean(self.patterns.size(atom.sym, atom.axis), is_known)
-            is_short = atom.kind == "trips" and all(map(self._is_data, atom.sym.op.inputs[:2]))
+            is_short = atom.kind == "trips" and self._has_ends_from_data(atom.sym)
             values[atom] = Time(_SHORT_RANGE if is_short else UNKNOWN) if found is None else found
         return time.substitute(values)
 
-    def _is_data(self, bound: Sym) -> bool:
-        atoms = (x for x in self.patterns.affine(bound).atoms if x.kind == "value")
-        return any(isinstance(x.sym.op, ops.Load | ops.Extremum) for x in atoms)
+    def _has_ends_from_data(self, loop: Sym) -> bool:
+        def is_data(bound: Sym | int) -> bool:
+            made = (x.sym.op for x in self.patterns.affine(bound).atoms if x.kind == "value")
+            return any(op.elements() or isinstance(op, ops.Extremum) for op in made)
+
+        return all(is_data(x.start) and is_data(x.stop) for x in _inductions(loop))
 
     def _mean_trips(self, loop: Sym, is_known: Callable[[Sym], bool]) -> Time | None:
-        start, stop, step = map(self.patterns.affine, loop.op.inputs[:3])
-        if step.constant:
-            span = self._mean(stop - start, is_known)
-            return None if span is None else span * (1 / step.constant)
-        atoms = (atom for bound in (start, stop, step) for atom in bound.atoms)
-        is_rising = all(n > 0 for n in step.terms.values()) and step != 0
-        return Time.of(loop, "trips") if is_rising and all(is_known(x.sym) for x in atoms) else None
+        total = Time(1)
+        for induction in _inductions(loop):
+            start, stop, step = map(self.patterns.affine, induction[1:])
+            if not step.constant:
+                atoms = (atom for bound in (start, stop, step) for atom in bound.atoms)
+                is_rising = all(n > 0 for n in step.terms.values()) and step != 0
+                is_alone = len(_inductions(loop)) == 1
+                is_counted = is_alone and is_rising and all(is_known(x.sym) for x in atoms)
+                return Time.of(loop, "trips") if is_counted else None
+            if (span := self._mean(stop - start, is_known)) is None:
+                return None
+            total *= span * (1 / step.constant)
+        return total
 
     def _mean(self, value: Affine, is_known: Callable[[Sym], bool]) -> Time | None:
         """With each iterator in the middle of its range, and each slice as long as it was cut."""
@@ -158,8 +169,9 @@ class Timing:
             loop = patterns.iterators.get(atom.sym)
             if atom.kind == "size" and atom.sym in patterns.views:
                 mean = self._mean(patterns.views[atom.sym].spans[atom.axis][1], is_known)
-            elif loop is not None and isinstance(loop.op, ops.For):
-                ends = patterns.affine(loop.op.start) + patterns.affine(loop.op.stop)
+            elif loop is not None:
+                (own,) = (x for x in _inductions(loop) if x.iterator is atom.sym)
+                ends = patterns.affine(own.start) + patterns.affine(own.stop)
                 mean = (both := self._mean(ends, is_known)) and both * 0.5
             elif atom.kind == "size" and (like := self._bound(atom.sym, atom.axis)) is not None:
                 mean = self._mean(like, is_known)
@@ -180,6 +192,10 @@ class Timing:
             if x.ndim >= -back and x.numeric.shape[back] is None:
                 return self.patterns.size(x, x.ndim + back)
         return None
+
+
+def _inductions(loop: Sym) -> list[Induction]:
+    return [x for block in loop.op.blocks for x in inductions_of(loop.op, block)]
 
 
 def _largest(sizes: Sequence[Time | int]) -> Time | int:

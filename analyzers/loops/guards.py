@@ -30,11 +30,11 @@ class Guards:
         """The ends of the iterators that are made to run over more than their own ranges."""
 
     def bounds(self, loop: Sym) -> tuple[Affine, Affine, Affine]:
-        start, stop, step = map(self.patterns.affine, loop.op.inputs[:3])
+        start, stop, step = map(self.patterns.affine, loop.op.inductions()[0][1:])
         return start, stop, step
 
     def trips(self, loop: Sym) -> Affine | None:
-        """The number of iterations of a `For`, where that is positive."""
+        """The number of iterations of a loop with one induction, where that is positive."""
         start, stop, step = self.bounds(loop)
         if step.constant in (1, -1):
             return (stop - start) * step
@@ -45,9 +45,9 @@ class Guards:
         return Affine.of(loop, "trips") if known and step != 0 else None
 
     def ends(self, atom: Atom) -> tuple[Affine, Affine] | None:
-        """The least and the greatest value of a `For`'s iterator."""
+        """The least and the greatest value of such a loop's iterator."""
         loop = self.patterns.iterators.get(atom.sym)
-        if atom in self.extremes or loop is None or not isinstance(loop.op, ops.For):
+        if atom in self.extremes or loop is None or len(loop.op.inductions()) != 1:
             return self.extremes.get(atom)
         start, stop, step = self.bounds(loop)
         if step.constant is None and not self.require(step - 1):
@@ -118,7 +118,7 @@ def emit_atom(patterns: AccessPatterns, new: Callable[[Sym], Sym], atom: Atom) -
         return (
             dim(new(atom.sym), atom.axis) if atom.kind == "size" else ops.cast(new(atom.sym), index)
         )
-    bounds = map(patterns.affine, atom.sym.op.inputs[:3])
+    bounds = map(patterns.affine, atom.sym.op.inductions()[0][1:])
     return emit_trips(*(evaluate(x, functools.partial(emit_atom, patterns, new)) for x in bounds))
 
 

@@ -68,9 +68,7 @@ class Recurrences:
 
     def __getitem__(self, loop: Sym) -> list[Recurrence]:
         if loop not in self._known:
-            assert isinstance(loop.op, ops.Loop)
-            pairs = zip(loop.op.carried, loop.op.blocks[0].results)
-            self._known[loop] = [self.between(*pair, loop) for pair in pairs]
+            self._known[loop] = [self.between(*pair, loop) for pair in _carried(loop.op)]
             for recurrence in self._known[loop]:
                 self._find_winners(recurrence, loop)
         return self._known[loop]
@@ -159,11 +157,18 @@ class Recurrences:
                 r.kind,
                 r.ufunc.__name__ if r.ufunc else "",
             )
-            for loop, op in self.program.walk()
-            if isinstance(op, ops.Loop)
+            for loop, _ in self.program.walk()
             for r in self[loop]
         ]
         return table("Recurrences", ("loop", "value", "kind", "operator"), rows)
+
+
+def _carried(op: Op) -> list[tuple[Sym, Sym]]:
+    """Each input of a loop's body that is carried, and the result that gives its next value."""
+    if len(op.blocks) != 1 or not op.repeats(body := op.blocks[0]):
+        return []
+    flows = (x for x in op.flows() or () if len(x.inputs) == len(x.results) == 1)
+    return [(body.inputs[x.inputs[0][1]], body.results[x.results[0][1]]) for x in flows]
 
 
 def _same_kind(sym: Sym, source: Sym, end: Sym) -> bool:

@@ -262,6 +262,10 @@ class Op:
         """The only places that it touches in these operands. Any other may be touched anywhere."""
         return ()
 
+    def stored(self) -> Sym | int | None:
+        """What it is certain to put in every place that it writes, or in all of its new array."""
+        return None
+
     def estimate_work(self, size: Callable[..., Any]) -> Work | None:
         """By default, one operation for each element of its largest operand or result.
 

@@ -80,6 +80,9 @@ class Zeros(Creation):
 
     like: OptionalOperand = operand(ArrayOf(), default=None, reads=False)
 
+    def stored(self) -> int:
+        return 0
+
     def evaluate(self, shape: tuple[int, ...], like: Any, out: Any = None) -> Any:
         if out is not None:
             return filled(out, 0)
@@ -96,6 +99,9 @@ class Full(Creation):
 
     def may_fail(self) -> bool:
         return self.value.ndim > 0 or self.value.dtype != self.dtype or super().may_fail()
+
+    def stored(self) -> Sym:
+        return self.value
 
     def evaluate(self, shape: tuple[int, ...], value: Any, like: Any, out: Any = None) -> Any:
         if out is not None:

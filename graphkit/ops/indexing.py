@@ -118,6 +118,9 @@ class Store(ElementAccess):
     value: Operand = operand(Scalar)
     result = unit
 
+    def stored(self) -> Sym:
+        return self.value
+
     def evaluate(self, array: NDArray, indices: tuple[int, ...], value: Any) -> None:
         array[indices] = value
 
@@ -196,6 +199,9 @@ class Assign(Op):
 
     def verify(self) -> None:
         _check_assignable(self.array.numeric.shape, self.value.numeric.shape)
+
+    def stored(self) -> Sym:
+        return self.value
 
     def evaluate(self, array: NDArray, value: Any) -> None:
         array[...] = value

@@ -180,6 +180,9 @@ class ZeroOut(Op):
     array: Operand = operand(ArrayOf(), reads=False, writes=True)
     result = unit
 
+    def stored(self) -> int:
+        return 0
+
     def evaluate(self, array: NDArray) -> None:
         array[...] = 0
 
@@ -191,6 +194,9 @@ class Local(Total):
 
     def infer(self) -> Type:
         return Array(self.value.dtype, ())
+
+    def stored(self) -> Sym:
+        return self.value
 
     def evaluate(self, value: Any) -> NDArray:
         return np.array(value, self.value.dtype)

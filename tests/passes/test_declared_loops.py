@@ -14,7 +14,9 @@ from graphkit.analyzers import (
     CostEstimate,
     DependenceAnalyzer,
     RangeAnalyzer,
+    RecurrenceAnalyzer,
 )
+from graphkit.analyzers.timing import Timing
 from graphkit.testing import assert_preserves
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Unroll
 
@@ -75,6 +77,9 @@ class Fold(gk.Op):
 
     def flows(self):
         return [gk.Flow(0, ((0, 0),), ((0, 0),), 0)]
+
+    def controls(self):
+        return [self.stop]
 
     def inductions(self):
         return [gk.Induction(self.body.inputs[1], 0, self.stop)]
@@ -384,3 +389,48 @@ def test_a_wrong_declaration_is_named(answer, problem):
     program = gk.trace(lambda a, i: gk.emit(Wrong(a, i)), gk.f64[2], gk.index)
     with pytest.raises(gk.GraphkitError, match=rf"Wrong.elements\(\).*{problem}"):
         AccessPatternAnalyzer().run(program)
+
+
+class Put(gk.Op):
+    target: gk.Operand = gk.operand(gk.ArrayOf(), writes=True, reads=False)
+    to: gk.Operand = gk.operand(gk.index)
+    word: gk.Operand = gk.operand(gk.Scalar)
+    result = gk.unit
+
+    def elements(self):
+        return [gk.Element(self.target, (self.to,))]
+
+
+class CertainPut(Put):
+    def stored(self):
+        return self.word
+
+
+@pytest.mark.parametrize(("store", "fills"), [(Put, False), (CertainPut, True)])
+def test_a_users_store_gives_a_value_if_it_says_so(store, fills):
+    def design(a):
+        counters(lambda i: gk.emit(store(a, i, 2.0)), (0, 3, 1))
+        return a.sum()
+
+    program = gk.trace(design, gk.f64[3])
+    usage = ArrayUsageAnalyzer().run(program)[program.inputs[0]]
+    assert usage.read_before_written != fills
+    assert usage.constant == (2.0 if fills else None)
+
+
+def test_a_users_nest_is_timed_by_its_trips():
+    def design(a):
+        counters(lambda i, j: ops.store(a, (i, j), 1.0), (0, 30, 1), (0, 20, 1))
+
+    program = gk.trace(design, gk.f64[30, 20])
+    assert Timing(program).trips(program.body.symbols[-1]).constant == 600
+
+
+def test_a_users_loop_has_recurrences():
+    def design(a):
+        return fold(5, lambda total, i: (total + a[i],))
+
+    program = gk.trace(design, gk.f64[5])
+    (loop,) = (sym for sym, op in program.walk() if isinstance(op, Fold))
+    (found,) = RecurrenceAnalyzer().run(program)[loop]
+    assert (found.kind, found.ufunc) == ("reduction", np.add)
