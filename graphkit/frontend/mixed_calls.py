@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,19 @@ from graphkit.frontend import agreement, callees, intrinsics
 from graphkit.frontend.activation import Activation
 from graphkit.frontend.attributes import example_of
 from graphkit.frontend.joins import type_in
-from graphkit.frontend.mixed import Mixed, has_mixed, is_mixed_scalar, promoted
+from graphkit.frontend.mixed import (
+    Mixed,
+    has_mixed,
+    is_mixed_scalar,
+    promoted,
+    with_integers_promoted,
+)
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, Method
-from graphkit.ir import Array, Scalar, index
+from graphkit.ir import Array, Scalar, Sym, index
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.elementwise import sample
+from graphkit.ops.outside import OpaqueFunction
 from graphkit.ops.scalars import MATH_TYPES
 
 _OF_FLOATS = [getattr(math, name) for name, type in MATH_TYPES.items() if type is not index]
@@ -33,6 +41,12 @@ _LOOKING = {round, pow, len, isinstance, type, callable, hasattr, np.finfo, np.i
 _LOOKING |= {int, float, complex}
 # These give back a Python number as it is.
 _KEEPING = {np.real, np.imag}
+# These take any number of arguments, and convert each by itself.
+_CONVERSIONS: dict[Any, Any] = {
+    **dict.fromkeys([math.hypot, math.dist, math.fsum], float),
+    **dict.fromkeys([math.gcd, math.lcm], operator.index),
+}
+_METHODS_OF_INTEGERS = {"reshape", "transpose", "item"}
 _MAX_SPLIT_ITEMS = 2
 
 
@@ -47,10 +61,19 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
     def method_call(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return frame.call(frame.call(getattr, owner, function.name), *args, **kwargs)
 
+    def converted(leaf: Any) -> Any:
+        return frame.call(_CONVERSIONS[function], leaf) if isinstance(leaf, Mixed) else leaf
+
     if isinstance(function, Method):
         return frame.context.own(split(method_call, function.owner, args, kwargs))
+    if _method_name(function) in _METHODS_OF_INTEGERS:
+        args = with_integers_promoted(args)
     if not has_mixed((function, args, kwargs)) or _passes_on(function, args):
         return plain_call(function, args, kwargs)
+    if isinstance(function, OpaqueFunction) and not callable(function.result) and _has_many(args):
+        return frame.context.own(split(plain_call, function, map_tree(_boxed, args), kwargs))
+    if function in _CONVERSIONS and _has_many(args):
+        return plain_call(function, map_tree(converted, args), kwargs)
     rule = agreement.same_loop if _is_elementwise(function, args) else _RULES.get(function)
     if rule is not None and not kwargs:
         return agreement.operate(function, rule, functools.partial(frame.call, function), *args)
@@ -84,7 +107,17 @@ def _is_elementwise(function: Any, args: tuple[Any, ...]) -> bool:
     return function.nin == len(args) and function.nout == 1 and function.signature is None
 
 
+def _method_name(function: Any) -> str | None:
+    """The name of an array's method, which is a partial of that name and the array."""
+    match function:
+        case Direct(function=functools.partial(args=(str(name), Sym(type=Array())))):
+            return name
+    return None
+
+
 def _is_numpy(function: Any) -> bool:
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return True
     module = getattr(function, "__module__", None) or ""
     is_function = module.partition(".")[0] == "numpy" and not isinstance(function, type)
     return is_function and function not in _KEEPING
@@ -113,6 +146,10 @@ def _has_many(items: Any) -> bool:
     parts = leaves(items)
     plain = [part for part in parts if not isinstance(part, Mixed)]
     return len(parts) - len(plain) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+
+
+def _boxed(leaf: Any) -> Any:
+    return leaf.boxed() if is_mixed_scalar(leaf) else leaf
 
 
 def _in_one_dtype(action: Callable[[Any], Any], items: Any) -> Any:

@@ -226,7 +226,32 @@ def test_a_loop_is_vectorized_once_its_types_are_final(line):
     assert ".reduce(" in source
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "math.hypot(*[min(p, 3) for p in u]), math.fsum([min(p, 3) for p in u])",
+        "math.gcd(*[min(p, 6) for p in u]), math.lcm(*[min(p, 6) for p in u])",
+        "np.add.reduce([min(p, 3) for p in u])",
+        "u[:1].reshape(*[min(p | 1, 1) if p > 9 else p // 10 + 1 for p in u]).ndim",
+    ],
+)
+def test_many_mixed_values_that_are_each_converted_alone(line):
+    function = function_of(line)
+    args = arguments_for(function, 12)
+    assert outcome(gk.jit(function, backend="numpy"), args) == outcome(function, args)
+
+
+def test_an_opaque_function_gets_the_real_type_of_each_of_many():
+    count_ints = gk.opaque(lambda *values: sum(type(x) is int for x in values), gk.index)
+
+    def f(u):
+        return count_ints(*[min(p, 3) for p in u])
+
+    u = np.arange(12, dtype=np.uint8)
+    assert gk.jit(f, backend="numpy")(u) == f(u) == 8
+
+
 def test_too_many_mixed_values_in_one_call():
-    function = function_of("is_int([min(p, 3) for p in u])")
+    function = function_of("np.meshgrid(*[min(p, 3) for p in u])")
     with pytest.raises(gk.UnsupportedError, match="12 values whose types differ between paths"):
         gk.stage(function, gk.u8[12])
