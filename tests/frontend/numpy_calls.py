@@ -27,6 +27,11 @@ FUNCTIONS = f"""
     np.expand_dims(A) | axis
     np.squeeze(A[None]) | axis
     np.flip(A) | axis
+    np.flipud(A) |
+    np.fliplr(A) |
+    np.diag(A) | k
+    np.diag(x) | k
+    np.diagonal(T) | offset axis1 axis2
     np.real(z) |
     np.imag(z) |
     np.empty((2, 3)) | dtype order * device like
@@ -162,7 +167,7 @@ VALUES = {
     **dict.fromkeys(["b", "val", "value", "src", "prepend", "append", "nan"], ["a", "x", "[7]"]),
     **dict.fromkeys(["shape", "newshape"], ["(3, 2)", "[n, 3]", "6", "-1", "None", "2.0"]),
     **dict.fromkeys(["start", "stop", "step"], ["7", "-0.5", "None", "0", "k[2]"]),
-    **dict.fromkeys(["ddof", "correction", "decimals", "offset", "n"], ["1", "0", "-1", "n"]),
+    **dict.fromkeys(["ddof", "correction", "decimals", "offset", "n", "k"], ["1", "0", "-1", "n"]),
     **dict.fromkeys(["ndmin", "ndmax"], ["0", "3"]),
     "args": ["4", "(1, 2)", "(n - 1, -1)", "(4,)", "()", "(0, 0, 0)", "9"],
     "axes": ["None", "(2, 0, 1)", "[0, -1, 1]", "(0, 1)", "[(1, 0), (1, 0), (0, 1)]"],

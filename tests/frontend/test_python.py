@@ -220,7 +220,7 @@ global variable: global TABLE ;; TABLE = a ;; a
 yield: sum(counter())
 try: try: a = 1 ;; finally: pass ;; a
 a call of open: open("file")
-a call of rand: np.random.rand(n)
+a call of bytes: np.random.bytes(n)
 a call of Model: Model()
 a call of apply_along_axis: np.apply_along_axis(helper, 0, M)
 None on another: x[0] if x[0] > 0 else None

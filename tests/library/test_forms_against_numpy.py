@@ -12,7 +12,7 @@ from graphkit import ops
 from graphkit.ops.library import declarations
 from graphkit.transformers import Simplify, Vectorize
 from graphkit.transformers.loops import LowerToLoops
-from graphkit.transformers.loops.forms import AsWritten
+from graphkit.transformers.loops.loop_forms import AsWritten
 
 ALONE = "def function(ARGUMENTS):\n    return CALL\n"
 FOR_EACH = """

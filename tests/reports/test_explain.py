@@ -13,7 +13,7 @@ LARGE, SMALL = np.ones(400_000), np.ones(1000)
 
 
 def explained(function, *args, **options):
-    return gk.jit(function, **options).explain(*args)
+    return gk.jit(function, **{"backend": "numpy"} | options).explain(*args)
 
 
 def fate(explanation, source):

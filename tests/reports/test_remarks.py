@@ -16,14 +16,14 @@ from graphkit.ir import registry
 ADVICE = 'backend="c"'
 
 
-def sorts(a, x):
+def dedupes(a, x):
     for i in range(1, len(a)):
-        x[i] = np.sort(a[i])[1] + x[i - 1]
+        x[i] = np.unique(a[i])[0] + x[i - 1]
 
 
-def medians(a, x):
+def middles(a, x):
     for i in range(len(a)):
-        x[i] = np.median(a[i])
+        x[i] = np.percentile(a[i], 50, method="lower")
 
 
 def prints(a, x):
@@ -82,7 +82,7 @@ def searches(a, x):
     return i
 
 
-FUNCTIONS = [sorts, medians, prints, formats, draws, masks, reshapes, scatters, halves, recurs]
+FUNCTIONS = [dedupes, middles, prints, formats, draws, masks, reshapes, scatters, halves, recurs]
 FUNCTIONS += [squares, searches]
 
 
@@ -96,16 +96,16 @@ def test_advice_works_and_no_class_is_named(function):
     importlib.import_module("graphkit.backends.c")
     in_numpy, in_c = remarks(function, "numpy"), remarks(function, "c")
     assert ADVICE not in in_c
-    assert (ADVICE in in_numpy) == (function in (squares, searches))
+    assert (ADVICE in in_numpy) == (function in (draws, masks, scatters, squares, searches))
     assert ADVICE not in in_numpy or "runs in C" in in_c
     words = set(re.findall(r"(?<![.\w])\w+", in_numpy + in_c))
     assert words & set(registry.names()) == set()
 
 
 def test_a_remark_names_the_call_or_quotes_the_line():
-    line = sorts.__code__.co_firstlineno + 2
-    assert f"because of np.sort on line {line}" in remarks(sorts, "c")
-    assert "np.median on line" in remarks(medians, "numpy")
+    line = dedupes.__code__.co_firstlineno + 2
+    assert f"because of np.unique on line {line}" in remarks(dedupes, "c")
+    assert "np.percentile on line" in remarks(middles, "numpy")
     assert "`x[i] = a[i][a[i] > 0.5].sum()` on line" in remarks(masks, "numpy")
 
 

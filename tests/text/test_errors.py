@@ -190,7 +190,7 @@ def test_nothing_that_a_text_names_is_called(monkeypatch):
 
 def test_nothing_is_imported():
     script = f"""
-import sys, graphkit as gk
+import sys, numpy.random, graphkit as gk
 gk.parse("program p() {{}}")
 before = set(sys.modules)
 gk.load({str(SAVED)!r})

@@ -40,7 +40,7 @@ from graphkit.ops import (
 )
 from graphkit.transformers.loops import advanced_indices, folds
 from graphkit.transformers.loops.coverage import can_lower, is_contiguous_part
-from graphkit.transformers.loops.forms import ExpandLoopForms
+from graphkit.transformers.loops.loop_forms import ExpandLoopForms
 from graphkit.transformers.loops.tabulating import Tables, nest, on_elements
 from graphkit.transformers.loops.windows import (
     Addressed,

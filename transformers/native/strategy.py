@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from graphkit import Pipeline, Program, Refusal, Sym, constant, index, ops
+from graphkit import Pipeline, Program, Refusal, Sym, TupleType, constant, index, ops
 from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.analyzers.naming import on_line, statement_name
+from graphkit.analyzers.naming import on_line
 from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
 from graphkit.kit import Excerpt, Uses, declared_form, in_order, needed
 from graphkit.transformers import loops
-from graphkit.transformers.loops.forms import AsWritten, ExpandLoopForms, LoopForms
+from graphkit.transformers.loops.loop_forms import AsWritten, ExpandLoopForms, LoopForms
 from graphkit.transformers.loops.parallel import combiners, require_independence
 from graphkit.transformers.loops.queries import contents, is_counted, is_scheduled_by_hand
 from graphkit.transformers.native.assumptions import AssumeSizes
@@ -91,13 +91,14 @@ class NativeLoops(Strategy):
         try:
             return None if self._forms.of(sym) is not None else self.obstacle(sym)
         except Refusal as refusal:
-            is_usable = self.obstacle(sym) is None
-            return None if is_usable else f"{statement_name(sym)}: {refusal}"
+            return self.obstacle(sym) and str(refusal)
 
     def joins(self, sym: Sym) -> bool:
         op = sym.op
         if op.observable or isinstance(op, _WHOLE_IN_NUMPY) or self._why_called_back(sym):
             return False  # NumPy does these as well, unless they are small and in a loop.
+        if isinstance(sym.type, TupleType) and sym.type.items:
+            return False
         if isinstance(op, ops.Scan) and op.axis != sym.ndim - 1:  # It would walk down columns.
             return False
         form = self._form(sym)

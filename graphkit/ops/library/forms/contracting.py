@@ -97,7 +97,9 @@ def einsum_lanes(lanes: int, subscripts: Any, *operands: Any) -> Any:
 @loop_form
 def cross(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
-    only_if(a.ndim and b.ndim and _are_in_space(a, b))
+    only_if(a.ndim and b.ndim and _may_be_in_space(a, b))
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        return np.cross(a, b)
     shape = common_shape(a.shape[:-1], b.shape[:-1])
     out = np.empty((*shape, 3), np.promote_types(a.dtype, b.dtype))
     for k, i, j in (0, 1, 2), (1, 2, 0), (2, 0, 1):
@@ -105,8 +107,8 @@ def cross(a: Any, b: Any) -> Any:
     return out
 
 
-def _are_in_space(*vectors: Sym) -> bool:
-    return all(x.numeric.shape[-1] == 3 and x.dtype != bool for x in vectors)
+def _may_be_in_space(*vectors: Sym) -> bool:
+    return all(x.numeric.shape[-1] in (3, None) and x.dtype != bool for x in vectors)
 
 
 def cross_lanes(lanes: int, a: Any, b: Any) -> Any:

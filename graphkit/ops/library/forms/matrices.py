@@ -191,7 +191,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if ord is None or (ord == 2 and is_vector) or (ord == "fro" and not is_vector and x.ndim == 2):
         squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
         return np.sqrt(squares.sum(axis, keepdims=keepdims))
-    only_if(is_vector and ord in (1, np.inf) and _is_never_empty(x))
+    only_if(is_vector and (ord == 1 or (ord == np.inf and _is_never_empty(x))))
     return abs(x).sum(axis, keepdims=keepdims) if ord == 1 else abs(x).max(axis, keepdims=keepdims)
 
 

@@ -109,7 +109,7 @@ class ExpandLoopForms(PlannedTransformer):
                 if (form := forms.of(sym)) is not None:
                     plan[sym] = form
             except Refusal as refusal:
-                self.remark(str(refusal), sym)
+                self.remark(f"no loops for {refusal}", sym)
         return plan
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
@@ -155,15 +155,15 @@ def _staged(sym: Sym) -> Program:
         result = stage_inline(*form)
         return as_sym(() if result is None else result)
 
-    no_form = Refusal("\0 has no loop form for such arguments")
+    no_form = Refusal("\0, which has no loop form for such arguments")
     try:
         program: Program = Simplify().run(trace(run, *(x.type for x in sym.op.inputs)))
     except NotImplementedError:
         raise no_form from None
     except (UnsupportedError, VerificationError) as error:
-        raise Refusal(f"the loop form of \0 cannot be compiled: {error}") from None
+        raise Refusal(f"\0, whose loop form cannot be compiled: {error}") from None
     if any(getattr(op, "error", None) is NotImplementedError for _, op in program.walk()):
         raise no_form
     if not refines(program.results[0].type, sym.type):
-        raise Refusal(f"the loop form of \0 gives {program.results[0].type}, not {sym.type}")
+        raise Refusal(f"\0, whose loop form gives {program.results[0].type}, not {sym.type}")
     return program
