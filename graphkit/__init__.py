@@ -116,7 +116,7 @@ from graphkit.passes import (
 
 # The compiler is half of the package, and a pass author may never need it.
 _ON_FIRST_USE = {
-    "driver": "Explanation JitFunction Kernel compile jit set_jit standard_pipeline",
+    "driver": "Explanation JitFunction Kernel Profile compile jit set_jit standard_pipeline",
     "frontend": "stage",
     "text": "ParseError load parse save",
 }
@@ -127,6 +127,7 @@ if TYPE_CHECKING:
         Explanation,
         JitFunction,
         Kernel,
+        Profile,
         compile,
         jit,
         set_jit,
@@ -194,6 +195,7 @@ __all__ = [
     "Pattern",
     "Pipeline",
     "PlannedTransformer",
+    "Profile",
     "Program",
     "Refusal",
     "Remark",

@@ -30,10 +30,7 @@ class Settings:
             raise ValueError(f"backend must be {choices}, not {self.backend!r}")
         if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
             raise ValueError(f"threads must be a positive int or None, not {self.threads!r}")
-        if self.backend in (
-            "auto",
-            "c",
-        ):  # Load it with the user's imports, and not in the first call.
+        if self.backend in ("auto", "c"):  # Load it with the imports, and not in the first call.
             importlib.import_module("graphkit.backends.c")
         Pipeline([*self.passes, *([] if self.pipeline is None else [self.pipeline])])
 

@@ -9,7 +9,15 @@ from typing import Any
 
 from graphkit.ir import inference
 from graphkit.ir.blocks import Block
-from graphkit.ir.builder import Builder, as_sym, current_builder, emit, emit_failure, unpack
+from graphkit.ir.builder import (
+    Builder,
+    as_sym,
+    current_builder,
+    emit,
+    emit_failure,
+    located,
+    unpack,
+)
 from graphkit.ir.conversions import convert, convert_joins
 from graphkit.ir.core import Const, Dim, Undefined
 from graphkit.ir.errors import VerificationError
@@ -223,9 +231,14 @@ def extract(
             return values
         for old in given:
             copies[old].inherit(old)
-        return [y for x in values for y in (unpack(x) if isinstance(x.type, TupleType) else [x])]
+        return [item for value in values for item in _items(value)]
 
     return _isolate(given, copy, name, within), given
+
+
+def _items(value: Sym) -> Sequence[Sym]:
+    with located(value):
+        return unpack(value) if isinstance(value.type, TupleType) else [value]
 
 
 def _derivation(sym: Sym, outside: Container[Sym], depth: int = 3) -> list[Sym] | None:

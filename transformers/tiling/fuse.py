@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit import Array, Sym, Transformer, constant, emit, trace_block, unpack
 from graphkit.kit import AnyAssign, Axes, Uses, is_rearrangement, mirror
-from graphkit.ops import Fused, Mean, Mul, Sum, SumOfProducts
+from graphkit.ops import Assign, Fused, Mean, Mul, Sum, SumOfProducts, Ufunc
 from graphkit.transformers.tiling.groups import Grouper, TileGroup
 
 MIN_SIZE = 100_000
@@ -33,7 +33,7 @@ class Fuse(Transformer):
             return super().transform_statements(symbols)
         symbols = list(symbols)
         items = list(Grouper(self.program.aliases, self.exact).scan(symbols))
-        groups = [item for item in items if isinstance(item, TileGroup) and _count(item) > 1]
+        groups = [item for item in items if isinstance(item, TileGroup) and not _is_single(item)]
         large = [x for x in groups if x.size is None or x.size >= self.min_size]
         for group in (x for x in groups if x not in large):
             last = [*group.statements][-1]
@@ -130,6 +130,15 @@ def _covers(product: Sym, position: int, group: TileGroup) -> bool:
 
 def _count(group: TileGroup) -> int:
     return sum(not is_rearrangement(sym.op) for sym in group.statements)
+
+
+def _is_single(group: TileGroup) -> bool:
+    """Whether it is one op, or one ufunc and the store that will be its `out=`."""
+    match [sym for sym in group.statements if not is_rearrangement(sym.op)]:
+        case [made, Sym(op=Assign(value=value))]:
+            return value is made and isinstance(made.op, Ufunc)
+        case work:
+            return len(work) <= 1
 
 
 def _summary(group: TileGroup) -> str:

@@ -41,9 +41,15 @@ def type_test(sym: Sym, names: Names) -> str | None:
     op: Any = sym.op
     if sym.type is unit or (isinstance(op, ops.Draw) and op.is_common and not sym.type.mutable):
         return None
-    check = functools.partial(op.checked, op.method if isinstance(op, ops.Draw) else op.title)
     name = names[sym]
-    return f"if {_differs(name, sym.type, names)}: {name} = {names.bind(check, 'checked')}({name})"
+    return f"if {_differs(name, sym.type, names)}: {name} = {checked(sym, name, names)}"
+
+
+def checked(sym: Sym, value: str, names: Names) -> str:
+    """An expression that makes sure of a result's type, at the price of a call."""
+    op: Any = sym.op
+    check = functools.partial(op.checked, op.method if isinstance(op, ops.Draw) else op.title)
+    return f"{names.bind(check, 'checked')}({value})"
 
 
 def _differs(value: str, type: Type, names: Names) -> str:

@@ -17,6 +17,8 @@ from graphkit.ops.elementwise import is_weak
 from graphkit.ops.fused import SumOfProducts
 from graphkit.ops.loop_level import Comment
 
+_SMALL_ARRAY = 256
+
 
 class Compound(str):
     """An expression that needs parentheses to be an operand."""
@@ -91,11 +93,26 @@ def _ufunc(op: ops.Ufunc, sym: Sym, code: Code, out: str | None) -> str:
     if isinstance(op, ops.Pow) and not _plain_power(op, out):
         return _default(op, sym, code, out)
     if out or op.operator is None:
-        return _call(code.names.literal(op.ufunc), *[code.use(x) for x in op.inputs], out=out)
+        arguments = [_zero_d(op, x, code) or code.use(x) for x in op.inputs]
+        return _call(code.names.literal(op.ufunc), *arguments, out=out)
     if not op.symbol:
         return _call(op.operator.__name__, code.use(op.inputs[0]))
-    operands = [atom(code, x) for x in op.inputs]
+    operands = [_zero_d(op, x, code) or atom(code, x) for x in op.inputs]
     return Compound(f" {op.symbol} ".join(operands) if operands[1:] else op.symbol + operands[0])
+
+
+def _zero_d(op: ops.Ufunc, operand: Sym, code: Code) -> str | None:
+    """A Python number as a 0-d array. Beside a small array, converting it is half of the time."""
+    value = constant(operand)
+    if not isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.Div) or type(value) not in (int, float):
+        return None
+    other = op.b if operand is op.a else op.a
+    if not other.ndim or other.dtype not in (np.float32, np.float64) or not abs(value) < 2**24:
+        return None
+    if math.prod(size or math.inf for size in other.numeric.shape) > _SMALL_ARRAY:
+        return None
+    name = f"array_{value}".replace("-", "minus_")
+    return code.names.bind(np.array(value, other.dtype), name)
 
 
 def _plain_power(op: ops.Pow, out: str | None) -> bool:

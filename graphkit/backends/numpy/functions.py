@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.analyzers.cost import work
+from graphkit.analyzers.cost import UNKNOWN, work
 from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
 from graphkit.analyzers.timing import NUMPY
 from graphkit.backends.numpy.arena import Arena
@@ -24,6 +24,8 @@ from graphkit.passes.uses import needed
 # NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
 _CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
 _TINY_BYTES = 1024
+_THREADED_PRODUCT = 500_000  # From about as many operations, BLAS starts its threads.
+_BESIDE_BLAS = 16  # Those spin long after a product, so ours only gain on so much more work.
 
 
 def print_program(
@@ -35,6 +37,8 @@ def print_program(
         names.declare(sym, sym.name)
     name = names.fresh(program.name, is_global=True)
     buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape, _is_not_tiny)
+    if any(map(_wakes_blas, (sym for sym, _ in program.walk()))) and not settings.fixed:
+        settings = settings._replace(min_parallel_size=settings.min_parallel_size * _BESIDE_BLAS)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
     if placements:
         arena = names.bind(Arena(plan.peak_bytes, list(placements)), "arena")
@@ -56,6 +60,13 @@ def print_program(
         name,
         names.namespace,
     )
+
+
+def _wakes_blas(sym: Sym) -> bool:
+    if sym.op.blocks or not isinstance(sym.type, Array):
+        return False
+    operations, kind, _ = work(sym, lambda array, axis: array.numeric.shape[axis] or UNKNOWN)
+    return kind == "product" and operations >= _THREADED_PRODUCT
 
 
 def _is_not_tiny(array: Sym) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
-from graphkit.backends.numpy.direct_calls import direct_call, type_test
+from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.ir import Array, Block, Location, Op, Program, Sym, index, unit
@@ -22,6 +22,7 @@ from graphkit.passes.uses import Uses
 
 _LONGEST_INLINE = 160
 _SMALLEST_FREED = 4096
+_SMALLEST_REUSED = 32_768  # From here NumPy computes in the memory of an operand that has no name.
 
 
 class BlockPrinter:
@@ -182,6 +183,8 @@ class BlockPrinter:
             self.define(sym, self.expression(sym, self.buffers.get(sym)))
 
     def _call(self, sym: Sym, call: str) -> None:
+        if isinstance(sym.type, Array) and (sym.type.size or 0) >= _SMALLEST_REUSED:
+            return self.define(sym, checked(sym, call, self.names))
         if (test := type_test(sym, self.names)) is None:
             return self.define(sym, call)
         self.line(f"{self.names[sym]} = {call}")
