@@ -6,14 +6,21 @@ from typing import Any
 from graphkit.ir import Aliases, Footprint, Roots, overlap
 from graphkit.ir.builder import emit_failure, fold, located
 from graphkit.ir.calling import written_inputs
-from graphkit.ir.constant_arrays import can_evaluate, constant_value, constants_behind
+from graphkit.ir.constant_arrays import (
+    ConstantSource,
+    can_evaluate,
+    constant_value,
+    constants_behind,
+)
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block, copy_statements, mirror
 from graphkit.ir.core import Total
 from graphkit.ir.inference import tied_axis
 from graphkit.ir.op import INPUT, is_standard
 from graphkit.ir.printer import format_statement, format_type, format_value
+from graphkit.ir.program import format_program
 from graphkit.ir.questions import conditions_of, declared_form, elements_of, inductions_of, work_of
+from graphkit.ir.registry import add_dialect
 from graphkit.ir.symbol import tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 from graphkit.ir.types import join, refines
@@ -69,6 +76,7 @@ __all__ = [
     "is_whole", "join", "leaves", "located", "map_tree", "may_overflow", "mirror", "needed",
     "overlap", "refines", "result_axes", "stage_inline", "statement_table", "table", "tick",
     "tied_axis", "visible", "work_of", "written_inputs",
+    "ConstantSource", "add_dialect", "format_program",
 ]
 # fmt: on
 

@@ -10,6 +10,10 @@ from graphkit.ir.symbol import Sym
 from graphkit.ir.types import Array
 
 
+class ConstantSource(Op):
+    """The family of ops that count as constants when they have no operands, only parameters."""
+
+
 def can_evaluate(op: Op) -> bool:
     """Whether calling its `evaluate` now does all that running it would."""
     is_pure = not (op.blocks or op.observable or op.effects().writes)
@@ -19,7 +23,7 @@ def can_evaluate(op: Op) -> bool:
 def constants_behind(sym: Sym, depth: int = 8) -> list[Sym] | None:
     """The constants that a symbol is, or is a view of, at the statement that a pass is visiting."""
     op = sym.op
-    if isinstance(op, Const | ArrayConst):
+    if isinstance(op, Const | ArrayConst) or (isinstance(op, ConstantSource) and not op.inputs):
         return None if sym.definition is None else [sym]
     if not depth or not isinstance(sym.type, Array) or not op.effects().aliases:
         return None

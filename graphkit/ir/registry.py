@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import re
 import sys
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _CLASSES: dict[str, dict[str, type]] = {}
 # The text format's own words are in lower case, but for these.
@@ -15,7 +16,40 @@ _KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
 _LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Attempt", "CallInto"}
 _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
 _LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
-_LATER_NAMES |= {"ScheduledByHand", "_Member"}
+_LATER_NAMES |= {"ConstantSource", "ScheduledByHand", "_Member"}
+
+
+class _Dialect(NamedTuple):
+    package: str
+    make: Callable[[str], type | None]
+    classes: dict[str, type]
+
+
+_DIALECTS: dict[str, _Dialect] = {}
+
+
+def add_dialect(
+    prefix: str, package: str, make: Callable[[str], type | None] = lambda name: None
+) -> None:
+    """Name the classes that `package` defines from now on `prefix.Name`, and never `Name` alone.
+
+    So importing it changes the meaning of no text. `make` is asked for a name that a text has and
+    that is not defined yet, and gives the class or None.
+    """
+    _DIALECTS[prefix] = _Dialect(package, make, {})
+
+
+def _prefix_of(cls: type) -> str | None:
+    module = f"{cls.__module__}."
+    return next((k for k, x in _DIALECTS.items() if module.startswith(f"{x.package}.")), None)
+
+
+def _in_dialect(name: str) -> list[type]:
+    prefix, _, short = name.partition(".")
+    if prefix not in _DIALECTS:
+        return []
+    found = _DIALECTS[prefix].classes.get(short) or _DIALECTS[prefix].make(short)
+    return [] if found is None else [found]
 
 
 def qualified(definition: Any) -> str:
@@ -25,7 +59,10 @@ def qualified(definition: Any) -> str:
 
 def register(cls: type) -> None:
     """Defining a class again, as a notebook does, replaces the earlier definition."""
-    _CLASSES.setdefault(cls.__name__, {})[qualified(cls)] = cls
+    if (prefix := _prefix_of(cls)) is not None:
+        _DIALECTS[prefix].classes[cls.__qualname__] = cls
+    else:
+        _CLASSES.setdefault(cls.__name__, {})[qualified(cls)] = cls
 
 
 def names() -> list[str]:
@@ -36,7 +73,7 @@ def candidates(name: str) -> list[type]:
     """The classes that a short or qualified name may mean. graphkit's first ones keep theirs."""
     known = _CLASSES.get(name.rpartition(".")[2], {})
     if "." in name:
-        return [known[name]] if name in known else []
+        return [known[name]] if name in known else _in_dialect(name)
     own = [cls for key, cls in known.items() if key.startswith("graphkit.")]
     others = [cls for cls in known.values() if cls not in own]
     return (others or own) if name in _LATER_NAMES else (own or others)
@@ -44,6 +81,8 @@ def candidates(name: str) -> list[type]:
 
 def name_of(cls: type) -> str:
     """The short name where it means only this class, and otherwise the qualified one."""
+    if _DIALECTS and (prefix := _prefix_of(cls)) is not None:
+        return f"{prefix}.{cls.__qualname__}"
     short = cls.__name__
     return short if candidates(short) == [cls] and not _KEYWORD.fullmatch(short) else qualified(cls)
 

@@ -84,6 +84,8 @@ class Values(Numbers):
         name = self.name(description)
         if name.rpartition(".")[2] in _C_OPS and not registry.candidates(name):
             importlib.import_module("graphkit.backends.c")
+        elif name.startswith("onnx.") and not registry.candidates(name):
+            importlib.import_module("graphkit.onnx")
         elif base is Metadata:
             importlib.import_module("graphkit.transformers")
         found = [cls for cls in registry.candidates(name) if issubclass(cls, base)]
