@@ -31,7 +31,7 @@ def estimate_work(op: OnnxOp, size: Callable[..., Any]) -> Work | None:
         case "MatMul" | "MatMulInteger":
             return Work(2 * size() * size(op.A, axis=-1), "product")
         case "Gemm":
-            return Work(2 * size() * size(op.A, axis=0 if op.transA else 1), "product")
+            return Work(2 * size() * size(op.A, axis=-2 if op.transA else -1), "product")
         case "Conv":
             return Work(2 * size() * filter_size(), "product")
         case "ConvTranspose":

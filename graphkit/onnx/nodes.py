@@ -78,8 +78,8 @@ class OnnxOp(gk.Op):
                 value = graph_of(value)
             elif isinstance(value, np.ndarray):
                 value = numpy_helper.from_array(value)
-            elif value is None or value == field.default:
-                continue
+            elif value is None or (value == field.default and not self.schema.has_function):
+                continue  # An op that is defined by a function may not see its own defaults.
             kind: Any = declared.type.value
             value = float(value) if kind == AttributeProto.FLOAT else value
             node.attribute.append(helper.make_attribute(declared.name, value, attr_type=kind))
@@ -127,7 +127,11 @@ class OnnxOp(gk.Op):
         version = max(self.schema.since_version, _TYPED_AS_OF.get(self.schema.name, 0))
         model = self._model(version, **options)
         typed = shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-        return [(element_of(x.type), dims_of(x.type)) for x in typed.graph.output]
+        found = [(element_of(x.type), dims_of(x.type)) for x in typed.graph.output]
+        if any(None in x.numeric.shape for x in self.inputs):
+            # For some ops, such as Attention, it reads a dynamic size as 0.
+            return [(dtype, dims and [n or None for n in dims]) for dtype, dims in found]
+        return found
 
     def _any_sizes(self, output: int) -> Dims:
         """A rank depends on how many axes or sizes an input holds, so try it on made-up ones."""
@@ -142,7 +146,7 @@ class OnnxOp(gk.Op):
             dims = self._inferred(sizes=False, stand_ins=stand_ins)[output][1]
         except _ONNX_ERRORS:
             dims = None
-        rank = getattr(self, "rank", None) if dims is None else len(dims)
+        rank = self.rank if dims is None else len(dims)
         if rank is None:
             raise UnknownRankError("the rank of its result cannot be told before it runs")
         return (None,) * rank
@@ -205,7 +209,7 @@ def _evaluator(serialized: bytes) -> Any:
     model = onnx.ModelProto.FromString(serialized)
     newest = onnx.defs.get_schema(model.graph.node[0].op_type)
     if newest.since_version > model.opset_import[0].version:
-        model = version_converter.convert_version(model, newest.since_version)
+        model = version_converter.convert_version(model, NEWEST)
     return ReferenceEvaluator(model)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import itertools
 from collections import ChainMap
@@ -69,7 +70,8 @@ class GraphReader:
             with blamed_on(functools.partial(value_title, "weight", tensor.name, graph)):
                 self._define(scope, tensor.name, emit_constant(self._array(tensor)))
         declared = {x.name: x.type for x in (*graph.value_info, *graph.output)}
-        for node in graph.node:
+        used = set(_used_names(graph))
+        for node in (_without_idle_outputs(x, used) for x in graph.node):
             with blamed_on(functools.partial(node_title, node)), kit.located(self._place(node)):
                 results = self._node(node, scope, declared)
                 for name, sym in zip(filter(None, node.output), results, strict=True):
@@ -198,6 +200,23 @@ class GraphReader:
         return self.read(graph, scope)
 
 
+def _used_names(graph: GraphProto) -> Iterator[str]:
+    yield from (x.name for x in graph.output)
+    for node in graph.node:
+        yield from node.input
+        for attribute in (x for x in node.attribute if x.HasField("g")):
+            yield from _used_names(attribute.g)
+
+
+def _without_idle_outputs(node: NodeProto, used: set[str]) -> NodeProto:
+    """Exporters often name the extra outputs of these, which would make each op a tuple."""
+    if node.op_type in ("Dropout", "LayerNormalization", "MaxPool"):
+        if used.isdisjoint(node.output[1:]):
+            node = copy.deepcopy(node)
+            del node.output[1:]
+    return node
+
+
 def _lookup(scope: _Scope, name: str) -> Sym:
     if name not in scope:
         raise ModelError(f"nothing before it defines {name!r}")
@@ -239,7 +258,7 @@ def _emit(op: OnnxOp, declared: Sequence[Any] | None) -> Sym:
     try:
         return gk.emit(op)
     except gk.VerificationError as error:
-        if isinstance(error, UnknownRankError) and declared is not None and hasattr(op, "rank"):
+        if isinstance(error, UnknownRankError) and declared is not None:
             return gk.emit(op.replace(rank=len(declared)))
         raise ModelError(str(error).removeprefix(f"{op.schema.name}: ")) from None
 

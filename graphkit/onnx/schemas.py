@@ -15,7 +15,7 @@ import graphkit as gk
 from graphkit import kit
 from graphkit.onnx import shape_arithmetic
 from graphkit.onnx.estimates import estimate_work
-from graphkit.onnx.lowerings import lower_method
+from graphkit.onnx.lowerings import evaluate_lowered, lower_method
 from graphkit.onnx.nodes import NEWEST, OnnxOp, is_sizing
 from graphkit.onnx.origins import Interface, recalled
 from graphkit.onnx.relations import relations_for
@@ -124,7 +124,9 @@ def _generated(name: str, version: int) -> type[OnnxOp]:
     members |= {"simplify": shape_arithmetic.simplify, "estimate_work": estimate_work}
     if (lower := lower_method(name)) is not None:
         members["lower"] = lower
-    if name == "Dropout":
+    if name in ("AveragePool", "MaxPool"):
+        members["evaluate"] = evaluate_lowered
+    elif name == "Dropout":
         members["observable"] = property(_is_training)
     elif _RANDOM.fullmatch(name):  # Two draws must not be merged, nor one be folded.
         members["observable"] = True
@@ -187,13 +189,14 @@ def _attribute_fields(schema: OpSchema) -> dict[str, _Field]:
 
 
 def _output_fields(schema: OpSchema) -> dict[str, _Field]:
-    fields = {}
-    if schema.max_output > 1 and schema.name not in FAMILIES:
+    """`rank` is the model's word on a result whose rank cannot be inferred."""
+    fields: dict[str, _Field] = {}
+    if schema.name in FAMILIES:
+        return fields
+    if schema.max_output > 1:
         least = gk.param(default=max(schema.min_output, 1))
         fields["outputs"] = _Field(int | tuple[bool, ...], least, False)
-    if any(is_sizing(schema.name, x.name) for x in schema.inputs) or schema.name == "Squeeze":
-        fields["rank"] = _Field(int | None, gk.param(default=None), False)
-    return fields
+    return fields | {"rank": _Field(int | None, gk.param(default=None), False)}
 
 
 def parameter_value(attribute: AttributeProto) -> Any:

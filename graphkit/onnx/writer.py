@@ -153,7 +153,7 @@ class GraphWriter:
             if stage != stages[0]:
                 try:
                     model = version_converter.convert_version(model, stage)
-                except RuntimeError as error:
+                except (RuntimeError, version_converter.ConvertError) as error:
                     problem = f"cannot export to opset {stage}: {last_cause(error)}"
                     raise ModelError(problem) from None
             for node in _nodes(model.graph):

@@ -1,12 +1,12 @@
 """The common ops as standard ones, which fuse, get planned memory and run natively."""
 
 from graphkit.onnx.lowerings import convolutions, entrywise, movement, normalising, totals
-from graphkit.onnx.lowerings.table import LOWERINGS, lower_method
+from graphkit.onnx.lowerings.table import evaluate_lowered, lower_method
 
 __all__ = [
-    "LOWERINGS",
     "convolutions",
     "entrywise",
+    "evaluate_lowered",
     "lower_method",
     "movement",
     "normalising",

@@ -123,7 +123,7 @@ def _pooled(x: Any, slides: list[_Slide], combine: np.ufunc, first: int = 2) -> 
 
 @lowers("MaxPool")
 def _max_pool(op: Any) -> Any:
-    if op.outputs != 1:
+    if len(op.node_outputs()) > 1:
         return NotImplemented
     slides = _slides(op, op.kernel_shape)
     return _pooled(_padded(op.X, slides, lowest(op.X.dtype)), slides, np.maximum)

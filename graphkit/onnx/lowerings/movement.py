@@ -129,16 +129,18 @@ def _pad(op: Any) -> Any:
     if op.mode not in ("constant", "edge", "reflect", "wrap") or not x.ndim:
         return NotImplemented
     axes = static(getattr(op, "axes", None)) or range(x.ndim)
-    widths = [(0, 0)] * x.ndim
+    widths, kept = [(0, 0)] * x.ndim, [slice(None)] * x.ndim
     for axis, before, after in zip(axes, pads, pads[len(axes) :]):
         widths[axis] = larger(before, 0), larger(after, 0)
         if isinstance(before, Sym) or isinstance(after, Sym) or min(before, after) < 0:
-            kept = slice(larger(-before, 0), x.shape[axis] - larger(-after, 0))
-            x = x[along(axis, x.ndim, kept)]
+            if op.mode != "constant":
+                return NotImplemented
+            start = larger(-before, 0)  # A negative width cuts elements off.
+            kept[axis] = slice(start, start + x.shape[axis] + before + after)
     if op.mode != "constant":
         return np.pad(x, tuple(widths), op.mode)
     value = np.float32(op.value) if hasattr(op, "value") else op.constant_value
-    return np.pad(x, tuple(widths), constant_values=0 if value is None else value)
+    return np.pad(x, tuple(widths), constant_values=0 if value is None else value)[tuple(kept)]
 
 
 @lowers("Trilu")

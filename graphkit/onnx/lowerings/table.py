@@ -57,6 +57,14 @@ def lower_method(name: str) -> Callable[[OnnxOp], Any] | None:
     return lower if name in LOWERINGS else None
 
 
+def evaluate_lowered(op: OnnxOp, x: gk.NDArray) -> Any:
+    """The `evaluate` of a pooling op. The reference mistakes uneven padding, and takes minutes."""
+    if len(op.node_outputs()) > 1:
+        return OnnxOp.evaluate(op, x)
+    program = gk.trace(lambda given: op.with_inputs([given]).lower(), gk.type_of(x))
+    return gk.interpret(program, x).copy()
+
+
 def _as_type(value: Any, type: gk.Array) -> Sym:
     """An array with the dtype of `type`, and every static size that either of them has."""
     array = ops.cast(ops.as_array(value), type.dtype)

@@ -80,21 +80,22 @@ def _running_sum(op: Any) -> Any:
 
 
 @lowers("MatMul", in_single=True)
-def _matrix_product(op: Any) -> Sym:
-    a: Sym = op.A
-    b: Sym = op.B
+def _matrix_product(op: Any) -> Any:
+    return _product(op.A, op.B)
+
+
+def _product(a: Any, b: Any) -> Any:
     if a.ndim <= 2 or b.ndim != 2:
         return a @ b
     # One large product is faster than one for each item of the batch.
     *batch, inner = a.shape
-    rows: Any = math.prod(batch)  # type: ignore[arg-type]
-    return ops.reshape(ops.reshape(a, (rows, inner)) @ b, (*batch, b.shape[1]))
+    return ops.reshape(ops.reshape(a, (math.prod(batch), inner)) @ b, (*batch, b.shape[1]))
 
 
 @lowers("Gemm", in_single=True)
 def _general_product(op: Any) -> Any:
     if op.A.dtype.kind != "f":
         return NotImplemented
-    product = (op.A.T if op.transA else op.A) @ (op.B.T if op.transB else op.B)
-    product = product * np.float32(op.alpha)
+    a = np.swapaxes(op.A, -1, -2) if op.transA and op.A.ndim > 1 else op.A
+    product = _product(a, op.B.T if op.transB else op.B) * np.float32(op.alpha)
     return product if op.C is None or not op.beta else product + op.C * np.float32(op.beta)
