@@ -89,8 +89,7 @@ class Rewriter(Transformer):
             self._counts = Uses(program).counts
             program = self.sweep(program, self._orphans())
             # The base class puts back a copy that is needed, so a hit may change nothing.
-            same = len(program.body) == len(start.body)
-            if self.hits == before or (same and program == start):
+            if self.hits == before or _is_unchanged(program, start):
                 return program
         raise _cycle(self.hits - before)
 
@@ -220,6 +219,12 @@ class Rewriter(Transformer):
             if (steps := steps - 1) < 0:
                 raise _cycle(recent)
         return new[sym]
+
+
+def _is_unchanged(program: Program, start: Program) -> bool:
+    """Comparing two programs reads all their constants, so first compare what is cheap."""
+    outlines = [[(type(op), sym.type) for sym, op in x.walk()] for x in (program, start)]
+    return outlines[0] == outlines[1] and program == start
 
 
 def _length(program: Program) -> int:

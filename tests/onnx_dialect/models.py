@@ -6,10 +6,11 @@ import onnxruntime
 from onnx import numpy_helper, parser
 
 import graphkit as gk
-from graphkit.onnx import OnnxOp
+from graphkit.onnx import CancelTransposes, FoldBatchNorm, FuseGelu, FuseLayerNorm, MergeQKV, OnnxOp
 from graphkit.onnx.tensors import DTYPES
 
 onnxruntime.set_default_logger_severity(4)
+EXAMPLE_PASSES = [FoldBatchNorm(), FuseLayerNorm(), FuseGelu(), MergeQKV(), CancelTransposes()]
 
 
 def model(text, version=18, seed=0, **weights):

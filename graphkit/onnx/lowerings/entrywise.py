@@ -27,13 +27,11 @@ UFUNCS: dict[str, np.ufunc] = {
     "Round": np.rint, "Sign": np.sign, "Sin": np.sin, "Sinh": np.sinh, "Sqrt": np.sqrt,
     "Sub": np.subtract, "Tan": np.tan, "Tanh": np.tanh, "Xor": np.logical_xor,
 }
-# A minimax fit of artanh(erf(x)) / x as a polynomial in x², weighted for the relative error of erf.
-# In float32 that error is below 3e-7. The highest power is first.
-_ERF = (
-    1.418526e-07, -5.6684826e-06, 8.7637374e-05, -0.0006197848, -0.00019183062, 0.102769054,
-    1.1283792,
-)
 # fmt: on
+# A minimax fit of erf(x) / x up to x = 4, as a ratio of polynomials in x², highest powers first.
+# In float32 its relative error is below 4e-7, and it has reached 1 at the end.
+_ERF_ABOVE = (1.9867794e-06, 0.00028456765, 0.0038833988, 0.053101912, 0.19354627, 1.1283791)
+_ERF_BELOW = (3.7420235e-05, 0.0011855855, 0.015207359, 0.11535051, 0.5048585, 1.0)
 
 
 @lowers(" ".join(UFUNCS))
@@ -125,8 +123,13 @@ def _erf(x: Any) -> Any:
     """NumPy has no erf. Python's is exact and slow, so it serves only for double precision."""
     if x.dtype != np.float32:
         return gk.emit(ops.MathEach("erf", [ops.as_array(x)]))
+    x = np.clip(x, -4.0, 4.0)
     square = x * x
-    return np.tanh(x * functools.reduce(lambda total, next: total * square + next, _ERF))
+    return np.clip(x * _polynomial(_ERF_ABOVE, square) / _polynomial(_ERF_BELOW, square), -1.0, 1.0)
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)
 
 
 def _gelu(op: Any, x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,16 @@ def _softmax(op: Any) -> Any:
     axes = (op.axis,) if op.schema.since_version >= 13 else _from(op.axis, x)
     if 0 in x.numeric.shape:
         return x
-    shifted = x - x.max(axes, keepdims=True)
-    powers = np.exp(shifted)
+    top = x.max(axes, keepdims=True)
+    shifted = x - top
+    # Where exp underflows, as for a masked score, its vector form falls back on slow code. So cut
+    # the scores off just above there, and what they give off at 0. The limit is an array because
+    # gcc would fold the exp of a constant, and then take that of the uncut score after all.
+    tiny = float(np.finfo(x.dtype).tiny)
+    limit = top * 0 + math.log(2 * tiny)
+    powers = np.maximum(np.exp(np.maximum(shifted, limit)) - 3 * tiny, 0)
     total = powers.sum(axes, keepdims=True)
-    return powers / total if op.schema.name == "Softmax" else shifted - np.log(total)
+    return powers * (1 / total) if op.schema.name == "Softmax" else shifted - np.log(total)
 
 
 def _standardised(x: Any, axes: tuple[int, ...], epsilon: float) -> tuple[Any, Any, Any]:

@@ -7,6 +7,7 @@ edits put a block in the place of its op, and return less. Inputs stay, so argum
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -47,7 +48,8 @@ class _Reducer:
         self.program, self.predicate, self.args = program, predicate, args
         self.run = None if args is None else MeteredRun(program, args)
         self.limit = 1000 + 4 * self.run.work if self.run else 0
-        self.tried = {program}
+        self.tried: set[int] = set()
+        """Hashes, as a set of programs would keep a copy of each one's constants."""
 
     def reduce(self) -> Program:
         while True:
@@ -102,9 +104,9 @@ class _Reducer:
         edit.values = self.run.values if self.run else {}
         try:
             candidate = edit.run(self.program)
-            if _size(candidate) >= _size(self.program) or candidate in self.tried:
+            if _size(candidate) >= _size(self.program) or hash(candidate) in self.tried:
                 return False
-            self.tried.add(candidate)
+            self.tried.add(hash(candidate))
             verify(candidate)
             run = None if self.args is None else MeteredRun(candidate, self.args, self.limit)
         except GraphkitError:
@@ -199,11 +201,12 @@ class _Edit(Transformer):
 
     def _constant(self, sym: Sym) -> Any:
         value = self.values.get(sym)
-        if value is None and isinstance(sym.type, Scalar):
+        if value is not None and isinstance(sym.type, Scalar | Array):
+            return value  # However large: it takes the place of all that computed it.
+        if isinstance(sym.type, Scalar):
             return sym.type.python(1)
-        if value is None and isinstance(sym.type, Array):
+        if isinstance(sym.type, Array):
             shape = [1 if size is None else size for size in sym.type.shape]
-            value = np.broadcast_to(np.ones((), sym.dtype), shape)
-        if not isinstance(sym.type, Scalar | Array) or np.asarray(value).size > _MAX_CONSTANT_SIZE:
-            raise GraphkitError(f"nothing can stand in for {sym}")
-        return value
+            if math.prod(shape) <= _MAX_CONSTANT_SIZE:
+                return np.ones(shape, sym.dtype)
+        raise GraphkitError(f"nothing can stand in for {sym}")
