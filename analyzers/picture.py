@@ -12,9 +12,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from graphkit import Block, GraphkitError, PassError, Program, Sym, constant
+from graphkit import Block, GraphkitError, PassError, Program, Sym, analyze, constant
 from graphkit.analyzers.graphs import to_networkx
-from graphkit.kit import format_statement, format_type, format_value, visible
+from graphkit.kit import Uses, format_statement, format_type, format_value, visible
 from graphkit.ops import Project
 
 _FORMATS = ("svg", "png", "pdf")
@@ -74,22 +74,36 @@ class Picture:
         return self.dot
 
 
-def draw(program: Program, highlight: Iterable[Sym | str] | None = None) -> Picture:
-    """The graph of a program. `highlight` has symbols or names: a data path, a slice, or flags."""
+def draw(
+    program: Program,
+    highlight: Iterable[Sym | str] | None = None,
+    *,
+    part: Iterable[Sym | str] | None = None,
+) -> Picture:
+    """The graph of a program. `highlight` has symbols or names: a data path, a slice, or flags.
+
+    With a `part`, given in the same way, it has only those statements and the values they take.
+    """
     if not isinstance(program, Program):
         raise TypeError(f"draw takes a Program, not {type(program).__name__}; gk.stage makes one")
-    marked = []
-    for item in [highlight] if isinstance(highlight, Sym | str) else highlight or ():
-        if item not in program:
-            raise PassError(f"{item!r} is not a symbol of {program.name}")
-        marked.append(program[item] if isinstance(item, str) else item)
-    lines = "".join(f"  {line}\n" for line in _Drawing(program, marked).lines())
+    chosen = None if part is None else _symbols(program, part)
+    drawing = _Drawing(program, _symbols(program, () if highlight is None else highlight), chosen)
+    lines = "".join(f"  {line}\n" for line in drawing.lines())
     return Picture(f"digraph {_quoted(program.name)} {{\n{lines}}}\n")
 
 
+def _symbols(program: Program, given: Iterable[Sym | str]) -> set[Sym]:
+    found = set()
+    for item in [given] if isinstance(given, Sym | str) else given:
+        if item not in program:
+            raise PassError(f"{item!r} is not a symbol of {program.name}")
+        found.add(program[item] if isinstance(item, str) else item)
+    return found
+
+
 class _Drawing:
-    def __init__(self, program: Program, marked: list[Sym]) -> None:
-        self.program, self.marked = program, set(marked)
+    def __init__(self, program: Program, marked: set[Sym], part: set[Sym] | None) -> None:
+        self.program, self.marked = program, marked
         self.graph = to_networkx(program)
         self.clusters = itertools.count()
         self.used_whole = {
@@ -98,18 +112,23 @@ class _Drawing:
         # A constant is written into the labels of its users, unless it matters in itself.
         results = {x for _, op in program.walk() for block in op.blocks for x in block.results}
         wanted = self.marked | results | set(program.results)
-        drawn = (sym for sym in self.graph if constant(sym) is None or sym in wanted)
+        self.part = set(self.graph)
+        if part is not None:  # It has the ops whose blocks it is in, too.
+            uses = analyze(program, Uses)
+            self.part = part.union(*map(uses.enclosing, part))
+        shown = self.part.union(*(sym.op.inputs for sym in self.part))
+        drawn = (x for x in self.graph if x in shown and (constant(x) is None or x in wanted))
         self.nodes = {sym: f"n{number}" for number, sym in enumerate(drawn)}
 
     def lines(self) -> Iterator[str]:
         yield from _STYLE
         yield from self._block(self.program.body, 0)
         for a, b, edge in self.graph.edges(data=True):
-            if a is not b and a in self.nodes and b in self.nodes:
+            if a is not b and a in self.nodes and b in self.nodes and b in self.part:
                 yield from self._edge(a, b, edge["kinds"])
-        if self.program.results:
+        if results := [x for x in dict.fromkeys(self.program.results) if x in self.nodes]:
             yield 'result [label="return", shape=plaintext, style=""]'
-            yield from (f"{self.nodes[x]} -> result" for x in dict.fromkeys(self.program.results))
+            yield from (f"{self.nodes[x]} -> result" for x in results)
 
     def _edge(self, a: Sym, b: Sym, kinds: set[str]) -> Iterator[str]:
         is_marked = {a, b} <= self.marked
@@ -123,13 +142,17 @@ class _Drawing:
         yield f"{self.nodes[a]} -> {self.nodes[b]} [style={style}{extra}]"
 
     def _block(self, block: Block, depth: int) -> Iterator[str]:
-        for sym in block.inputs:
+        for sym in (x for x in block.inputs if x in self.nodes):
             yield self._node(sym, str(sym), "#dbeafe")
         for sym, op in block:
-            if op.blocks:
+            if sym not in self.nodes:
+                continue
+            if sym not in self.part:  # It is an input of the part.
+                yield self._node(sym, str(sym), "#dbeafe")
+            elif op.blocks:
                 place = f"  {sym.location}" if sym.location else ""
                 yield from self._cluster(type(op).__name__ + place, self._owner(sym, depth), depth)
-            elif sym in self.nodes:
+            else:
                 yield self._node(sym, self._statement(sym), "white")
 
     def _owner(self, sym: Sym, depth: int) -> Iterator[str]:
@@ -155,6 +178,11 @@ class _Drawing:
 
     def _node(self, sym: Sym, text: str, fill: str) -> str:
         rows = [text, format_type(sym.type)] if format_type(sym.type) != "()" else [text]
+        name = format_value(sym)
+        if len(name) > _LONGEST_LABEL // 2 and text.startswith(f"{name} = "):
+            # A name as long as a path, as in a model, would leave no room for the op.
+            ending = name if len(name) <= _LONGEST_LABEL else "..." + name[3 - _LONGEST_LABEL :]
+            rows[:1] = [ending, text.removeprefix(f"{name} = ")]
         cut = [x if len(x) <= _LONGEST_LABEL else x[: _LONGEST_LABEL - 3] + "..." for x in rows]
         look = f'fillcolor="#fed7aa", {_ACCENT}' if sym in self.marked else f'fillcolor="{fill}"'
         source = [f"{sym.location}: {sym.location.text}"] if sym.location else []

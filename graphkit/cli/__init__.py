@@ -109,12 +109,20 @@ def _parsers() -> tuple[_CommandLine, dict[str, _CommandLine]]:
     opt = command("opt", commands.opt, "program", "report")
     opt.add_argument("--report", action="store_true", help="say on stderr what each pass did")
     opt.add_argument("--check", action="store_true", help="run the program after each pass")
-    opt.add_argument("-o", "--output", metavar="FILE", help="write a .gk file")
+    opt.add_argument("-o", "--output", metavar="FILE", help="write a .gk or .onnx file")
+    opt.add_argument(
+        "--external-data", action="store_true", help="put a model's weights in FILE.data"
+    )
 
     draw = command("draw", commands.draw, "program")
     draw.add_argument("--path", nargs=2, metavar=("FROM", "TO"), help="highlight a data path")
     draw.add_argument("--highlight", metavar="NAME,...", default="", help="highlight symbols")
     draw.add_argument("--flags", metavar="PASS", help="highlight what a FlagPropagation flags")
+    draw.add_argument("--between", nargs=2, metavar=("FROM", "TO"), help="draw only that part")
+    draw.add_argument("--around", metavar="NAME,...", default="", help="draw only what is near")
+    draw.add_argument(
+        "--radius", type=_at_least(0), default=3, metavar="N", help="of --around (default: 3)"
+    )
     draw.add_argument("-o", "--output", metavar="FILE", help="write .dot, .svg, .png or .pdf")
 
     timing = command("bench", bench.bench, "program", "compiler")
@@ -128,7 +136,7 @@ def _parsers() -> tuple[_CommandLine, dict[str, _CommandLine]]:
 def _add_shared(parser: _CommandLine, groups: Sequence[str]) -> None:
     add = parser.add_argument
     if "program" in groups:
-        add("program", metavar="PROGRAM", help="file.py:function, a .gk file, or - for stdin")
+        add("program", metavar="PROGRAM", help="file.py:function, a .gk or .onnx file, or -")
         add("args", nargs="*", default=[], metavar="ARG", help=_ARGUMENTS)
         add(
             *("-p", "--passes"),
@@ -145,6 +153,15 @@ def _add_shared(parser: _CommandLine, groups: Sequence[str]) -> None:
             metavar="FILE.py",
             help="load a file that declares ops or types",
         )
+        add(
+            "--dim",
+            dest="dims",
+            action="append",
+            default=[],
+            type=_dimension,
+            metavar="NAME=N",
+            help="fix a named dimension of an ONNX model",
+        )
         add("--seed", type=_at_least(0), default=0, metavar="N", help="of random data (default: 0)")
         add("--traceback", action="store_true", help="show an error in full")
     if "compiler" in groups:
@@ -155,6 +172,13 @@ def _add_shared(parser: _CommandLine, groups: Sequence[str]) -> None:
         add("--diff", action="store_true", help="show what each pass did to the IR")
         add("--full", action="store_true", help="elide nothing")
         add("--html", metavar="FILE", help="also write the report as HTML")
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"expected NAME=N, such as batch=8, not {text!r}")
+    return name, _at_least(0)(size)
 
 
 def _at_least(least: int) -> Callable[[str], int]:

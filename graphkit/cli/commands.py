@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
+import itertools
 import sys
 from argparse import Namespace
 from collections.abc import Set
@@ -13,13 +14,22 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
-from graphkit.analyzers import data_path, picture
-from graphkit.cli.loading import UsageError, built_in_passes, load_pass, suggestion
+from graphkit.analyzers import between, data_path, picture, to_networkx
+from graphkit.cli.loading import (
+    UsageError,
+    built_in_passes,
+    is_model,
+    load_pass,
+    onnx_dialect,
+    suggestion,
+)
 from graphkit.cli.subject import Subject
 from graphkit.driver.kernel import Explanation
 from graphkit.ir import GraphkitError, Program, Sym
 from graphkit.ir.calling import written_inputs
+from graphkit.ir.program import format_program
 from graphkit.ir.trees import leaves
+from graphkit.ops import ArrayConst
 from graphkit.passes import Pipeline, Report
 from graphkit.passes.report.document import Document, plain_text
 from graphkit.text import save
@@ -27,6 +37,8 @@ from graphkit.text.parser import VERSION
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+_MOST_WEIGHTS = 100_000  # Their text would be megabytes.
 
 
 def show(renderable: RenderableType, stream: TextIO) -> None:
@@ -109,23 +121,35 @@ def _transformed(subject: Subject, check: bool = False) -> Report:
 
 def opt(options: Namespace) -> None:
     """Run passes on a program, and print it as text."""
+    to_model = is_model(options.output or "")
+    if options.external_data and not to_model:
+        raise UsageError("--external-data needs -o FILE.onnx")
     report = _transformed(Subject(options), options.check)
     report = report.showing(diff=options.diff, full=options.full)
     _export(report, options.html)
     has_findings = any(step.result is not None for step in report.steps)
     if options.report or options.diff or has_findings:
         show(report, sys.stderr)
-    if options.output in (None, "-"):
-        _emit(f"graphkit {VERSION}\n{report.program}\n")
-    else:
+    if to_model:
+        onnx_dialect().export(report.program, options.output, external_data=options.external_data)
+    elif options.output not in (None, "-"):
         save(report.program, options.output)
+    elif is_model(options.program) and _count_of_weights(report.program) > _MOST_WEIGHTS:
+        print("graphkit: the weights are cut short; -o FILE.onnx keeps them", file=sys.stderr)
+        _emit(f"{format_program(report.program, brief=True)}\n")
+    else:
+        _emit(f"graphkit {VERSION}\n{report.program}\n")
+
+
+def _count_of_weights(program: Program) -> int:
+    return sum(op.value.size for _, op in program.walk() if isinstance(op, ArrayConst))
 
 
 def draw(options: Namespace) -> None:
     """Draw a program's graph, as DOT text or as a picture."""
     flags = None if options.flags is None else load_pass(options.flags)
     program = _transformed(Subject(options)).program
-    marked = [_symbol(program, name) for name in options.highlight.split(",") if name.strip()]
+    marked = _symbols(program, options.highlight)
     if options.path:
         ends = [_symbol(program, name) for name in options.path]
         path = data_path(program, *ends) or data_path(program, *ends, control=True)
@@ -138,11 +162,32 @@ def draw(options: Namespace) -> None:
         if not isinstance(flagged, Set | list):
             raise UsageError(f"{options.flags} does not return a set of symbols")
         marked += flagged
-    drawn = picture.draw(program, marked)
+    drawn = picture.draw(program, marked, part=_part(program, options))
     if options.output in (None, "-"):
         _emit(drawn.dot)
     else:
         drawn.save(options.output)
+
+
+def _part(program: Program, options: Namespace) -> list[Sym] | None:
+    """What is to be drawn, unless that is everything."""
+    part: list[Sym] = []
+    if options.between:
+        ends = [_symbol(program, name) for name in options.between]
+        part += between(program, *ends, control=True)
+        if not part:
+            raise GraphkitError(f"{ends[0]} does not affect {ends[1]}")
+    if centres := _symbols(program, options.around):
+        import networkx as nx  # It is slow to import.
+
+        graph = to_networkx(program)
+        for edges, centre in itertools.product((graph, graph.reverse(copy=False)), centres):
+            part += nx.single_source_shortest_path_length(edges, centre, options.radius)
+    return part or None
+
+
+def _symbols(program: Program, names: str) -> list[Sym]:
+    return [_symbol(program, name) for name in names.split(",") if name.strip()]
 
 
 def _symbol(program: Program, name: str) -> Sym:

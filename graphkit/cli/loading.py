@@ -7,9 +7,10 @@ import codecs
 import contextlib
 import difflib
 import importlib.util
+import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -75,7 +76,22 @@ def _attribute(reference: str) -> Any:
     return found
 
 
-def load_program(name: str) -> Program | Callable[..., Any]:
+def is_model(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
+def onnx_dialect() -> ModuleType:
+    if importlib.util.find_spec("onnx") is None:
+        raise GraphkitError("ONNX models need the onnx package, which graphkit's onnx extra brings")
+    return importlib.import_module("graphkit.onnx")
+
+
+def load_program(name: str, dims: Mapping[str, int]) -> Program | Callable[..., Any]:
+    if is_model(name):
+        model: Program = onnx_dialect().load(name, dims=dims)
+        return model
+    if dims:
+        raise UsageError(f"--dim is for ONNX models, and {name} is not one")
     if name == "-":
         data = sys.stdin.buffer.read()
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -103,19 +119,22 @@ class _Analysis(Pass):
         return analyze(program, self.analyzer)
 
 
-def built_in_passes() -> dict[str, dict[str, Any]]:
-    """By kind and then by name, all that `-p` accepts."""
-    modules = {
+def built_in_passes(for_models: bool = True) -> dict[str, dict[str, Any]]:
+    """By kind and then by name, all that `-p` accepts. Those `for_models` are slow to import."""
+    modules: dict[str, tuple[ModuleType, ...]] = {
         "Transformers": (transformers, vectorize),
         "Loop-level transformers": (loops,),
         "Analyzers": (analyzers,),
     }
+    if for_models and importlib.util.find_spec("onnx") is not None:
+        modules["Transformers of ONNX models"] = (onnx_dialect(),)
     found = {
         kind: {
             name: value
             for module in group
             for name in module.__all__
             if _is_pass(value := getattr(module, name)) or _is_analysis(value)
+            if not inspect.isabstract(value)
         }
         for kind, group in modules.items()
     }
@@ -170,10 +189,11 @@ def load_pass(text: str) -> Pass:
 
 
 def _built_in(name: str) -> Any:
-    known = {key: value for group in built_in_passes().values() for key, value in group.items()}
-    for key, value in known.items():
-        if key.lower() == re.sub("[-_]", "", name).lower():
-            return value
+    for groups in map(built_in_passes, (False, True)):
+        known = {key: value for group in groups.values() for key, value in group.items()}
+        for key, value in known.items():
+            if key.lower() == re.sub("[-_]", "", name).lower():
+                return value
     hint = suggestion(name, known) or "; 'graphkit passes' lists them, and yours is file.py:Class"
     raise UsageError(f"there is no pass {name!r}{hint}")
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.cli.example_values import read_arguments, sample
-from graphkit.cli.loading import UsageError, import_file, load_passes, load_program
+from graphkit.cli.loading import UsageError, import_file, is_model, load_passes, load_program
 from graphkit.driver import JitFunction, Kernel
 from graphkit.driver.settings import Settings
 from graphkit.frontend import stage
@@ -29,7 +29,7 @@ class Subject:
         for file in options.imports:
             import_file(file)
         self.passes = load_passes(options.passes)  # First: their files may declare ops.
-        self.source = load_program(options.program)
+        self.source = load_program(options.program, dict(options.dims))
         self.given = read_arguments(options.args)
         if not isinstance(self.source, Program):
             signature = signature_of(self.source)
@@ -54,6 +54,8 @@ class Subject:
         args, kwargs = self.given
         if isinstance(self.source, Program) and not args and not kwargs:
             args = tuple(sym.type for sym in Signature(self.source).visible)
+            if is_model(self.options.program):
+                _require_sizes(self.source)
         rng = np.random.default_rng(self.options.seed)
         args = tuple(sample(x, rng) for x in args)
         kwargs = {name: sample(x, rng) for name, x in kwargs.items()}
@@ -108,3 +110,11 @@ class Subject:
         expected = observe(functools.partial(interpret, copy.deepcopy(self.program)), *self.call)
         if problem := difference(expected, observe(copy.deepcopy(self.compiled), *self.call)):
             raise MiscompileError(f"{self.program.name} differs from the interpreter: {problem}")
+
+
+def _require_sizes(model: Program) -> None:
+    for sym in (x for x in model.inputs if None in x.numeric.shape):
+        raise UsageError(
+            f"random data needs sizes, but the input {sym.name!r} is {sym.type}; "
+            "give arguments, or fix its named dimensions with --dim NAME=N"
+        )

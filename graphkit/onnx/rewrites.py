@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -16,11 +17,11 @@ from graphkit.onnx.tensors import value_of
 from graphkit.transformers import DeadCode
 
 
-class OpsetRewriter(gk.Rewriter):
+class OpsetRewriter(gk.Rewriter, abc.ABC):
     """A rewriter whose rules are written with the ops of the model that it runs on."""
 
-    def rules_for(self, op: Opset) -> Iterable[Rule]:
-        raise NotImplementedError("define rules_for(self, op)")
+    @abc.abstractmethod
+    def rules_for(self, op: Opset) -> Iterable[Rule]: ...
 
     def preprocess(self, program: Program) -> None:
         self.rules = tuple(self.rules_for(opset(program)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 import traceback
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from graphkit.ir.program import format_program
 from graphkit.passes.base import Excerpt, Pass
 from graphkit.passes.check.compare import Outcome, copy_arguments, difference
 from graphkit.passes.check.metered import MeteredRun, StepLimitError
-from graphkit.passes.check.reducer import reduce_program
+from graphkit.passes.check.reducer import reduce_around
 from graphkit.passes.uses import needed
 
 
@@ -37,6 +38,8 @@ class Fault(NamedTuple):
     symptom: object = None
     culprits: tuple[type, ...] = ()
     """The ops that give another value after the pass, though their operands are as they were."""
+    suspect: Sym | None = None
+    """The first statement of the body that gives another value."""
 
     def continues(self, first: Fault) -> bool:
         is_alike = (self.kind, self.symptom) == (first.kind, first.symptom)
@@ -78,8 +81,8 @@ class Trial:
         if problem is None or _may_fail_otherwise(before, expected, actual):
             return None
         symptom = _symptom(expected.outcome, actual.outcome, self.tolerances)
-        culprits = _culprits(before, expected, actual)
-        return Fault("changed what the program does", problem, after, symptom, culprits)
+        blamed = _blamed(before, expected, actual)
+        return Fault("changed what the program does", problem, after, symptom, *blamed)
 
     def error(self, before: Program, fault: Fault, *, reduce: bool = True) -> MiscompileError:
         def persists(candidate: Program) -> bool:
@@ -88,7 +91,7 @@ class Trial:
 
         # A pass that keeps state between runs may not go wrong twice.
         if reduce and persists(before):
-            before = reduce_program(before, persists, self.args)
+            before = reduce_around(fault.suspect, before, persists, self.args)
             fault = self.fault(before) or fault
         name = self.subject.name
         sections = {
@@ -117,10 +120,13 @@ def _symptom(expected: Outcome, actual: Outcome, tolerances: Mapping[str, Any]) 
     return "sharing" if expected.sharing != actual.sharing else "output"
 
 
-def _culprits(before: Program, expected: MeteredRun, actual: MeteredRun) -> tuple[type, ...]:
-    """Of what is in both runs and is never written, those that are the first to differ."""
+def _blamed(
+    before: Program, expected: MeteredRun, actual: MeteredRun
+) -> tuple[tuple[type, ...], Sym | None]:
+    """A fault's culprits and its suspect, from what is in both runs and is never written."""
     new = {sym.id: value for sym, value in actual.values.items()}
 
+    @functools.cache
     def agrees(sym: Sym) -> bool | None:
         if sym not in expected.values or before.history.written(before.aliases.roots(sym)):
             return None
@@ -134,7 +140,8 @@ def _culprits(before: Program, expected: MeteredRun, actual: MeteredRun) -> tupl
         for sym, op in before.walk()
         if not op.blocks and agrees(sym) is False and all(map(agrees, op.inputs))
     )
-    return tuple(dict.fromkeys(found))
+    differing = (sym for sym in before.body.symbols if agrees(sym) is False)
+    return tuple(dict.fromkeys(found)), next(differing, None)
 
 
 def blame(

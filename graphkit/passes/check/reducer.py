@@ -21,6 +21,7 @@ from graphkit.passes.transformer import Transformer
 # How many of the possible stand-ins are tried for a single statement.
 _STAND_INS = 6
 _MAX_CONSTANT_SIZE = 1000
+_LONG = 64
 
 
 def reduce_program(
@@ -34,6 +35,19 @@ def reduce_program(
     if not predicate(program):
         raise ValueError("the predicate is false of the program that is to be reduced")
     return _Reducer(program, predicate, args).reduce()
+
+
+def reduce_around(
+    suspect: Sym | None,
+    program: Program,
+    predicate: Callable[[Program], object],
+    args: Sequence[Any] | None,
+) -> Program:
+    """The same, but a long program is first cut down to what is near one of its statements."""
+    reducer = _Reducer(program, predicate, args)
+    if suspect is not None and len(program.body) > _LONG:
+        any(map(reducer.attempt, reducer.neighbourhoods(suspect)))
+    return reducer.reduce()
 
 
 def _size(program: Program) -> tuple[int, int, int]:
@@ -89,6 +103,16 @@ class _Reducer:
         kept = len(symbols)
         for end in sorted({kept - (kept >> k) for k in range(1, kept.bit_length())}):
             yield _Edit(dropped=symbols[end:], results=[symbols[end - 1]])
+
+    def neighbourhoods(self, sym: Sym) -> Iterator[_Edit]:
+        """Return `sym` from ever more of what leads to it, and the values that the rest had."""
+        near, edge = {sym}, {sym}
+        for distance in range(1, _LONG + 1):
+            edge = {operand for x in edge for operand in x.op.uses} - near
+            near |= edge
+            if distance.bit_count() == 1:
+                far = [x for x in self.program.body.symbols if x not in near]
+                yield _Edit(dropped=far, choice=None, results=[sym])
 
     def unwrapped(self) -> Iterator[_Edit]:
         for sym, op in self.program.walk():
