@@ -22,6 +22,7 @@ PUBLIC = [
     "graphkit.backends",
     "graphkit.backends.c",
     "graphkit.testing",
+    "graphkit.onnx",
 ]
 PASSES = ("graphkit.analyzers", "graphkit.transformers")
 
@@ -47,8 +48,10 @@ def private_names(tree, allowed=PASSES):
                 taken += [("graphkit." * level + (module or ""), x.name) for x in names]
             case ast.Import(names):
                 taken += [(x.name, "") for x in names]
-            case ast.Attribute(ast.Name("ops"), name):
-                taken.append(("graphkit.ops", name))
+            case ast.Attribute(ast.Name("ops" | "kit" as module), name):
+                taken.append((f"graphkit.{module}", name))
+            case ast.Attribute(ast.Name("gk"), name):
+                taken.append(("graphkit", name))
     return [
         f"{module}.{name}"
         for module, name in taken
@@ -68,6 +71,13 @@ def test_the_example_compiler_uses_only_public_names():
     assert private_names(example, allowed=()) == []
 
 
+def test_the_onnx_dialect_uses_only_public_names():
+    own = {name: x for name, x in modules().items() if name.startswith("graphkit.onnx")}
+    found = {name: private_names(x, allowed="graphkit.onnx") for name, x in own.items()}
+    assert len(found) > 10
+    assert {name: taken for name, taken in found.items() if taken} == {}
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -75,6 +85,8 @@ def test_the_example_compiler_uses_only_public_names():
         "from graphkit.kit import Any",
         "import graphkit.ir",
         "def f(): return ops.strips.Strips",
+        "def f(): return gk.ir.registry",
+        "def f(): return kit.Any",
     ],
 )
 def test_a_private_name_is_noticed(source):

@@ -13,10 +13,10 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 import graphkit as gk
 from graphkit.onnx import schemas
+from graphkit.onnx.graph_writer import GraphWriter
 from graphkit.onnx.origins import Header, Interface, recalled, without
 from graphkit.onnx.raising import in_dialect
 from graphkit.onnx.tensors import Dims, ModelError, agree, dims_of
-from graphkit.onnx.writer import GraphWriter
 
 _LARGEST_FILE = 2**31 - 2**24  # Protocol Buffers end at 2 GiB, and weights have names too.
 _ALIGNMENT = 4096  # So that a runtime can map each weight into memory.
@@ -68,7 +68,9 @@ def _outputs(program: gk.Program, interface: Interface | None) -> list[tuple[str
         if all(sym.name == name for (name, _), sym in pairs):
             return list(declared)
         # A pass has replaced some. If they are other values, declared sizes would be wrong.
-        if all(dims is None or agree(dims, shape) for dims, shape in shapes):
+        named = {(x.name, x) for x in program.inputs} | {(name, x) for (name, _), x in pairs}
+        is_clear = len(named) == len(dict(named))  # No name would stand for two values.
+        if is_clear and all(dims is None or agree(dims, shape) for dims, shape in shapes):
             return [(name, dims if x.name == name else _names(dims)) for (name, dims), x in pairs]
     return [(sym.name, None) for sym in program.results]
 
@@ -114,6 +116,8 @@ def _save(model: ModelProto, weights: Mapping[str, gk.NDArray], path: Path, apar
     """Write in a new folder and then move, so that a failure leaves any old files whole."""
     path = Path(os.path.realpath(path))
     files = [path.with_name(f"{path.name}.data"), path] if apart else [path]
+    for file in (x for x in files if x.exists() and not x.is_file()):
+        raise ModelError(f"cannot export to {os.fspath(file)!r}, which is not a plain file")
     path.parent.stat()  # An error should name the user's folder, and not a temporary one.
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         if apart:
@@ -122,7 +126,7 @@ def _save(model: ModelProto, weights: Mapping[str, gk.NDArray], path: Path, apar
             _embed(model, weights)
         Path(folder, path.name).write_bytes(model.SerializeToString())
         for file in files:
-            if file.is_file():
+            if file.exists():
                 shutil.copymode(file, Path(folder, file.name))
             os.replace(Path(folder, file.name), file)
 

@@ -7,25 +7,21 @@ import hashlib
 import linecache
 import operator
 import os
-import shutil
-import tempfile
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import ModelProto, helper, inliner, numpy_helper, version_converter
+from onnx import ModelProto, inliner, version_converter
 
 import graphkit as gk
 from graphkit import kit
 from graphkit.onnx import schemas
+from graphkit.onnx.graph_reader import GraphReader, blamed_on, value_title
 from graphkit.onnx.nodes import NEWEST
 from graphkit.onnx.origins import Header, Interface, holders, without
-from graphkit.onnx.raising import in_dialect
-from graphkit.onnx.reader import GraphReader, blamed_on, value_title
 from graphkit.onnx.tensors import Dims, ModelError, agree, array_type, dims_of, element_of
-from graphkit.onnx.writer import GraphWriter
 from graphkit.transformers import DeadCode
 
 

@@ -72,15 +72,16 @@ class OnnxOp(gk.Op):
         names = iter(outputs)
         outputs = [next(names) if is_given else "" for is_given in self.node_outputs()]
         node = helper.make_node(self.schema.name, inputs, outputs)
+        is_function = bool(self.schema.function_opset_versions)  # type: ignore[attr-defined]
         for field in (x for x in self.fields if x.name in self.attributes):
             value, declared = getattr(self, field.name), self.attributes[field.name]
             if isinstance(value, gk.Block) and graph_of is not None:
                 value = graph_of(value)
             elif isinstance(value, np.ndarray):
                 value = numpy_helper.from_array(value)
-            elif value is None or (value == field.default and not self.schema.has_function):
+            elif value is None or (value == field.default and not is_function):
                 continue  # An op that is defined by a function may not see its own defaults.
-            kind: Any = declared.type.value
+            kind = kind_of(declared)
             value = float(value) if kind == AttributeProto.FLOAT else value
             node.attribute.append(helper.make_attribute(declared.name, value, attr_type=kind))
         return node
@@ -157,26 +158,23 @@ class OnnxOp(gk.Op):
         if self.schema.name not in ("Expand", "Reshape") or not isinstance(given, tuple):
             return dims
         least = 2 if self.schema.name == "Expand" else 1
-        pairs = zip(dims, (None,) * (len(dims) - len(given)) + given)
+        pairs = zip(dims, [0] * (len(dims) - len(given)) + list(given))
         return [n if type(n) is int and n >= least else inferred for inferred, n in pairs]
 
     # ---- Its meaning ----
 
     def evaluate(self, *values: Any) -> Any:
-        given = dict(zip(self.inputs, kit.leaves(self._symbols_of(values))))
+        pairs = zip(kit.leaves(self.arguments(lambda sym: sym)), kit.leaves(values))
+        given = {operand: value for operand, value in pairs if isinstance(operand, Sym)}
         results = self._reference.run(None, self._feeds(given))
         # The reference may give a view, a scalar, or a wider dtype than the schema says.
-        arrays = [np.require(x, type.dtype, "OWE") for x, type in zip(results, self.output_types)]
-        for array, type in zip(arrays, self.output_types):
+        types = self.output_types
+        arrays = [np.require(x, type.dtype, ["O", "W", "E"]) for x, type in zip(results, types)]
+        for array, type in zip(arrays, types):
             if not type.accepts(array):
                 problem = f"gave {gk.type_of(array)}, where ONNX's inference says {type}"
                 raise gk.ConstraintError(f"{self.schema.name} {problem}")
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
-    def _symbols_of(self, values: Sequence[Any]) -> list[Any]:
-        """Of the arguments of `evaluate`, those that stand for symbols."""
-        pairs = zip(kit.leaves(self.arguments(lambda sym: sym)), kit.leaves(values))
-        return [value for operand, value in pairs if isinstance(operand, Sym)]
 
     def _feeds(self, given: Mapping[Sym, Any]) -> dict[str, gk.NDArray]:
         feeds = {}
@@ -222,6 +220,11 @@ _SIZING |= {"dft_length", "num_mel_bins", "training_mode"}
 def is_sizing(op_name: str, field: str) -> bool:
     """Whether an input holds axes, sizes or a switch, so that it can also be given statically."""
     return field in _SIZING or op_name == "ConstantOfShape"
+
+
+def kind_of(attribute: Any) -> Any:
+    """The type of a schema's attribute, as `AttributeProto` numbers it."""
+    return attribute.type.value
 
 
 def _node_input(value: Any, formal: OpSchema.FormalParameter) -> Any:

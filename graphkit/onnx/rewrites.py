@@ -136,6 +136,8 @@ class FoldBatchNorm(gk.Transformer):
         if any(x is None for x in values) or values[0].ndim != 1:
             return None
         scale, shift, mean, variance, weights, *bias = (x.astype(np.float64) for x in values)
+        if not np.all(variance + norm.epsilon > 0):
+            return None
         factor = scale / np.sqrt(variance + norm.epsilon)
         self.hits["folded"] += 1
         return conv.replace(

@@ -16,7 +16,7 @@ from graphkit import kit
 from graphkit.onnx import shape_arithmetic
 from graphkit.onnx.estimates import estimate_work
 from graphkit.onnx.lowerings import evaluate_lowered, lower_method
-from graphkit.onnx.nodes import NEWEST, OnnxOp, is_sizing
+from graphkit.onnx.nodes import NEWEST, OnnxOp, is_sizing, kind_of
 from graphkit.onnx.origins import Interface, recalled
 from graphkit.onnx.relations import relations_for
 from graphkit.onnx.subgraphs import FAMILIES
@@ -35,6 +35,8 @@ _ANNOTATIONS: dict[int, Any] = {
     AttributeProto.STRINGS: tuple[str, ...],
     AttributeProto.TENSOR: np.ndarray,
 }
+_COMMUTATIVE = {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Mul", "Or", "Xor"}
+_USUAL = 18
 _RANDOM = re.compile(r"Random.*|Bernoulli|Multinomial")
 
 
@@ -62,14 +64,15 @@ class Opset:
 def opset(source: int | gk.Program) -> Opset:
     """The ops of a version of ONNX, or of the model that a program came from.
 
-    For any other program it is the newest version that has the most of its ops.
+    For any other program it is the version that has the most of its ops, and of those the one
+    nearest to 18, which runtimes widely have.
     """
     if not isinstance(source, gk.Program):
         return Opset(source)
     if (interface := recalled(source, Interface)) is not None:
         return Opset(interface.opset)
     kinds = {type(op) for _, op in source.walk() if isinstance(op, OnnxOp)}
-    versions = range(NEWEST, OLDEST - 1, -1)
+    versions = sorted(range(OLDEST, NEWEST + 1), key=lambda version: abs(version - _USUAL))
     return Opset(max(versions, key=lambda version: sum(is_in(x, version) for x in kinds)))
 
 
@@ -122,6 +125,7 @@ def _generated(name: str, version: int) -> type[OnnxOp]:
         return type(name, (FAMILIES[name],), members)
     members |= relations_for(name, set(fields))
     members |= {"simplify": shape_arithmetic.simplify, "estimate_work": estimate_work}
+    members["commutative"] = name in _COMMUTATIVE
     if (lower := lower_method(name)) is not None:
         members["lower"] = lower
     if name in ("AveragePool", "MaxPool"):
@@ -173,8 +177,8 @@ def _operand_fields(schema: OpSchema) -> dict[str, _Field]:
 def _attribute_fields(schema: OpSchema) -> dict[str, _Field]:
     fields = {}
     for key, attribute in sorted(schema.attributes.items(), reverse=schema.name == "If"):
-        name, annotation = field_name(key), _ANNOTATIONS.get(attribute.type.value)
-        if attribute.type.value == AttributeProto.GRAPH:
+        name, annotation = field_name(key), _ANNOTATIONS.get(kind_of(attribute))
+        if kind_of(attribute) == AttributeProto.GRAPH:
             fields[name] = _Field(gk.Block, gk.block(repeats=schema.name != "If"), True)
         elif annotation is None:  # A sparse tensor or a type, which graphkit has no values of.
             continue

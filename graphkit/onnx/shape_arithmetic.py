@@ -23,6 +23,7 @@ from graphkit.onnx.tensors import value_of
 _DYNAMIC = -(2**62) - 12345
 _MOVING = {"Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _MOST_SIZES, _MOST_SCALES, _DEEPEST = 64, 8, 4
+_LONGEST = 4096  # Of an input that is made static.
 
 
 def simplify(op: OnnxOp) -> Any:
@@ -61,7 +62,7 @@ def _static(value: Any, in_parts: bool) -> Any:
 
 def _items(sym: Sym) -> tuple[Any, ...] | None:
     """The elements of a constant: Python's for int64 and bool, and NumPy's otherwise."""
-    if (array := value_of(sym)) is None:
+    if math.prod(n or 0 for n in sym.numeric.shape) > _LONGEST or (array := value_of(sym)) is None:
         return None
     return tuple(array.ravel().tolist() if array.dtype in (np.int64, np.bool_) else array.flat)
 
@@ -78,11 +79,11 @@ def _result(op: OnnxOp, depth: int) -> gk.NDArray | None:
         return np.array([_DYNAMIC if size is None else size for size in sizes], np.int64)
     if name == "Size":
         return None if None in op.data.numeric.shape else np.array(math.prod(op.data.shape))
-    if op.blocks or op.observable or len(op.output_types) > 1 or not _is_small(op.output_types[0]):
+    if op.blocks or op.observable or len(op.output_types) > 1 or not is_small(op.output_types[0]):
         return None
     values = {}
     for at, sym in enumerate(op.inputs):
-        value = _contents(sym, depth) if _is_small(sym.numeric) else None
+        value = _contents(sym, depth) if is_small(sym.numeric) else None
         is_moved = name == "Concat" or (name in _MOVING and at == 0)
         if value is None or (_has_marker(value) and not is_moved):
             return None
@@ -105,7 +106,7 @@ def _has_marker(array: gk.NDArray) -> bool:
     return array.dtype == np.int64 and _DYNAMIC in array
 
 
-def _is_small(type: gk.Array | gk.Scalar) -> bool:
+def is_small(type: gk.Array | gk.Scalar) -> bool:
     """Whether it could hold sizes, or scales for them. Weights are left as the model has them."""
     size = math.prod(math.inf if n is None else n for n in type.shape)
     if type.dtype in (np.int64, np.bool_):

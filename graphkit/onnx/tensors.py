@@ -15,7 +15,9 @@ Dims: TypeAlias = Sequence[int | str | None]
 """A shape as ONNX has it, in which a dynamic dimension may have a name."""
 
 _SUPPORTED = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-DTYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(x)): np.dtype(x) for x in _SUPPORTED.split()}
+DTYPES: dict[int, gk.DType] = {
+    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in map(np.dtype, _SUPPORTED.split())
+}
 
 
 class ModelError(gk.GraphkitError, ValueError):

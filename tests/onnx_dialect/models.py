@@ -72,7 +72,7 @@ def op_names(program):
 
 
 def image_net(version=13):
-    """Two convolutions with batch normalisation, a residual connection, pooling and a classifier."""
+    """Two convolutions with batch normalisation, a residual sum, pooling and a classifier."""
     text = """(float[batch, 3, 8, 8] image) => (float[batch, 5] scores) {
         [conv1] a = Conv <pads = [1, 1, 1, 1]> (image, w1)
         [norm1] b = BatchNormalization (a, scale, shift, mean, variance)

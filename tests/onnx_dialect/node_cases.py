@@ -32,7 +32,9 @@ def numeric_cases():
     found = []
     for case in sorted(generated, key=lambda case: case.name):
         graph = case.model.graph
-        is_numeric = all(x.type.tensor_type.elem_type in DTYPES for x in (*graph.input, *graph.output))
+        is_numeric = all(
+            x.type.tensor_type.elem_type in DTYPES for x in (*graph.input, *graph.output)
+        )
         if is_numeric and all(node.domain in ("", "ai.onnx") for node in graph.node):
             inputs, outputs = ([*map(_array, values)] for values in case.data_sets[0])
             found.append(NodeCase(case.name, case.model, inputs, outputs, case.rtol, case.atol))
@@ -40,7 +42,9 @@ def numeric_cases():
 
 
 def _array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    return (
+        numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    )
 
 
 def compiled(case, backend="numpy"):

@@ -1,5 +1,6 @@
 """Old versions of ops, and corners that ONNX's node tests leave out, against ONNX Runtime."""
 
+# ruff: noqa: E501  A row of a table reads best on one line.
 import numpy as np
 import onnx
 import pytest

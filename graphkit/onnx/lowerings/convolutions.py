@@ -75,7 +75,9 @@ def _windows(x: Sym, slides: dict[int, _Slide]) -> Sym:
         return tuple(length * (other == axis) for other in range(x.ndim))
 
     axes = [
-        (slides[axis].count, step(axis, slides[axis].stride)) if axis in slides else (n, step(axis, 1))
+        (slides[axis].count, step(axis, slides[axis].stride))
+        if axis in slides
+        else (n, step(axis, 1))
         for axis, n in enumerate(x.shape)
     ]
     first = min(slides)
@@ -89,7 +91,7 @@ def _convolution(op: Any) -> Any:
     if None in op.W.numeric.shape:
         raise NotStaticError
     filters, depth, *kernel = op.W.shape
-    batch, channels, groups = *op.X.shape[:2], op.group
+    (batch, channels), groups = op.X.shape[:2], op.group
     problem = "Conv requires that its input has the channels that its weights take"
     gk.emit(ops.Check(channels == depth * groups, problem))
     slides = _slides(op, kernel)

@@ -86,7 +86,7 @@ def _where(op: Any) -> Any:
 
 @lowers("IsInf")
 def _is_infinite(op: Any) -> Any:
-    above, below = op.X == math.inf, op.X == -math.inf
+    above, below = math.inf == op.X, -math.inf == op.X
     return (above & bool(op.detect_positive)) | (below & bool(op.detect_negative))
 
 

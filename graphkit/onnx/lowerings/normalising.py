@@ -29,8 +29,12 @@ def _softmax(op: Any) -> Any:
     tiny = float(np.finfo(x.dtype).tiny)
     limit = top * 0 + math.log(2 * tiny)
     powers = np.maximum(np.exp(np.maximum(shifted, limit)) - 3 * tiny, 0)
-    total = powers.sum(axes, keepdims=True)
-    return powers * (1 / total) if op.schema.name == "Softmax" else shifted - np.log(total)
+    if op.schema.name == "Softmax":
+        return powers * (1 / powers.sum(axes, keepdims=True))
+    # The sum is 1 and a bit, and the bit would be lost if it were added to the 1.
+    is_top = (shifted == 0).astype(x.dtype)
+    rest = (powers * (1 - is_top)).sum(axes, keepdims=True)
+    return shifted - np.log1p(rest + (is_top.sum(axes, keepdims=True) - 1))
 
 
 def _standardised(x: Any, axes: tuple[int, ...], epsilon: float) -> tuple[Any, Any, Any]:

@@ -81,7 +81,7 @@ def integers(value: Any) -> list[Any]:
         elif None in part.numeric.shape:
             raise NotStaticError
         else:
-            entries = np.ravel(part)  # type: ignore[call-overload]
+            entries = ops.ravel(part)
             found += [ops.cast(entries[at], gk.index) for at in range(len(entries))]
     return found
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Sym, ops
+from graphkit import ops
 from graphkit.onnx.lowerings.table import lowers, static
 
 _OF_ANY_DTYPE: dict[str, Any] = {
@@ -90,6 +90,11 @@ def _product(a: Any, b: Any) -> Any:
     # One large product is faster than one for each item of the batch.
     *batch, inner = a.shape
     return ops.reshape(ops.reshape(a, (math.prod(batch), inner)) @ b, (*batch, b.shape[1]))
+
+
+@lowers("Einsum", in_single=True)
+def _contraction(op: Any) -> Any:
+    return np.einsum(op.equation.replace(" ", ""), *op.inputs, optimize=True)
 
 
 @lowers("Gemm", in_single=True)

@@ -44,6 +44,7 @@ class GraphWriter:
         taken = [(sym, op) for sym, op in program.walk() if isinstance(op, ops.Project)]
         self._items = {(op.source, op.position): sym for sym, op in reversed(taken)}
         self._small: list[onnx.TensorProto] = []
+        self._holders: dict[int, str] = {}
         self._labels: dict[str, NodeProto] = {}
         self._stages = {self.version}
         graph = self._graph(program.body, program.name, outputs)
@@ -98,7 +99,13 @@ class GraphWriter:
 
     def _statement(self, graph: GraphProto, sym: Sym, op: gk.Op) -> None:
         if isinstance(op, ops.Const | ops.ArrayConst):
-            self._add_constant(self._name(sym), np.asarray(op.value))
+            name = self._name(sym)
+            is_array = isinstance(op, ops.ArrayConst)
+            first = self._holders.setdefault(id(op.value), name) if is_array else name
+            if first == name:
+                self._add_constant(name, np.asarray(op.value))
+            else:  # Shared weights are stored once.
+                graph.node.append(self._plain("Identity", [first], name))
         elif isinstance(op, OnnxOp):
             inputs = [self._input(graph, x, sym.name) for x in op.node_inputs()]
             if isinstance(sym.type, gk.TupleType):

@@ -17,10 +17,10 @@ from onnx.defs import OpSchema
 
 import graphkit as gk
 from graphkit import Sym, kit, ops
-from graphkit.onnx.nodes import OnnxOp, UnknownRankError, last_cause
+from graphkit.onnx.nodes import OnnxOp, UnknownRankError, kind_of, last_cause
 from graphkit.onnx.origins import Label, without
 from graphkit.onnx.schemas import field_name, op_class, parameter_value
-from graphkit.onnx.shape_arithmetic import known_result, with_static_sizes
+from graphkit.onnx.shape_arithmetic import is_small, known_result, with_static_sizes
 from graphkit.onnx.subgraphs import item_type
 from graphkit.onnx.tensors import ModelError, dims_of, dtype_of, emit_constant, value_of
 
@@ -135,15 +135,19 @@ class GraphReader:
                     return [emit_constant(value)]
         sym.set(Label(without(node, "input", "output", "op_type", "domain", "attribute")))
         results = gk.unpack(sym) if isinstance(sym.type, gk.TupleType) else [sym]
-        return [x for x, name in zip(results, node.output) if name] if sym.op.blocks else results
+        if not sym.op.blocks:
+            return results
+        if len(results) < len(node.output):
+            raise ModelError(f"it has {len(node.output)} outputs, but its graph gives too few")
+        return [x for x, name in zip(results, node.output) if name]
 
     def _attributes(self, kind: type[OnnxOp], node: NodeProto) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for attribute in node.attribute:
             name = field_name(attribute.name)
-            if name not in kind.attributes or attribute.type != kind.attributes[name].type.value:
+            if name not in kind.attributes or attribute.type != kind_of(kind.attributes[name]):
                 raise ModelError(f"its attribute {attribute.name!r} is unknown, or of a wrong type")
-            if name not in kind.__match_args__:  # type: ignore[attr-defined]
+            if name not in kind.__match_args__:
                 raise ModelError(f"its attribute {attribute.name!r} is not supported")
             if attribute.type == AttributeProto.TENSOR:
                 found[name] = self._array(attribute.t)
@@ -151,7 +155,7 @@ class GraphReader:
                 found[name] = parameter_value(attribute)
         return found
 
-    def _with_blocks(self, kind: type[OnnxOp], fields: dict[str, Any], scope: _Scope) -> gk.Op:
+    def _with_blocks(self, kind: Any, fields: dict[str, Any], scope: _Scope) -> gk.Op:
         if kind.schema.name == "If":
             blocks = {x: self._block(fields[x], scope, []) for x in ("then_branch", "else_branch")}
             return kit.convert_joins(kind(fields["cond"], **blocks))
@@ -159,7 +163,7 @@ class GraphReader:
         if kind.schema.name == "Loop":
             carried = fields["v_initial"] = [*map(_as_array, fields["v_initial"])]
             ranks = [len(dims_of(x.type) or ()) for x in graph.input[:2]]
-            types = [x[(1,) * rank] for x, rank in zip((gk.i64, gk.bool_), ranks)]
+            types: list[gk.Type] = [x[(1,) * rank] for x, rank in zip((gk.i64, gk.bool_), ranks)]
             types += [x.type for x in carried]
             first_input, first_result = 2, 1
         elif kind.schema.since_version == 8:
@@ -186,8 +190,14 @@ class GraphReader:
     def _block(self, graph: GraphProto, scope: _Scope, types: Sequence[gk.Type]) -> gk.Block:
         if len(graph.input) != len(types):
             raise ModelError(f"its graph takes {len(graph.input)} inputs, not {len(types)}")
-        names = [x.name for x in graph.input]
-        return gk.trace_block(lambda *inputs: self.call(graph, names, inputs, scope), *types)
+
+        def body(*inputs: Sym) -> list[Sym]:
+            # A block that is being built trusts no array from outside, so it gets its own axes.
+            outer = {x: scope[x].op for x in _used_names(graph) if x in scope}
+            near = {x: gk.emit(op) for x, op in outer.items() if _is_small_constant(op)}
+            return self.call(graph, [x.name for x in graph.input], inputs, scope.new_child(near))
+
+        return gk.trace_block(body, *types)
 
     def call(
         self, graph: GraphProto, names: Sequence[str], inputs: Sequence[Sym], outer: _Scope
@@ -215,6 +225,10 @@ def _without_idle_outputs(node: NodeProto, used: set[str]) -> NodeProto:
             node = copy.deepcopy(node)
             del node.output[1:]
     return node
+
+
+def _is_small_constant(op: gk.Op) -> bool:
+    return isinstance(op, ops.ArrayConst) and is_small(gk.Array(op.value.dtype, op.value.shape))
 
 
 def _lookup(scope: _Scope, name: str) -> Sym:
