@@ -13,6 +13,7 @@ from onnx.defs import OpSchema
 
 import graphkit as gk
 from graphkit import Sym, kit
+from graphkit.onnx.corrections import TYPED_AS_OF, corrected
 from graphkit.onnx.tensors import (
     Dims,
     ModelError,
@@ -24,8 +25,6 @@ from graphkit.onnx.tensors import (
 )
 
 NEWEST = onnx.defs.onnx_opset_version()
-# Before opset 22, inference counts a last window that starts in the padding, which no runtime has.
-_TYPED_AS_OF = {"AveragePool": 22, "LpPool": 22, "MaxPool": 22}
 _ONNX_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, ModelError)
 
 
@@ -116,23 +115,19 @@ class OnnxOp(gk.Op):
             found = self._inferred()
         except _ONNX_ERRORS as error:
             raise gk.VerificationError(last_cause(error)) from None
-        shapes = [dims for _, dims in found]
-        if None in shapes:
-            shapes = [self._any_sizes(k) if dims is None else dims for k, dims in enumerate(shapes)]
-        return tuple(
-            array_type(dtype, self._with_given_sizes(dims or ()))
-            for (dtype, _), dims in zip(found, shapes)
-        )
+        types = []
+        for output, (dtype, inferred) in enumerate(found):
+            dims = corrected(self, output, inferred)
+            if dims is None:
+                dims = corrected(self, output, self._any_sizes(output))
+            types.append(array_type(dtype, dims or ()))
+        return tuple(types)
 
     def _inferred(self, **options: Any) -> list[tuple[gk.DType, Dims | None]]:
-        version = max(self.schema.since_version, _TYPED_AS_OF.get(self.schema.name, 0))
+        version = max(self.schema.since_version, TYPED_AS_OF.get(self.schema.name, 0))
         model = self._model(version, **options)
         typed = shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-        found = [(element_of(x.type), dims_of(x.type)) for x in typed.graph.output]
-        if any(None in x.numeric.shape for x in self.inputs):
-            # For some ops, such as Attention, it reads a dynamic size as 0.
-            return [(dtype, dims and [n or None for n in dims]) for dtype, dims in found]
-        return found
+        return [(element_of(x.type), dims_of(x.type)) for x in typed.graph.output]
 
     def _any_sizes(self, output: int) -> Dims:
         """A rank depends on how many axes or sizes an input holds, so try it on made-up ones."""
@@ -151,15 +146,6 @@ class OnnxOp(gk.Op):
         if rank is None:
             raise UnknownRankError("the rank of its result cannot be told before it runs")
         return (None,) * rank
-
-    def _with_given_sizes(self, dims: Dims) -> Dims:
-        """ONNX's inference takes a shape whole or not at all, and one may be static in part."""
-        given = getattr(self, "shape", None)
-        if self.schema.name not in ("Expand", "Reshape") or not isinstance(given, tuple):
-            return dims
-        least = 2 if self.schema.name == "Expand" else 1
-        pairs = zip(dims, [0] * (len(dims) - len(given)) + list(given))
-        return [n if type(n) is int and n >= least else inferred for inferred, n in pairs]
 
     # ---- Its meaning ----
 

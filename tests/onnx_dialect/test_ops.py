@@ -113,12 +113,20 @@ def test_random_ops_are_neither_merged_nor_folded():
     assert kernel().any() and not np.array_equal(kernel(), kernel())
 
 
-def test_a_size_that_inference_mistakes_for_zero_stays_dynamic():
-    text = """(float[?, ?, ?] q) => (float[?, ?, ?] y) {
-        y = Attention <q_num_heads = 2, kv_num_heads = 2> (q, q, q) }"""
-    program = load(model(text, 23))
-    assert program.results[0].type == gk.f32[None, None, None]
-    assert gk.interpret(program, np.ones((1, 3, 4), np.float32)).shape == (1, 3, 4)
+def test_sizes_that_inference_mistakes_or_gives_up_on_stay_dynamic():
+    text = """(float[1, 3, ?] q, float[1, 2, ?, 2] past) => (float[] y, float[] k, float[] v) {
+        y, k, v = Attention <q_num_heads = 2, kv_num_heads = 2> (q, q, q, , past, past) }"""
+    args = np.ones((1, 3, 4), np.float32), np.ones((1, 2, 5, 2), np.float32)
+    shapes = [x.shape for x in gk.interpret(load(model(text, 23)), *args)]
+    assert shapes == [(1, 3, 4), (1, 2, 8, 2), (1, 2, 8, 2)]
+    program = traced(op.Conv, gk.f32[1, 3, 4], gk.f32[1, 3, None])
+    assert gk.compile(program, backend="numpy")(args[0], args[0]).tolist() == [[[12]]]
+
+
+def test_operands_may_be_static_along_different_axes():
+    program = traced(lambda a, b: op.Concat([a, b], 1), gk.f32[4, None], gk.f32[None, 2])
+    x = np.ones((4, 2), np.float32)
+    assert gk.compile(program, backend="numpy")(x, x).shape == (4, 4)
 
 
 def test_a_last_window_does_not_start_in_the_padding_in_an_old_opset_either():

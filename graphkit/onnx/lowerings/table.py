@@ -45,7 +45,7 @@ def lower_method(name: str) -> Callable[[OnnxOp], Any] | None:
     def lower(op: OnnxOp) -> Any:
         try:
             made = LOWERINGS[name](op)
-        except NotStaticError:
+        except (NotStaticError, gk.UnsupportedError):
             return NotImplemented
         if made is NotImplemented:
             return made
