@@ -179,10 +179,10 @@ class _Drawing:
     def _node(self, sym: Sym, text: str, fill: str) -> str:
         rows = [text, format_type(sym.type)] if format_type(sym.type) != "()" else [text]
         name = format_value(sym)
-        if len(name) > _LONGEST_LABEL // 2 and text.startswith(f"{name} = "):
-            # A name as long as a path, as in a model, would leave no room for the op.
-            ending = name if len(name) <= _LONGEST_LABEL else "..." + name[3 - _LONGEST_LABEL :]
-            rows[:1] = [ending, text.removeprefix(f"{name} = ")]
+        if len(name) > _LONGEST_LABEL // 2:
+            # A name as long as a path, as in a model, tells most by its end and needs a row.
+            ending = f"{sym}" if len(name) <= _LONGEST_LABEL else f"...{sym.name[-40:]}"
+            rows[:1] = [ending, text.removeprefix(f"{name} = ")] if " = " in text else [ending]
         cut = [x if len(x) <= _LONGEST_LABEL else x[: _LONGEST_LABEL - 3] + "..." for x in rows]
         look = f'fillcolor="#fed7aa", {_ACCENT}' if sym in self.marked else f'fillcolor="{fill}"'
         source = [f"{sym.location}: {sym.location.text}"] if sym.location else []

@@ -50,6 +50,9 @@ def load(
     reader = GraphReader(version, folder, _listing_name(model, title))
     traced = gk.trace(lambda *given: tuple(reader.call(graph, names, given, ChainMap())), *types)
     linecache.cache[reader.file] = (0, None, reader.lines, reader.file)
+    for sym, _ in traced.walk():
+        if sym.location is not None and sym.location.file != reader.file:
+            sym.location = None  # A weight is not from the line that called this.
     program = DeadCode().run(gk.Program(traced.body, str(graph.name) or "model"))
     interface = Interface(
         version,

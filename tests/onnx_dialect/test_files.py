@@ -45,7 +45,7 @@ def test_inputs_and_results_are_the_graphs():
     assert [x.name for x in program.results] == ["z", "y"]
     b, a = arguments(made)
     assert_close(gk.compile(program, backend="numpy")(a=a, b=b), by_runtime(made, b, a))
-    assert program["y"].location.text == "y = Neg(a)"
+    assert program["y"].location.text == "y = Neg(a)" and program["w"].location is None
 
 
 def test_dimensions_can_be_fixed():

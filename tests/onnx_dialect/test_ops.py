@@ -143,6 +143,9 @@ def test_erf_and_softmax_keep_their_limits():
     found = gk.compile(program, backend="numpy")(x)
     np.testing.assert_allclose(found, gk.interpret(program, x), rtol=5e-7)
     assert found[[0, 1, 2, 9, 10]].tolist() == [-1, -1, -1, 1, 1]
+    every = np.arange(*np.float32([3, 4]).view(np.int32), dtype=np.int32).view(np.float32)
+    for backend in "numpy", "c":
+        assert gk.compile(traced(op.Erf, every), backend=backend)(every).max() == 1
     scores = np.float32([[0, -3e38, -np.inf, 0], [0, -70, 0, -200], [np.nan, 0, 0, 0]])
     program = traced(op.Softmax, scores)
     found = gk.compile(program, backend="numpy")(scores)
@@ -352,5 +355,12 @@ def test_a_picture_of_a_part_has_its_statements_and_what_they_take():
     dot = draw(program, highlight="e", part=["d", "e"]).dot
     assert dot.count("->") == 8 and "onnx.Conv_11(%c" in dot and 'label="%c\\n' in dot
     assert "onnx.Relu" not in dot and "MaxPool" not in dot and "return" not in dot
+    program["e"].name = "/a/name/as/long/as/exporters/make/them/norm_output_0"
+    assert (
+        "them/norm_output_0\\nonnx.BatchNorm"
+        in draw(
+            gk.Program(program.body),
+        ).dot
+    )
     inner = draw(load(with_blocks(LOOP)), part=["t2"]).dot
     assert "onnx.Loop_13" in inner and "onnx.Mul_13" in inner and "Concat" not in inner

@@ -29,7 +29,8 @@ UFUNCS: dict[str, np.ufunc] = {
 }
 # fmt: on
 # A minimax fit of erf(x) / x up to x = 4, as a ratio of polynomials in x², highest powers first.
-# In float32 its relative error is below 4e-7, and it has reached 1 at the end.
+# In float32 its relative error is below 5e-7, it is exactly 1 at the limit, and never more before.
+_ERF_LIMIT = 3.6007686
 _ERF_ABOVE = (1.9867794e-06, 0.00028456765, 0.0038833988, 0.053101912, 0.19354627, 1.1283791)
 _ERF_BELOW = (3.7420235e-05, 0.0011855855, 0.015207359, 0.11535051, 0.5048585, 1.0)
 
@@ -123,9 +124,9 @@ def _erf(x: Any) -> Any:
     """NumPy has no erf. Python's is exact and slow, so it serves only for double precision."""
     if x.dtype != np.float32:
         return gk.emit(ops.MathEach("erf", [ops.as_array(x)]))
-    x = np.clip(x, -4.0, 4.0)
+    x = np.clip(x, -_ERF_LIMIT, _ERF_LIMIT)
     square = x * x
-    return np.clip(x * _polynomial(_ERF_ABOVE, square) / _polynomial(_ERF_BELOW, square), -1.0, 1.0)
+    return x * _polynomial(_ERF_ABOVE, square) / _polynomial(_ERF_BELOW, square)
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
