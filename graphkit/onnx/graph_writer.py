@@ -23,8 +23,7 @@ from graphkit.onnx.raising import SAME_VALUE, in_use
 from graphkit.onnx.schemas import OLDEST, is_in, op_class
 from graphkit.onnx.tensors import DTYPES, ModelError, type_proto
 
-LARGE = 1024
-"""The bytes from which a constant is a weight, which may go in a file of its own."""
+_LARGE = 1024  # The bytes from which a constant is a weight, which may go in a file of its own.
 
 
 class GraphWriter:
@@ -131,7 +130,7 @@ class GraphWriter:
         return name
 
     def _add_constant(self, name: str, array: gk.NDArray) -> None:
-        if array.nbytes >= LARGE:
+        if array.nbytes >= _LARGE:
             self.weights[name] = array
         else:
             self._small.append(numpy_helper.from_array(array, name))

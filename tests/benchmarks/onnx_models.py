@@ -126,32 +126,32 @@ def speed():
         print(f"  {name:22} {seconds * 1000:6.0f} ms  {'  '.join(ratios)}")
 
 
+LOADING = """
+import sys, time
+import graphkit as gk, graphkit.onnx
+
+def peak():  # Linux hands ru_maxrss down from the parent process, but not this.
+    return 1024 * int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+
+before, start = peak(), time.perf_counter()
+gk.Pipeline(getattr(gk.onnx, name)() for name in sys.argv[2:]).run(gk.onnx.load(sys.argv[1]))
+print(time.perf_counter() - start, before, peak())
+"""
+
+
 def loading():
     """In a new process, so that the peak of its memory is from this alone."""
-    subprocess.run([sys.executable, __file__, "--load", minilm()], check=True)
-
-
-def peak_memory():
-    """Linux hands `ru_maxrss` down from a parent process, but not this."""
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
-
-
-def load_and_rewrite(path):
-    before, start = peak_memory(), time.perf_counter()
-    gk.Pipeline(EXAMPLE_PASSES).run(load(path))
-    seconds, grown = time.perf_counter() - start, peak_memory() - before
-    size = Path(path).stat().st_size
+    path = Path(minilm())
+    command = [sys.executable, "-c", LOADING, path, *(x.name for x in EXAMPLE_PASSES)]
+    runs = [[*map(float, subprocess.check_output(command).split())] for _ in range(3)]
+    (seconds, before, after), size = min(runs), path.stat().st_size
     print(
-        f"loading MiniLM and the example passes: {seconds:.2f} s (target 2); the peak of memory "
-        f"grew by {grown / size:.2f}× the file (target 3), to {peak_memory() / size:.2f}×"
+        f"loading MiniLM and the example passes: {seconds:.2f} s (target 2); the process peaks at "
+        f"{after / size:.2f}× the file (target 3), of which imports are {before / size:.2f}×"
     )
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--load"]:
-        load_and_rewrite(sys.argv[2])
-    else:
-        parts = {part.__name__: part for part in (nodes, cnns, speed, loading)}
-        for name in sys.argv[1:] or parts:
-            parts[name]()
+    parts = {part.__name__: part for part in (nodes, cnns, speed, loading)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
