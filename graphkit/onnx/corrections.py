@@ -15,7 +15,8 @@ def corrected(op: Any, output: int, dims: Dims | None) -> Dims | None:
     match op.schema.name:
         case "Attention" if any(None in x.numeric.shape for x in op.inputs):
             # It reads a dynamic size as 0.
-            return (*op.Q.numeric.shape[:-1], None) if output == 0 else (None,) * 4
+            leading: Dims = op.Q.numeric.shape[:-1]
+            return (*leading, None) if output == 0 else (None,) * 4
         case "Conv" | "ConvInteger" | "ConvTranspose" | "QLinearConv" if dims is None:
             return (None,) * op.inputs[0].ndim  # It gives up on a window of a dynamic size.
         case "Expand" | "Reshape" if dims is not None and isinstance(op.shape, tuple):

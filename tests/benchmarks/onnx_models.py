@@ -75,26 +75,30 @@ def with_random_weights(model):
     return model
 
 
-def compare(name, model, args):
+def compare(name, model, args, compiled=True):
     expected = by_runtime(model, *args)[0]
     program = load(model)
     rewritten = gk.Pipeline(EXAMPLE_PASSES, verify=True).run(program)
     exported = export(rewritten)
     onnx.checker.check_model(exported, full_check=True)
-    results = by_runtime(exported, *args)[0], gk.compile(rewritten, backend="numpy")(*args)
-    errors = [abs(x - expected).max() / abs(expected).max() for x in results]
-    assert max(errors) < 1e-4, (name, errors)
+    results = {"exported": by_runtime(exported, *args)[0]}
+    if compiled:
+        results["compiled"] = gk.compile(rewritten, backend="numpy")(*args)
+    errors = {way: abs(x - expected).max() / abs(expected).max() for way, x in results.items()}
+    assert max(errors.values()) < 1e-5, (name, errors)
     gone = Counter(op_names(program)) - Counter(op_names(rewritten))
+    listed = ", ".join(f"{error:.1e} {way}" for way, error in errors.items())
     print(
-        f"{name}: {len(op_names(program))} nodes to {len(op_names(rewritten))}; relative error "
-        f"{errors[0]:.1e} exported, {errors[1]:.1e} compiled; gone: {dict(gone)}"
+        f"{name}: {len(op_names(program))} nodes to {len(op_names(rewritten))}; "
+        f"relative error {listed}; gone: {dict(gone)}"
     )
 
 
 def cnns():
     for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx")):
         model = onnx.load(path)
-        compare(path.stem, model, arguments(model))
+        # Equal weights give equal scores of 1e9 or more, whose softmax turns on BLAS's last bit.
+        compare(path.stem, model, arguments(model), compiled=False)
         compare("  with random weights", with_random_weights(model), arguments(model))
     compare("MiniLM", minilm(), tokens())
 
