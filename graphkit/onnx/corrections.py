@@ -15,13 +15,12 @@ def corrected(op: Any, output: int, dims: Dims | None) -> Dims | None:
     match op.schema.name:
         case "Attention" if any(None in x.numeric.shape for x in op.inputs):
             # It reads a dynamic size as 0.
-            leading: Dims = op.Q.numeric.shape[:-1]
-            return (*leading, None) if output == 0 else (None,) * 4
+            dims = (*op.Q.numeric.shape[:-1], None) if output == 0 else (None,) * 4
         case "Conv" | "ConvInteger" | "ConvTranspose" | "QLinearConv" if dims is None:
-            return (None,) * op.inputs[0].ndim  # It gives up on a window of a dynamic size.
+            dims = (None,) * int(op.inputs[0].ndim)  # It gives up on a window of a dynamic size.
         case "Expand" | "Reshape" if dims is not None and isinstance(op.shape, tuple):
             # It takes a shape whole or not at all, and one may be static in part.
             least = 2 if op.schema.name == "Expand" else 1
             given = [0] * (len(dims) - len(op.shape)) + list(op.shape)
-            return [n if type(n) is int and n >= least else old for old, n in zip(dims, given)]
+            dims = [n if type(n) is int and n >= least else old for old, n in zip(dims, given)]
     return dims
