@@ -6,14 +6,21 @@ from typing import Any
 from graphkit.ir import Aliases, Footprint, Roots, overlap
 from graphkit.ir.builder import emit_failure, fold, located
 from graphkit.ir.calling import written_inputs
-from graphkit.ir.constant_arrays import can_evaluate, constant_value, constants_behind
+from graphkit.ir.constant_arrays import (
+    ConstantSource,
+    can_evaluate,
+    constant_value,
+    constants_behind,
+)
 from graphkit.ir.conversions import convert_joins
 from graphkit.ir.copying import copy_block, copy_statements, mirror
 from graphkit.ir.core import Total
 from graphkit.ir.inference import tied_axis
 from graphkit.ir.op import INPUT, is_standard
 from graphkit.ir.printer import format_statement, format_type, format_value
+from graphkit.ir.program import format_program
 from graphkit.ir.questions import conditions_of, declared_form, elements_of, inductions_of, work_of
+from graphkit.ir.registry import add_dialect
 from graphkit.ir.symbol import tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 from graphkit.ir.types import join, refines
@@ -58,12 +65,15 @@ from graphkit.passes.uses import Uses, needed
 __all__ = [
     "EXACT_IN_FLOAT", "INPUT", "MATH_UFUNCS", "REDUCTION_OPS", "UFUNC_OPS", "Aliases", "AnyAssign",
     "AnyStrips", "ArangeLength", "AsInPython", "AssignWhere", "Attempt", "Axes", "CommonSize",
-    "Composite", "Excerpt", "Extent", "FlowGraph", "Footprint", "Get", "GiveUp", "MakeGenerator",
+    "Composite", "ConstantSource",
+    "Excerpt", "Extent", "FlowGraph", "Footprint", "Get", "GiveUp", "MakeGenerator",
     "Node", "ParallelFor", "ParallelStrips", "Position", "Roots", "Select", "Set", "SliceBound",
-    "Stretch", "Strips", "Table", "Total", "Uses", "aligned_operands", "can_evaluate", "chain",
+    "Stretch", "Strips", "Table", "Total", "Uses", "add_dialect",
+    "aligned_operands", "can_evaluate", "chain",
     "conditions_of", "constant_value", "constants_behind", "convert_joins", "copy_block",
     "copy_statements", "crossed_axes", "declared_form", "elements_of", "emit_failure", "exact_key",
-    "fold", "format_statement", "format_type", "format_value", "half_power_is_root",
+    "fold", "format_program",
+    "format_statement", "format_type", "format_value", "half_power_is_root",
     "implied_tests", "in_order", "indexed_shape", "inductions_of", "is_rearrangement",
     "is_standard", "is_weak",
     "is_whole", "join", "leaves", "located", "map_tree", "may_overflow", "mirror", "needed",

@@ -7,6 +7,7 @@ edits put a block in the place of its op, and return less. Inputs stay, so argum
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from graphkit.passes.transformer import Transformer
 # How many of the possible stand-ins are tried for a single statement.
 _STAND_INS = 6
 _MAX_CONSTANT_SIZE = 1000
+_LONG = 64
 
 
 def reduce_program(
@@ -35,6 +37,19 @@ def reduce_program(
     return _Reducer(program, predicate, args).reduce()
 
 
+def reduce_around(
+    suspect: Sym | None,
+    program: Program,
+    predicate: Callable[[Program], object],
+    args: Sequence[Any] | None,
+) -> Program:
+    """The same, but a long program is first cut down to what is near one of its statements."""
+    reducer = _Reducer(program, predicate, args)
+    if suspect is not None and len(program.body) > _LONG:
+        any(map(reducer.attempt, reducer.neighbourhoods(suspect)))
+    return reducer.reduce()
+
+
 def _size(program: Program) -> tuple[int, int, int]:
     ops = [op for _, op in program.walk()]
     return sum(len(op.blocks) for op in ops), len(ops), len(program.results)
@@ -47,7 +62,8 @@ class _Reducer:
         self.program, self.predicate, self.args = program, predicate, args
         self.run = None if args is None else MeteredRun(program, args)
         self.limit = 1000 + 4 * self.run.work if self.run else 0
-        self.tried = {program}
+        self.tried: set[int] = set()
+        """Hashes, as a set of programs would keep a copy of each one's constants."""
 
     def reduce(self) -> Program:
         while True:
@@ -88,6 +104,16 @@ class _Reducer:
         for end in sorted({kept - (kept >> k) for k in range(1, kept.bit_length())}):
             yield _Edit(dropped=symbols[end:], results=[symbols[end - 1]])
 
+    def neighbourhoods(self, sym: Sym) -> Iterator[_Edit]:
+        """Return `sym` from ever more of what leads to it, and the values that the rest had."""
+        near, edge = {sym}, {sym}
+        for distance in range(1, _LONG + 1):
+            edge = {operand for x in edge for operand in x.op.uses} - near
+            near |= edge
+            if distance.bit_count() == 1:
+                far = [x for x in self.program.body.symbols if x not in near]
+                yield _Edit(dropped=far, choice=None, results=[sym])
+
     def unwrapped(self) -> Iterator[_Edit]:
         for sym, op in self.program.walk():
             if op.flows() is not None:
@@ -102,9 +128,9 @@ class _Reducer:
         edit.values = self.run.values if self.run else {}
         try:
             candidate = edit.run(self.program)
-            if _size(candidate) >= _size(self.program) or candidate in self.tried:
+            if _size(candidate) >= _size(self.program) or hash(candidate) in self.tried:
                 return False
-            self.tried.add(candidate)
+            self.tried.add(hash(candidate))
             verify(candidate)
             run = None if self.args is None else MeteredRun(candidate, self.args, self.limit)
         except GraphkitError:
@@ -199,11 +225,12 @@ class _Edit(Transformer):
 
     def _constant(self, sym: Sym) -> Any:
         value = self.values.get(sym)
-        if value is None and isinstance(sym.type, Scalar):
+        if value is not None and isinstance(sym.type, Scalar | Array):
+            return value  # However large: it takes the place of all that computed it.
+        if isinstance(sym.type, Scalar):
             return sym.type.python(1)
-        if value is None and isinstance(sym.type, Array):
+        if isinstance(sym.type, Array):
             shape = [1 if size is None else size for size in sym.type.shape]
-            value = np.broadcast_to(np.ones((), sym.dtype), shape)
-        if not isinstance(sym.type, Scalar | Array) or np.asarray(value).size > _MAX_CONSTANT_SIZE:
-            raise GraphkitError(f"nothing can stand in for {sym}")
-        return value
+            if math.prod(shape) <= _MAX_CONSTANT_SIZE:
+                return np.ones(shape, sym.dtype)
+        raise GraphkitError(f"nothing can stand in for {sym}")
