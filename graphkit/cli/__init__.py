@@ -102,6 +102,9 @@ def _parsers() -> tuple[_CommandLine, dict[str, _CommandLine]]:
     explain = command("explain", commands.explain, "program", "compiler", "report")
     explain.add_argument("--code", action="store_true", help="show the generated code")
 
+    profile = command("profile", commands.profile, "program", "compiler")
+    profile.add_argument("--html", metavar="FILE", help="also write the report as HTML")
+
     run = command("run", commands.run, "program", "compiler")
     run.add_argument("--check", action="store_true", help="compare with the plain function first")
     run.add_argument("-o", "--output", metavar="FILE", help="save the result as .npy or .npz")
@@ -165,7 +168,7 @@ def _add_shared(parser: _CommandLine, groups: Sequence[str]) -> None:
         add("--seed", type=_at_least(0), default=0, metavar="N", help="of random data (default: 0)")
         add("--traceback", action="store_true", help="show an error in full")
     if "compiler" in groups:
-        add("--backend", choices=["numpy", "c"], help="default: numpy")
+        add("--backend", choices=["auto", "numpy", "c"], help="default: auto for a function")
         add("--exact", action="store_true", default=None, help="keep the order of sums")
         add("--threads", type=_at_least(1), metavar="N", help="default: the usable CPUs")
     if "report" in groups:

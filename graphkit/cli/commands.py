@@ -72,6 +72,15 @@ def explain(options: Namespace) -> None:
     show(explanation, sys.stdout)
 
 
+def profile(options: Namespace) -> None:
+    """Run a program, and show the time and the fate of each source line."""
+    subject = Subject(options)
+    args, kwargs = subject.call
+    measured = subject.compiled.profile(*args, **kwargs)
+    _export(measured, options.html)
+    show(measured, sys.stdout)
+
+
 def run(options: Namespace) -> None:
     """Compile a program, call it, and print what it returns and writes."""
     if options.output is not None and not options.output.endswith((".npy", ".npz")):
@@ -83,7 +92,8 @@ def run(options: Namespace) -> None:
     result = subject.compiled(*args, **kwargs)
     # The arrays among the arguments are inputs, in order, and hidden inputs are not.
     inputs = [x for x in program.inputs if x.type.mutable and x not in program.hidden]
-    given = [x for x in leaves(subject.inputs()) if isinstance(x, np.ndarray | np.random.Generator)]
+    mutable = np.ndarray, np.random.Generator, np.random.RandomState
+    given = [x for x in leaves(subject.inputs()) if isinstance(x, mutable)]
     arrays = {sym: x for sym, x in zip(inputs, given) if isinstance(x, np.ndarray)}
     written = {sym.name: arrays[sym] for sym in written_inputs(program) if sym in arrays}
     if options.output is not None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphkit.cli.loading import UsageError
 from graphkit.ir import Array, NDArray, Scalar, TupleType, Type
-from graphkit.ir.types import GeneratorType
+from graphkit.ir.types import GeneratorType, RandomStateType
 from graphkit.text import ParseError
 from graphkit.text.tokens import END
 from graphkit.text.values import Values
@@ -83,6 +83,8 @@ def sample(value: Any, rng: np.random.Generator) -> Any:
         return tuple(sample(item, rng) for item in value.items)
     if isinstance(value, GeneratorType):
         return rng.spawn(1)[0]
+    if isinstance(value, RandomStateType):
+        return np.random.RandomState(rng.integers(2**32))
     if not isinstance(value, Scalar | Array):
         raise UsageError(f"there is no random data of type {value}")
     shape = tuple(size for size in value.shape if size is not None)

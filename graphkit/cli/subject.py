@@ -81,7 +81,9 @@ class Subject:
     @functools.cached_property
     def compiled(self) -> Kernel | JitFunction[..., Any]:
         """A `jit` function keeps the settings that the options do not replace."""
-        settings = self.source._settings if isinstance(self.source, JitFunction) else Settings()
+        settings = Settings(backend="numpy" if isinstance(self.source, Program) else "auto")
+        if isinstance(self.source, JitFunction):
+            settings = self.source._settings
         chosen = {name: getattr(self.options, name) for name in ("backend", "exact", "threads")}
         changes = {name: value for name, value in chosen.items() if value is not None}
         settings = dataclasses.replace(settings, passes=(*self.passes, *settings.passes), **changes)

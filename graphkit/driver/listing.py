@@ -149,7 +149,9 @@ def _spans(file: str, numbers: set[int], main: str) -> list[tuple[str, range]]:
         found.update(callers)
     outermost: list[tuple[str, range]] = []
     for name, span in sorted(found, key=lambda item: (item[1].start, -item[1].stop, item[0])):
-        if not outermost or span.start >= outermost[-1][1].stop:
+        if outermost and not name and not outermost[-1][0]:  # Lines outside any function.
+            outermost[-1] = name, range(outermost[-1][1].start, span.stop)
+        elif not outermost or span.start >= outermost[-1][1].stop:
             outermost.append((name, span))
     return outermost
 

@@ -20,7 +20,16 @@ from graphkit.ir.fields import REQUIRED
 from graphkit.ir.records import fields_of, is_inert, is_record
 from graphkit.ir.symbol import Sym
 from graphkit.ir.trees import exact_key
-from graphkit.ir.types import Array, GeneratorType, NDArray, Scalar, TupleType, Type, dtype_name
+from graphkit.ir.types import (
+    Array,
+    GeneratorType,
+    NDArray,
+    RandomStateType,
+    Scalar,
+    TupleType,
+    Type,
+    dtype_name,
+)
 
 _WORD = re.compile(r"\w+")
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
@@ -114,6 +123,8 @@ def _compound(value: Any, brief: bool) -> str | None:
         return f"{_reference(kind)}({_named(value, brief)})"
     if kind.__module__.startswith("numpy.random") and GeneratorType().accepts(value):
         return f"generator({format_value(value.bit_generator.state, brief)})"
+    if kind.__module__.startswith("numpy.random") and RandomStateType().accepts(value):
+        return f"random_state({format_value(value.get_state(legacy=False), brief)})"
     return None
 
 

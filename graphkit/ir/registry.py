@@ -16,7 +16,8 @@ _KEYWORD = re.compile(r"[a-z][a-z0-9_]*|None|True|False")
 _LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Attempt", "CallInto"}
 _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
 _LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
-_LATER_NAMES |= {"ConstantSource", "ScheduledByHand", "_Member"}
+_LATER_NAMES |= {"AsWritten", "CallBack", "ConstantSource", "Diagonal", "PythonObject"}
+_LATER_NAMES |= {"RandomStateType", "ScheduledByHand", "_Member"}
 
 
 class _Dialect(NamedTuple):

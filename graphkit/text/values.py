@@ -237,7 +237,7 @@ def _bytes(text: str) -> bytes:
     return str.encode(text, "latin-1")
 
 
-def _generator(state: dict[str, Any]) -> Any:
+def _bit_generator(state: dict[str, Any]) -> Any:
     name = state["bit_generator"]
     if name not in _BIT_GENERATORS:
         raise ValueError(f"expected the state of one of {', '.join(_BIT_GENERATORS)}")
@@ -247,7 +247,13 @@ def _generator(state: dict[str, Any]) -> Any:
             raise ValueError(f"position {position} is outside the buffer of {name}")
     bits = getattr(np.random, name)(0)
     bits.state = state
-    return np.random.Generator(bits)
+    return bits
+
+
+def _random_state(state: dict[str, Any]) -> Any:
+    stream = np.random.RandomState(_bit_generator(state))
+    stream.set_state(state)  # It may hold the second normal of a pair.
+    return stream
 
 
 # How to read the rest of a value, by its first token.
@@ -262,6 +268,7 @@ _COMPOUNDS: dict[str, Callable[[Values], Any]] = {
     "complex": lambda text: complex(*text.complex_parts()),
     "dtype": Values.dtype,
     "array": Values.array,
-    "generator": lambda text: _generator(*text._arguments()),
+    "generator": lambda text: np.random.Generator(_bit_generator(*text._arguments())),
+    "random_state": lambda text: _random_state(*text._arguments()),
     "object": Values._object,
 }

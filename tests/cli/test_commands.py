@@ -189,7 +189,9 @@ def test_a_file_may_have_any_name_and_import_its_neighbours(cli):
 
 
 def test_explain(cli):
-    output = cli("explain mine.py:twice f64[600,600] 2.0 --code --html out.html").out
+    output = cli(
+        "explain --backend numpy mine.py:twice f64[600,600] 2.0 --code --html out.html"
+    ).out
     assert re.search(r"fused 1 +return x \* y \+ x \* y", output) and "Generated code" in output
     assert all(line == line.rstrip() and len(line) <= 80 for line in output.splitlines())
     assert "fused 1" in Path("out.html").read_text("utf-8")
@@ -296,3 +298,16 @@ def test_a_real_pipe_carries_utf8_in_any_locale():
         check=True,
     )
     assert "%größe = Neg(%x)" in done.stdout.decode() and b"Sin" not in done.stdout
+
+
+@pytest.mark.parametrize("program", [TWICE, "f.gk", f"{TWICE} --backend c"])
+def test_profile(cli, program):
+    out = cli(f"profile {program} --html times.html").out
+    assert " took " in out and "%" in out
+    assert "took" in Path("times.html").read_text()
+
+
+def test_a_function_gets_the_default_back_end_of_jit(cli):
+    Path("serial.py").write_text("def f(x):\n for i in range(1, len(x)): x[i] += x[i - 1] / 2\n")
+    assert "native 1" in cli("explain serial.py:f f64[5000]").out
+    assert "native 1" not in cli("explain serial.py:f f64[5000] --backend numpy").out

@@ -123,3 +123,11 @@ def test_threads_that_share_a_generator_lose_no_draw():
     for thread in threads:
         thread.join()
     assert np.array_equal(np.sort(parts, None), np.sort(np.random.default_rng(3).random(800_000)))
+
+
+def test_the_global_stream_is_saved_with_a_program():
+    np.random.seed(3)
+    np.random.normal()  # This leaves the second of a pair.
+    program = gk.stage(lambda: (np.random.normal(), np.random.rand()))
+    saved = gk.parse(str(program))
+    assert gk.interpret(saved) == (np.random.normal(), np.random.rand())

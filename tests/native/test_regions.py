@@ -338,3 +338,21 @@ def test_assigning_no_elements_of_a_read_only_array_raises(function):
         with pytest.raises(ValueError, match="read-only"):
             kernel(frozen, 1)
         assert_same(function, kernel, floats(4, 1), 1)
+
+
+def test_a_constant_that_a_region_reads_is_not_copied_on_each_call():
+    weights = np.ones(1000, np.float32)
+    program = gk.trace(lambda x: np.maximum(x * weights + 1, 0), gk.f32[500, 1000])
+    source = gk.compile(program, backend="c").source
+    assert "in C:" in source and "arrayconst()" not in source
+
+
+def test_a_size_that_an_earlier_region_computes_is_no_part_of_a_later_test():
+    def function(x, s, w):
+        n = x.shape[0]
+        y = x.reshape(n, 48, n, n)
+        return y * np.exp(y) * ((w @ s.reshape(n, 1, 48, 1)).reshape(n, 48, 1, 1) + 1)
+
+    types = gk.f64[None, 48, None, None], gk.f64[None, 1, 48, 1], gk.f64[1, 48, 48]
+    args = np.ones((9, 48, 9, 9)), np.ones((9, 1, 48, 1)), np.ones((1, 48, 48))
+    assert np.allclose(gk.compile(gk.trace(function, *types), backend="c")(*args), function(*args))

@@ -25,7 +25,7 @@ def test_run_explain_and_bench(command):
     assert command("run net.onnx image=x.npy --check --backend numpy -o y.npy")[0] == 0
     assert_close(np.load("y.npy"), expected())
     status, out, _ = command("explain net.onnx --dim batch=2 --backend numpy")
-    assert status == 0 and "Lower" in out
+    assert status == 0 and "Lower" in out and out.count("net.onnx\n") == 1
     status, out, _ = command("bench net.onnx --dim batch=2 --repeat 1 --backend numpy")
     assert status == 0 and "The results agree" in out
 

@@ -92,9 +92,8 @@ def test_export_keeps_names_dimensions_and_metadata(passes, version):
     again = assert_exports(program, args, by_runtime(made, *args), opset=version)
     assert made.SerializeToString() == original
     assert again.opset_import[0].version == version
-    for (
-        field
-    ) in "producer_name producer_version model_version domain doc_string metadata_props".split():
+    fields = "producer_name producer_version model_version domain doc_string metadata_props"
+    for field in fields.split():
         assert getattr(again, field) == getattr(made, field)
     for field in "name doc_string metadata_props input output value_info".split():
         assert getattr(again.graph, field) == getattr(made.graph, field)

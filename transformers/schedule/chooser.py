@@ -65,6 +65,7 @@ class Schedule(PlannedTransformer, Composite):
         "_best",
         "_taken",
         "_active",
+        "_hidden",
     )
 
     def __init__(self, strategies: Iterable[Strategy] = ()) -> None:
@@ -91,6 +92,7 @@ class Schedule(PlannedTransformer, Composite):
         self._asked: dict[tuple[Sym, Strategy], _Offer | Refusal | None] = {}
         self._best: dict[Sym, Time] = {}
         self._taken: list[Strategy] = []
+        self._hidden: set[Sym] = set()  # What earlier runs now compute inside their versions.
         return any(
             isinstance(op, ops.Loop) or any(x.joins(sym) for x in self.strategies)
             for sym, op in program.walk()
@@ -134,6 +136,7 @@ class Schedule(PlannedTransformer, Composite):
                 return super().transform_statements(statements)
             for old, new in zip(results, self._versions(site, chosen)):
                 self.substitute(old, new)
+        self._hidden |= set(statements).difference(results, views)
         super().transform_statements(views)
 
     # ---- Times ----
@@ -169,7 +172,7 @@ class Schedule(PlannedTransformer, Composite):
         rivals = [site.time(NUMPY) * (1 / _WORTHWHILE), *(other.time for other in others)]
         # An outer loop with a few long inner ones may be just as well left, but gains nothing.
         rivals += [] if site.loop is None else [self._serial_time(site.loop) * _WORTHWHILE]
-        inside = set().union(*map(contents, site.statements))
+        inside = self._hidden.union(*map(contents, site.statements))
         claims = []
         for lead in (rival - offer.time for rival in rivals):
             if min(lead.terms.values(), default=0) < 0:

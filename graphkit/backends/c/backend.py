@@ -87,6 +87,7 @@ class RegionCall(Op):
     values: Operands = operands()
     written: tuple[int, ...]
     type: Type
+    aliased: tuple[int, ...]
 
     def infer(self) -> Type:
         return self.type
@@ -94,7 +95,7 @@ class RegionCall(Op):
     def effects(self) -> Effects:
         arrays = tuple(sym for sym in self.values if sym.type.mutable)
         written = tuple(self.values[at] for at in self.written)
-        return Effects(arrays, written, arrays if self.type.mutable else ())
+        return Effects(arrays, written, tuple(self.values[at] for at in self.aliased))
 
     def evaluate(self, values: tuple[Any, ...]) -> Any:
         return self.function(*values)
@@ -131,7 +132,11 @@ class _Linker(Transformer):
             function = CompiledRegion(region, strides, self.build, python, blank)
             self.regions[label] = function
         written = tuple(map(region.inputs.index, written_inputs(region)))
-        return emit(RegionCall(label, function, [self[x] for x in given], written, sym.type))
+        aliases = region.aliases
+        returned = aliases.all_roots(region.results)
+        aliased = tuple(at for at, x in enumerate(region.inputs) if aliases.roots(x) & returned)
+        arguments = [self[x] for x in given]
+        return emit(RegionCall(label, function, arguments, written, sym.type, aliased))
 
 
 def _lazily(build: Callable[[], Executable]) -> Callable[..., Any]:

@@ -30,6 +30,7 @@ from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
 from graphkit.transformers.tiling.fuse import Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
+from graphkit.transformers.tiling.rolls import SpellOutRolls
 from graphkit.transformers.vectorize.strategy import Lanes, Vectorize
 
 _serial = itertools.count(1)
@@ -66,6 +67,7 @@ class NumPyBackend(Backend):
                 LoopInvariantCodeMotion(guard=True),
                 Simplify(),
                 CopyElision(),
+                SpellOutRolls(),
                 Fuse(options.exact, min_size),
             ],
             name="standard",

@@ -202,6 +202,8 @@ def _is_numeric(value: Any) -> bool:
 def _same_object(a: Any, b: Any) -> bool:
     if type(a).__module__.startswith("numpy.random") and hasattr(a, "bit_generator"):
         return repr(a.bit_generator.state) == repr(b.bit_generator.state)
+    if type(a).__module__.startswith("numpy.random") and hasattr(a, "get_state"):
+        return repr(a.get_state(legacy=False)) == repr(b.get_state(legacy=False))
     if not any("__eq__" in vars(cls) for cls in type(a).__mro__[:-1]):  # Each run has its own copy.
         return True
     return a is b or bool(np.all(a == b))
