@@ -7,7 +7,7 @@ import pytest
 from library.calls import arguments, expressions, function_of
 from native.helpers import EVERYTHING, assert_same, regions
 from native.test_calling_back import is_one_region
-from oracle import count, floats
+from oracle import floats
 
 import graphkit as gk
 from graphkit import ops
@@ -72,7 +72,8 @@ def test_what_only_moves_data_needs_no_array_of_its_own(function):
     kernel = gk.compile(gk.trace(function, floats(40, 50)), backend=EVERYTHING)
     assert_same(function, kernel, floats(40, 50))
     fast = next((op.then for _, op in kernel.program.body if op.blocks), kernel.program.body)
-    assert regions(kernel) == 1 and count(fast, ops.Empty) == 1
+    sizes = [sym.type.size for sym, op in fast.walk() if isinstance(op, ops.Empty)]
+    assert regions(kernel) == 1 and sum(size > 50 for size in sizes) == 1  # A row may be kept.
 
 
 def test_exact_leaves_what_rounds_to_numpy_and_still_moves_data():

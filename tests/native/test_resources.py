@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,16 @@ def peak(function, *args):
     before = status("VmRSS")
     function(*args)
     return status("VmHWM") - before
+
+
+def traced_peak(function, *args):
+    """Exact for NumPy's arrays. Resident memory does not grow where malloc has some to spare."""
+    tracemalloc.start()
+    try:
+        function(*args)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def smoothed(x, out):
@@ -63,7 +74,7 @@ def test_temporaries_take_what_they_take_in_numpy(function):
     args = np.ones(LONG), np.ones(8 if function is scanned else 2)
     kernel = dynamic(function, *args, backend="c", threads=4)
     assert regions(kernel)
-    assert peak(kernel, *args) < peak(function, *args) + 32e6
+    assert peak(kernel, *args) < traced_peak(function, *args) + 32e6
 
 
 def fill(owner, me, out):

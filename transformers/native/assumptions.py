@@ -18,7 +18,7 @@ from graphkit import (
     ops,
     pybool,
 )
-from graphkit.kit import CommonSize, Extent
+from graphkit.kit import CommonSize, Extent, located
 from graphkit.ops import Check, Dim
 from graphkit.transformers.loops.coverage import LARGEST_ARRAY
 from graphkit.transformers.native.regions import Inexpressible
@@ -86,15 +86,18 @@ class AssumeSizes(PlannedTransformer):
             if isinstance(op, CommonSize):
                 a, b = sorted(op.inputs, key=lambda x: (constant(x) is None, x.time))
                 if a is not b:
-                    emit(Assume(emit(ops.Equal(a, b))))
+                    with located(sym):
+                        emit(Assume(emit(ops.Equal(a, b))))
                     equal[b] = a
                 self.substitute(sym, a)
             elif isinstance(op, Extent):
-                size = math.prod(ops.scalar_max(x, 1) for x in op.shape) * op.dtype.itemsize
-                emit(Assume((op.shape[op.axis] >= 0) & (size <= LARGEST_ARRAY)))
+                with located(sym):
+                    size = math.prod(ops.scalar_max(x, 1) for x in op.shape) * op.dtype.itemsize
+                    emit(Assume((op.shape[op.axis] >= 0) & (size <= LARGEST_ARRAY)))
                 self.substitute(sym, op.shape[op.axis])
             elif isinstance(op, Check):
-                emit(Assume(op.condition))
+                with located(sym):
+                    emit(Assume(op.condition))
             elif op.key() in made:
                 self.substitute(sym, made[op.key()])
             else:

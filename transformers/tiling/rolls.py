@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Array, Op, Sym, Transformer, index, ops
+from graphkit import Array, Op, Sym, Transformer, ops
 
 
 class SpellOutRolls(Transformer):
@@ -28,18 +28,14 @@ class SpellOutRolls(Transformer):
             return None
         given = dict(zip(("a", "shift", "axis"), op.args)) | op.kwargs
         array, shift, axis = given["a"], given["shift"], given.get("axis")
-        if (
-            not isinstance(array, Sym)
-            or not isinstance(array.type, Array)
-            or array.type != sym.type
-        ):
-            return None
+        if not isinstance(array, Sym) or not isinstance(array.type, Array) or not array.type.size:
+            return None  # Only a static size gets planned memory.
         axis = 0 if axis is None and array.ndim == 1 else axis
-        is_number = type(shift) is int or (isinstance(shift, Sym) and shift.type is index)
-        if not is_number or type(axis) is not int or not -array.ndim <= axis < array.ndim:
+        shift = constant(shift) if isinstance(shift, Sym) else shift
+        if type(shift) is not int or type(axis) is not int or not -array.ndim <= axis < array.ndim:
             return None
         length, before = array.shape[axis], (slice(None),) * (axis % array.ndim)
-        start = shift % (length + (length == 0))
+        start = shift % length
         rolled: Any = np.empty_like(array)
         rolled[(*before, slice(start, None))] = array[(*before, slice(length - start))]
         rolled[(*before, slice(start))] = array[(*before, slice(length - start, None))]
