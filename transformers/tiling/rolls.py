@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Array, Op, Sym, Transformer, ops
+from graphkit import Array, Op, Sym, Transformer, constant, ops
 
 
 class SpellOutRolls(Transformer):
