@@ -72,7 +72,9 @@ def geometric_mean(values):
 
 
 def speed(names, options):
-    columns = "plain", "numpy", "c", "numba", "jax", "numexpr", "c / best peer", "c / numpy"
+    last = options.backends[-1]
+    over_peers, over_numpy = f"{last} / best peer", f"{last} / numpy"
+    columns = "plain", *options.backends, "numba", "jax", "numexpr", over_peers, over_numpy
     table = Table("kernel", "group", *columns, title="Speed-up over the plain function", box=None)
     summary = {}
     for name in names:
@@ -84,10 +86,10 @@ def speed(names, options):
         for label, seconds in best.items():
             library = label.split()[0]
             ratios[library] = max(ratios.get(library, 0), best["plain"] / seconds)
-        if "c" in best and others:
-            ratios["c / best peer"] = min(best[label] for label in others) / best["c"]
-        if "c" in best and "numpy" in best:
-            ratios["c / numpy"] = best["numpy"] / best["c"]
+        if others:
+            ratios[over_peers] = min(best[label] for label in others) / best[last]
+        if "numpy" in best:
+            ratios[over_numpy] = best["numpy"] / best[last]
         cells = [f"{ratios[x]:,.2f}" if x in ratios else "" for x in columns[1:]]
         table.add_row(name, group, f"{best['plain'] * 1e3:,.1f} ms", *cells)
         for key in group, "all":
@@ -116,7 +118,7 @@ def about_100(args):
 
 def extra_megabytes(function, args):
     """The peak of a first call, scratch and arena included, beyond its arguments and results."""
-    kernel = gk.jit(function)
+    kernel = gk.jit(function, backend="numpy")
     kernel.kernel(*args)
     scratch.__init__()
     tracemalloc.start()
@@ -169,24 +171,23 @@ def general_slowdown(function, make_args, rounds):
 
 def overheads(names, options):
     table = Table(
-        *("kernel", "MB", "MB at 10×", "small: plain µs", "small µs", "limit µs"),
-        *("general / static", "first ms", "C ms", "C cached ms", "Numba ms"),
+        *("kernel", "MB", "MB at 10×", "small: plain µs", "small µs"),
+        *("general / static", "NumPy ms", "default ms", "cached ms", "Numba ms"),
         title="Overheads",
         box=None,
     )
     for name in names:
         group, function, make_args = WORKLOAD[name]
-        cells = [""] * 5
+        cells = [""] * 4
         if group == "array":
             plain, small = small_call(function, about_100(make_args()))
             sizes = make_args(), ten_times(make_args())
-            figures = *(extra_megabytes(function, x) for x in sizes), plain, small, 1.5 * plain + 5
+            figures = *(extra_megabytes(function, x) for x in sizes), plain, small
             cells = [f"{figure:.1f}" for figure in figures]
         cells.append(f"{general_slowdown(function, make_args, options.rounds):.2f}")
         with tempfile.TemporaryDirectory() as cache:
-            for backend in "numpy", "c", "c":
-                wanted = backend in options.backends
-                cells.append(f"{first_call(name, backend, cache) * 1e3:.0f}" if wanted else "")
+            for backend in "numpy", "auto", "auto":
+                cells.append(f"{first_call(name, backend, cache) * 1e3:.0f}")
             if options.peers and name in kernels.KERNELS and "numba" in peers(name, function):
                 cells.append(f"{first_call(name, 'numba', cache) * 1e3:.0f}")
         table.add_row(name, *cells)
@@ -198,7 +199,7 @@ def main():
     parser.add_argument("parts", nargs="*", help="speed, overheads, or by default both")
     parser.add_argument("--more", action="store_true", help="run the wider set of kernels instead")
     parser.add_argument("--only", default="", help="kernels or groups, with commas between")
-    parser.add_argument("--backends", default="numpy,c", type=lambda text: text.split(","))
+    parser.add_argument("--backends", default="numpy,auto", type=lambda text: text.split(","))
     parser.add_argument("--no-peers", dest="peers", action="store_false")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--first-call", help=argparse.SUPPRESS)

@@ -107,6 +107,13 @@ def operands_in_two_orders(A, C):
     return total, total.ravel()
 
 
+@case(grid(2), 3)
+def reversed_in_place(v, n):
+    """The planner looked for the step of a view that is taken only once."""
+    for _ in range(0, n, 2):
+        v[:] = v[::-1]
+
+
 @pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("numpy", True), ("c", True)])
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_it_gives_what_python_gives(function, args, backend, exact):

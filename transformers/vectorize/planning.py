@@ -259,7 +259,10 @@ class _Graph:
     def add(self, d: Dependence) -> Sym | None:
         """Order the ends of a dependence. If both are in one inner loop, return that loop."""
         conflicts = self.planner.conflicts
-        source, sink = (self.step_of[conflicts.acts_at(x)] for x in (d.source, d.sink))
+        ends = [conflicts.acts_at(x) for x in (d.source, d.sink)]
+        if any(isinstance(x.op, ops.View) and x not in self.step_of for x in ends):
+            return None  # It is taken once, and what is done through it has dependences of its own.
+        source, sink = (self.step_of[x] for x in ends)
         if source is sink and source.sym.op.blocks:
             return source.sym
         if self.plan.mode is Mode.AXIS and (scan := conflicts.passed_on(d, self.plan.loop)):
