@@ -276,6 +276,8 @@ _KEEP_ORDER = (ops.Elementwise, ops.Reduction, ops.Scan, ops.Creation, ops.Subsc
 def _c_ordered(program: Program) -> set[Sym]:
     """The values that NumPy lays out in C order, given that the inputs are."""
     ordered: set[Sym] = set()
+    flows = [(op, flow) for _, op in program.walk() if op.blocks for flow in op.flows() or ()]
+    carried = {x: flow.sources(op) for op, flow in flows for x in flow.targets(op)}
 
     def all_ordered(symbols: Iterable[Sym]) -> bool:
         return all(x in ordered or not x.type.mutable for x in symbols)
@@ -289,6 +291,9 @@ def _c_ordered(program: Program) -> set[Sym]:
                 visit(inner)
             if isinstance(op, ops.Project) and isinstance(op.source.op, Fused):
                 known = op.source.op.body.results[op.position] in ordered
+            elif isinstance(op, ops.Project) and (made := op.source.op).blocks:
+                own = [x for x in made.flows() or () if x.output == op.position]
+                known = bool(own) and all(all_ordered(x.sources(made)) for x in own)
             elif isinstance(op, ops.Copy):
                 known = op.order == "C" or (op.order != "F" and op.array in ordered)
             elif isinstance(op, ops.MatMul):
@@ -298,6 +303,11 @@ def _c_ordered(program: Program) -> set[Sym]:
             if known or (isinstance(sym.type, Array) and sym.ndim < 2):
                 ordered.add(sym)
 
-    ordered.update(program.inputs)
-    visit(program.body)
-    return ordered
+    while True:  # What a loop carries is taken to be, until one of its sources is not.
+        ordered.clear()
+        ordered.update(program.inputs, carried)
+        visit(program.body)
+        kept = {x: sources for x, sources in carried.items() if all_ordered(sources)}
+        if len(kept) == len(carried):
+            return ordered
+        carried = kept

@@ -102,3 +102,17 @@ def test_large_temporaries_are_freed_as_in_the_plain_function():
     kernel = gk.jit(function)
     kernel(x)
     assert peak_bytes(kernel, x) < 4 * x.nbytes
+
+
+@pytest.mark.parametrize(("turn", "is_planned"), [(lambda x: x, True), (np.transpose, False)])
+def test_temporaries_of_a_carried_array_are_planned_if_it_stays_in_c_order(turn, is_planned):
+    def function(x, steps):
+        for _ in range(steps):
+            x = turn(np.sin(x) * np.cos(x) + 1)
+        return x * 2
+
+    x = np.random.default_rng(0).random((50, 50))
+    kernel = gk.jit(function, backend="numpy").kernel(x, 3)
+    assert (kernel.memory.peak_bytes > 0) == is_planned
+    assert kernel(x, 3).strides == function(x, 3).strides
+    assert np.array_equal(kernel(x, 3), function(x, 3))

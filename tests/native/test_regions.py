@@ -356,3 +356,27 @@ def test_a_size_that_an_earlier_region_computes_is_no_part_of_a_later_test():
     types = gk.f64[None, 48, None, None], gk.f64[None, 1, 48, 1], gk.f64[1, 48, 48]
     args = np.ones((9, 48, 9, 9)), np.ones((9, 1, 48, 1)), np.ones((1, 48, 48))
     assert np.allclose(gk.compile(gk.trace(function, *types), backend="c")(*args), function(*args))
+
+
+def test_stores_to_one_element_on_every_side_of_a_branch_are_one():
+    def function(x, y):
+        below = 0
+        for i in range(len(x)):
+            if x[i] > 0.5:
+                x[i] -= 0.5
+            elif x[i] < -0.5:
+                below += 1
+                x[i] += 0.5
+            else:
+                x[i] = 0.0
+            if x[i] > 0:
+                y[i] = 1.0
+            else:
+                y[0] = 2.0
+        return below
+
+    args = np.linspace(-2, 2, 99), np.zeros(99)
+    kernel = gk.jit(function, backend="c")
+    assert_same(function, kernel, *args)
+    native = next(op for _, op in kernel.kernel(*args).program.walk() if op.sealed)
+    assert sum(isinstance(op, gk.ops.Store) for _, op in native.body.walk()) == 3

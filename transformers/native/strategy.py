@@ -22,6 +22,7 @@ from graphkit.transformers.native.obstacles import obstacle
 from graphkit.transformers.native.orders import permuted_arrays
 from graphkit.transformers.native.placing import place
 from graphkit.transformers.native.regions import Inexpressible
+from graphkit.transformers.native.stores import MergeStores
 from graphkit.transformers.native.temporaries import LimitScratch
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.simplify.dead_code import DeadCode
@@ -78,6 +79,7 @@ class NativeLoops(Strategy):
                 loops.PromoteCells(),
                 loops.ForwardStores(),
                 DeadCode(),
+                MergeStores(),
                 LimitScratch(),
                 AssumeSizes(),
                 loops.MarkParallel(exact=self.exact),
