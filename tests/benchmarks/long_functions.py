@@ -16,7 +16,7 @@ import graphkit as gk
 SHORT, LONG, LIMIT = 200, 2000, 15
 # Each is repeated, with `i` counting from 1 and `h` for `i - 1`, and the last `v` is returned.
 STYLES = {
-    "arrays": "v{i} = np.sin(v{h}) * {i} + y",
+    "arrays": "v{i} = np.sin(v{h}) / {i} + y",
     "reductions": "v{i} = v{h} - v{h}.mean() * y",
     "in-place": "x[1:] += y[:-1] * {i}\nv{i} = x",
     "scalars": "v{i} = y[{i} % 7] * 0.5 + x[1]\nx[{i} % 5] = v{i}",

@@ -102,3 +102,14 @@ def test_a_profile_has_the_time_and_the_fate_of_each_line(backend, steps):
 def test_a_compiled_program_has_a_profile_too():
     kernel = gk.compile(gk.stage(smooth, gk.f64[None]), backend="c")
     assert np.array_equal(kernel.profile(np.ones(3)).result, [1, 1.5, 1.75])
+
+
+def test_a_very_long_run_of_array_statements_is_not_worth_compiling():
+    def function(x, turns):
+        for turn in turns:
+            x = x * turn + 1
+        return x
+
+    for count, is_native in (20, True), (200, False):
+        source = gk.jit(function).kernel(floats(9999), (0.5,) * count).source
+        assert ("in C:" in source) == is_native

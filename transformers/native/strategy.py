@@ -32,6 +32,7 @@ _CALL = 1 / 8  # Of `min_work`, in nanoseconds: a loop needs no arrays made or t
 _LIBRARY = 10  # Nanoseconds for a call of the math library on one value.
 _CROSSING = 1500  # Nanoseconds to get to Python and back, and as many for each array that goes too.
 _RARELY = 1 / 16  # A statement that is out of place in a hot loop is under a rare condition.
+_LONGEST_RUN = 256  # Each array statement takes some milliseconds to compile.
 
 
 class NativeLoops(Strategy):
@@ -39,7 +40,7 @@ class NativeLoops(Strategy):
 
     A subclass says what its compiler can do, and the rest is called back. Starting a region costs
     as much as `min_work` operations on elements, in NumPy. If `eager`, starting a loop that is in
-    no other loop counts as free.
+    no other loop counts as free, and no run of array statements is too long.
     """
 
     name = "outlined"
@@ -115,6 +116,8 @@ class NativeLoops(Strategy):
             return None
 
     def propose(self, site: Site) -> Candidate | None:
+        if not self.eager and sum(map(is_bulk, site.statements)) > _LONGEST_RUN:
+            return None
         left = self._called_back(site)
         for sym, reason in left.items():
             if sym.op.blocks or (sym.type is index and constant(sym) is not None):
