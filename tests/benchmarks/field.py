@@ -7,6 +7,7 @@ helpers compiled too. `first` times first calls in new processes, and `calls` th
 """
 
 import argparse
+import contextlib
 import functools
 import math
 import os
@@ -48,13 +49,10 @@ def forms_of(function, make_args, options):
     for label in "default", "numpy":
         require_same(label, expected[0], forms[label](*make_args()))
     if options.peers:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                (peer := with_numba(function))(*make_args())  # It has its own global stream.
+        # Numba refuses a program with errors of many classes, failed assertions among them.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            (peer := with_numba(function))(*make_args())  # It has its own global stream.
             forms["numba"] = peer
-        except Exception as error:
-            if not type(error).__module__.startswith("numba"):
-                raise
     return forms
 
 

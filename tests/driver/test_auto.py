@@ -110,6 +110,6 @@ def test_a_very_long_run_of_array_statements_is_not_worth_compiling():
             x = x * turn + 1
         return x
 
-    for count, is_native in (20, True), (200, False):
-        source = gk.jit(function).kernel(floats(9999), (0.5,) * count).source
+    for length, is_native in (20, True), (300, False):
+        source = gk.jit(function).kernel(floats(9999), (0.5,) * length).source
         assert ("in C:" in source) == is_native

@@ -32,7 +32,7 @@ _CALL = 1 / 8  # Of `min_work`, in nanoseconds: a loop needs no arrays made or t
 _LIBRARY = 10  # Nanoseconds for a call of the math library on one value.
 _CROSSING = 1500  # Nanoseconds to get to Python and back, and as many for each array that goes too.
 _RARELY = 1 / 16  # A statement that is out of place in a hot loop is under a rare condition.
-_LONGEST_RUN = 256  # Each array statement takes some milliseconds to compile.
+_LONG = 500  # Of a program, in statements. Each on arrays takes some milliseconds to compile.
 
 
 class NativeLoops(Strategy):
@@ -40,7 +40,7 @@ class NativeLoops(Strategy):
 
     A subclass says what its compiler can do, and the rest is called back. Starting a region costs
     as much as `min_work` operations on elements, in NumPy. If `eager`, starting a loop that is in
-    no other loop counts as free, and no run of array statements is too long.
+    no other loop counts as free, and no program is too long for its runs to be compiled.
     """
 
     name = "outlined"
@@ -116,7 +116,8 @@ class NativeLoops(Strategy):
             return None
 
     def propose(self, site: Site) -> Candidate | None:
-        if not self.eager and sum(map(is_bulk, site.statements)) > _LONGEST_RUN:
+        is_long = len(site.transformer.program.body) > _LONG
+        if is_long and site.loop is None and not self.eager:
             return None
         left = self._called_back(site)
         for sym, reason in left.items():

@@ -296,7 +296,9 @@ def _serves(compiled: Strides, given: Strides) -> bool:
 def _load(sources: list[str], build: Build) -> tuple[Any, list[Callable[..., int]]]:
     """The runtime, and for each source `gk_run` with all but its last four arguments."""
     check_address()
-    sources = [_header("kernel.h") + source for source in (*sources, _header("runtime.h"))]
+    sources = [_header("kernel.h") + source for source in sources]
+    # The runtime only keeps the books, and optimizing it would hold up the very first kernel.
+    sources.append('#pragma GCC optimize ("O0")\n' + _header("kernel.h") + _header("runtime.h"))
     *libraries, runtime = load_libraries(sources, build.flags)
     threads = ctypes.c_int64(build.options.threads)
     run = runtime.gk_run
