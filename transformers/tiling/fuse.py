@@ -18,15 +18,16 @@ MIN_SIZE = 100_000
 class Fuse(Transformer):
     """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
 
-    A single op, and a group known to cover fewer than `min_size` elements, is left as it is. With
-    `exact`, sums and products of floats are not fused, since tiles would reorder them.
+    A single op, and a group known to cover fewer than `min_size` elements, is left as it is. So is
+    one whose elements times its ops are below `min_work`. With `exact`, sums and products of floats
+    are not fused, since tiles would reorder them.
 
     t = a * b                ->    for each tile:
     total = (t + c).sum()              total += (a[tile] * b[tile] + c[tile]).sum()
     """
 
-    def __init__(self, exact: bool = False, min_size: int = MIN_SIZE) -> None:
-        self.exact, self.min_size = exact, min_size
+    def __init__(self, exact: bool = False, min_size: int = MIN_SIZE, *, min_work: int = 0) -> None:
+        self.exact, self.min_size, self.min_work = exact, min_size, min_work
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
         if any(owner.op.sealed for owner in self.enclosing):
@@ -34,7 +35,7 @@ class Fuse(Transformer):
         symbols = list(symbols)
         items = list(Grouper(self.program.aliases, self.exact).scan(symbols))
         groups = [item for item in items if isinstance(item, TileGroup) and not _is_single(item)]
-        large = [x for x in groups if x.size is None or x.size >= self.min_size]
+        large = [x for x in groups if self._is_large(x)]
         for group in (x for x in groups if x not in large):
             last = [*group.statements][-1]
             self.remark(f"{_summary(group)} would fuse, but are too small to tile", last)
@@ -48,6 +49,10 @@ class Fuse(Transformer):
                 super().transform_statements(item.statements)
             super().transform_statements(item.trailers)
         return None
+
+    def _is_large(self, group: TileGroup) -> bool:
+        size = group.size
+        return size is None or (size >= self.min_size and size * _count(group) >= self.min_work)
 
     def _emit(self, group: TileGroup) -> None:
         statements = list(group.statements)

@@ -34,6 +34,7 @@ from graphkit.transformers.tiling.rolls import SpellOutRolls
 from graphkit.transformers.vectorize.strategy import Lanes, Vectorize
 
 _serial = itertools.count(1)
+_TILING = 600_000  # Below as many operations, cutting and handing out tiles costs what it gains.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class NumPyBackend(Backend):
                 Simplify(),
                 CopyElision(),
                 SpellOutRolls(),
-                Fuse(options.exact, min_size),
+                Fuse(options.exact, min_size, min_work=0 if self.tile_size else _TILING),
             ],
             name="standard",
         )
