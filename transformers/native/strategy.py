@@ -30,7 +30,8 @@ from graphkit.transformers.simplify.sweep import Simplify
 
 _CALL = 1 / 8  # Of `min_work`, in nanoseconds: a loop needs no arrays made or tested for it.
 _LIBRARY = 10  # Nanoseconds for a call of the math library on one value.
-_CROSSING = 1500  # Nanoseconds to get to Python and back, and as many for each array that goes too.
+_CROSSING = 1500  # Nanoseconds to get to Python and back.
+_ARRAY_CROSSING = 5000  # And for each array that goes too.
 _RARELY = 1 / 16  # A statement that is out of place in a hot loop is under a rare condition.
 _LONG = 500  # Of a program, in statements. Each on arrays takes some milliseconds to compile.
 
@@ -147,7 +148,8 @@ class NativeLoops(Strategy):
 
         def alone(sym: Sym) -> Time | None:
             if sym in called_back:
-                crossing = _CROSSING * (1 + sum(x.type.mutable for x in (sym, *sym.op.inputs)))
+                arrays = sum(x.type.mutable for x in (sym, *sym.op.inputs))
+                crossing = _CROSSING + _ARRAY_CROSSING * arrays
                 share = _RARELY if uses.enclosing(sym)[-1].op.exclusive else 1
                 return (site.timing.time(sym, NUMPY) + crossing) * share
             if is_bulk(sym) and always_leaves:  # Large ones are native in a Python loop too.
