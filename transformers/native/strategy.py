@@ -15,6 +15,7 @@ from graphkit.transformers.loops.loop_forms import AsWritten, ExpandLoopForms, L
 from graphkit.transformers.loops.parallel import combiners, require_independence
 from graphkit.transformers.loops.queries import contents, is_counted, is_scheduled_by_hand
 from graphkit.transformers.native.assumptions import AssumeSizes
+from graphkit.transformers.native.branch_stores import MergeStores
 from graphkit.transformers.native.buffers import BufferCarriedArrays
 from graphkit.transformers.native.calling_back import CallBackObstacles
 from graphkit.transformers.native.edges import PeelEdges
@@ -22,7 +23,6 @@ from graphkit.transformers.native.obstacles import obstacle
 from graphkit.transformers.native.orders import permuted_arrays
 from graphkit.transformers.native.placing import place
 from graphkit.transformers.native.regions import Inexpressible
-from graphkit.transformers.native.stores import MergeStores
 from graphkit.transformers.native.temporaries import LimitScratch
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.simplify.dead_code import DeadCode
