@@ -3,7 +3,7 @@
 from graphkit.analyzers.aliasing import Aliasing
 from graphkit.analyzers.array_usage import ArrayUsageAnalyzer
 from graphkit.analyzers.cost import CostEstimate
-from graphkit.analyzers.graphs import to_networkx
+from graphkit.analyzers.graphs import call_graph, to_networkx
 from graphkit.analyzers.liveness import Liveness
 from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine
@@ -39,6 +39,7 @@ __all__ = [
     "Uses",
     "backward_slice",
     "between",
+    "call_graph",
     "critical_path",
     "data_path",
     "draw",

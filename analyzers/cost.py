@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from graphkit import Array, Block, Op, Program, Scalar, Sym, Work
+from graphkit import Array, Block, Op, Program, Scalar, Sym, Work, ops
 from graphkit.analyzers.loops.counted import trip_count
-from graphkit.kit import Table, elements_of, inductions_of, table, work_of
+from graphkit.kit import Summary, Table, elements_of, inductions_of, table, work_of
 
 UNKNOWN = 100
 """What stands in for a size or a trip count that cannot be known."""
@@ -63,12 +63,14 @@ class CostEstimate:
     """The cost of each statement over all its runs, its blocks included, and the `total`.
 
     `dynamic` stands in for each size and trip count that is not known. Of blocks that exclude each
-    other, the dearer counts. Each op says what it takes, by `estimate_work`.
+    other, the dearer counts. A statement in a function counts for one call. Each op says what it takes, by `estimate_work`.
     """
 
     def __init__(self, program: Program, dynamic: int = UNKNOWN) -> None:
         self._dynamic = dynamic
         self._costs: dict[Sym, Cost] = {}
+        self._open: set[Block] = set()
+        self._once: dict[Block, Cost] = {}
         self.guessed = False
         """Whether `dynamic` was needed."""
         self.total = self._block(program.body, 1)
@@ -79,13 +81,26 @@ class CostEstimate:
     def _block(self, block: Block, runs: int) -> Cost:
         for sym, op in block:
             self._costs[sym] = Cost()  # So that it is listed before its blocks.
-            if op.blocks:
+            if isinstance(op, ops.Invoke) and (callee := op.function.get(Summary)):
+                self._costs[sym] = self._call(callee, runs)
+            elif op.blocks:
                 inner = [self._block(b, runs * self._trips(op, b)) for b in op.blocks]
                 self._costs[sym] = max(inner) if op.exclusive else _total(inner)
             else:
                 once = work(sym, lambda array, axis: self._known(array.numeric.shape[axis]))
                 self._costs[sym] = Cost(runs * once.operations, runs * once.bytes)
-        return _total([self._costs[sym] for sym in block.symbols])
+        return _total([self._costs[x] for x, op in block if not isinstance(op, ops.Define)])
+
+    def _call(self, callee: Summary, runs: int) -> Cost:
+        """A recursion is taken to make `dynamic` calls in all."""
+        if callee.body in self._open:
+            return Cost()
+        if callee.body not in self._once:
+            self._open.add(callee.body)
+            self._once[callee.body] = self._block(callee.body, 1)
+            self._open.remove(callee.body)
+        runs *= self._known(None) if callee.recursive else 1
+        return Cost(*(runs * part for part in self._once[callee.body]))
 
     def _trips(self, op: Op, block: Block) -> int:
         if inductions := inductions_of(op, block):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from graphkit import Program, Sym, analyze
+from graphkit import Program, Sym, analyze, ops
 from graphkit.kit import FlowGraph, Node, Uses
 
 if TYPE_CHECKING:
@@ -36,6 +36,27 @@ def to_networkx(program: Program, *, control: bool = False) -> nx.DiGraph[Sym]:
                 if origin is not target or isinstance(node, Sym):
                     graph.add_edge(source, target)
                     graph.edges[source, target].setdefault("kinds", set()).add(kind)
+    return graph
+
+
+def call_graph(program: Program) -> nx.DiGraph[str]:
+    """A node for the program and one for each function, by name, and an edge to each callee.
+
+    A node has its `body`, and an edge the statements that are its `calls`.
+    """
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph(name=program.name)
+    bodies = {program.name: program.body} | program.functions
+    graph.add_nodes_from((name, {"body": body}) for name, body in bodies.items())
+    uses = analyze(program, Uses)
+    names = {body: name for name, body in bodies.items()}
+    for sym, op in program.walk():
+        if isinstance(op, ops.Invoke):
+            outermost = [block for x in uses.enclosing(sym)[:1] for block in x.op.blocks]
+            caller = names.get(outermost[0], program.name) if outermost else program.name
+            graph.add_edge(caller, op.callee)
+            graph.edges[caller, op.callee].setdefault("calls", []).append(sym)
     return graph
 
 

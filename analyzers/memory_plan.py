@@ -87,7 +87,9 @@ class MemoryPlanner(Pass):
     def process(self, program: Program) -> MemoryPlan:
         ordered = _c_ordered(program)
         for _, op in program.walk():
-            if isinstance(op, ParallelStrips):  # Its threads would share a buffer.
+            if isinstance(
+                op, ParallelStrips | ops.Define
+            ):  # Two runs at once would share a buffer.
                 ordered.difference_update(op.body.defined())
 
         def size_of(sym: Sym) -> int | None:

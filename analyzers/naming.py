@@ -12,6 +12,8 @@ def operation_name(op: Op) -> str | None:
     if not is_standard(op):
         return type(op).__name__
     match op:
+        case ops.Invoke():
+            return f"the call of {op.callee}"
         case Print():
             return "print"
         case MakeGenerator():

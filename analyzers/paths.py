@@ -1,4 +1,4 @@
-"""What leads from one symbol to another, through values, blocks and memory.
+"""What leads from one symbol to another, through values, blocks, calls and memory.
 
 An array at the far end of a question stands for all that is ever written to it.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphkit import PassError, Program, Sym, analyze
+from graphkit import PassError, Program, Sym, analyze, ops
 from graphkit.kit import FlowGraph, Node, Table, Uses, chain, in_order, statement_table
 
 
@@ -55,7 +55,7 @@ def backward_slice(program: Program, *targets: Sym, control: bool = True) -> Sym
     uses = analyze(program, Uses)
     owners = [owner for sym in found for owner in uses.enclosing(sym)] if control else []
     # A loop or a branch is needed for the values that are taken from it, too.
-    tuples = [x for sym in found for x in sym.op.inputs if x.op.blocks] if control else []
+    tuples = [x for sym in found for x in sym.op.inputs if _has_outputs(x)] if control else []
     return _ordered(f"Backward slice of {_listed(targets)}", [*found, *owners, *tuples])
 
 
@@ -74,7 +74,16 @@ def _graph(program: Program, *symbols: Sym) -> FlowGraph:
 
 
 def _ordered(title: str, nodes: Iterable[Node]) -> Symbols:
-    return Symbols(title, in_order({node for node in nodes if isinstance(node, Sym)}))
+    found = {node if isinstance(node, Sym) else _call_behind(node.writer) for node in nodes}
+    return Symbols(title, in_order(x for x in found if x is not None))
+
+
+def _call_behind(writer: Sym | None) -> Sym | None:
+    return writer if writer is not None and isinstance(writer.op, ops.Invoke) else None
+
+
+def _has_outputs(sym: Sym) -> bool:
+    return bool(sym.op.blocks) or isinstance(sym.op, ops.Invoke)
 
 
 def _listed(symbols: Iterable[Sym]) -> str:

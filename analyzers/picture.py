@@ -12,10 +12,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from graphkit import Block, GraphkitError, PassError, Program, Sym, analyze, constant
+from graphkit import Block, GraphkitError, Op, PassError, Program, Sym, analyze, constant
 from graphkit.analyzers.graphs import to_networkx
 from graphkit.kit import Uses, format_statement, format_type, format_value, visible
-from graphkit.ops import Project
+from graphkit.ops import Define, Function, Project
 
 _FORMATS = ("svg", "png", "pdf")
 _LONGEST_LABEL = 44
@@ -151,7 +151,7 @@ class _Drawing:
                 yield self._node(sym, str(sym), "#dbeafe")
             elif op.blocks:
                 place = f"  {sym.location}" if sym.location else ""
-                yield from self._cluster(type(op).__name__ + place, self._owner(sym, depth), depth)
+                yield from self._cluster(_title(op) + place, self._owner(sym, depth), depth)
             else:
                 yield self._node(sym, self._statement(sym), "white")
 
@@ -188,6 +188,12 @@ class _Drawing:
         source = [f"{sym.location}: {sym.location.text}"] if sym.location else []
         tip = _quoted(*(row[:400] for row in [text, *source]), is_tooltip=True)
         return f"{self.nodes[sym]} [label={_quoted(*cut)}, tooltip={tip}, {look}]"
+
+
+def _title(op: Op) -> str:
+    if isinstance(op, Define) and isinstance(op.function.op, Function):
+        return f"function {op.function.op.name}"
+    return type(op).__name__
 
 
 def _quoted(*rows: str, is_tooltip: bool = False) -> str:

@@ -14,6 +14,7 @@ from graphkit.ir import (
     Condition,
     Constraint,
     ConstraintError,
+    Containment,
     DType,
     Effects,
     Element,
@@ -86,6 +87,7 @@ from graphkit.ir import (
     unpack,
     verify,
 )
+from graphkit.ops.outlining import function
 from graphkit.ops.outside import opaque, primitive
 from graphkit.passes import (
     DELETE,
@@ -165,6 +167,7 @@ __all__ = [
     "ConditionalDataflow",
     "Constraint",
     "ConstraintError",
+    "Containment",
     "DType",
     "Dataflow",
     "Effects",
@@ -234,6 +237,7 @@ __all__ = [
     "f16",
     "f32",
     "f64",
+    "function",
     "i8",
     "i16",
     "i32",

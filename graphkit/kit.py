@@ -19,12 +19,21 @@ from graphkit.ir.inference import tied_axis
 from graphkit.ir.op import INPUT, is_standard
 from graphkit.ir.printer import format_statement, format_type, format_value
 from graphkit.ir.program import format_program
-from graphkit.ir.questions import conditions_of, declared_form, elements_of, inductions_of, work_of
+from graphkit.ir.questions import (
+    conditions_of,
+    containments_of,
+    declared_form,
+    elements_of,
+    inductions_of,
+    work_of,
+)
 from graphkit.ir.registry import add_dialect
+from graphkit.ir.subprograms import RecursionLimit, Summary, callees_of
 from graphkit.ir.symbol import tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 from graphkit.ir.types import join, refines
 from graphkit.ops.arguments.slicing import is_whole
+from graphkit.ops.containers.container_types import parts_of_type, types_within
 from graphkit.ops.draws import MakeGenerator
 from graphkit.ops.elementwise import UFUNC_OPS, is_weak, may_overflow
 from graphkit.ops.fused import (
@@ -65,20 +74,18 @@ from graphkit.passes.uses import Uses, needed
 __all__ = [
     "EXACT_IN_FLOAT", "INPUT", "MATH_UFUNCS", "REDUCTION_OPS", "UFUNC_OPS", "Aliases", "AnyAssign",
     "AnyStrips", "ArangeLength", "AsInPython", "AssignWhere", "Attempt", "Axes", "CommonSize",
-    "Composite", "ConstantSource",
-    "Excerpt", "Extent", "FlowGraph", "Footprint", "Get", "GiveUp", "MakeGenerator",
-    "Node", "ParallelFor", "ParallelStrips", "Position", "Roots", "Select", "Set", "SliceBound",
-    "Stretch", "Strips", "Table", "Total", "Uses", "add_dialect",
-    "aligned_operands", "can_evaluate", "chain",
-    "conditions_of", "constant_value", "constants_behind", "convert_joins", "copy_block",
+    "Composite", "ConstantSource", "Excerpt", "Extent", "FlowGraph", "Footprint", "Get", "GiveUp",
+    "MakeGenerator", "Node", "ParallelFor", "ParallelStrips", "Position", "RecursionLimit", "Roots",
+    "Select", "Set", "SliceBound", "Stretch", "Strips", "Summary", "Table", "Total", "Uses",
+    "add_dialect", "aligned_operands", "callees_of", "can_evaluate", "chain", "conditions_of",
+    "constant_value", "constants_behind", "containments_of", "convert_joins", "copy_block",
     "copy_statements", "crossed_axes", "declared_form", "elements_of", "emit_failure", "exact_key",
-    "fold", "format_program",
-    "format_statement", "format_type", "format_value", "half_power_is_root",
-    "implied_tests", "in_order", "indexed_shape", "inductions_of", "is_rearrangement",
-    "is_standard", "is_weak",
-    "is_whole", "join", "leaves", "located", "map_tree", "may_overflow", "mirror", "needed",
-    "overlap", "refines", "result_axes", "stage_inline", "statement_table", "table", "tick",
-    "tied_axis", "visible", "work_of", "written_inputs",
+    "fold", "format_program", "format_statement", "format_type", "format_value",
+    "half_power_is_root", "implied_tests", "in_order", "indexed_shape", "inductions_of",
+    "is_rearrangement", "is_standard", "is_weak", "is_whole", "join", "leaves", "located",
+    "map_tree", "may_overflow", "mirror", "needed", "overlap", "parts_of_type", "refines",
+    "result_axes", "stage_inline", "statement_table", "table", "tick", "tied_axis", "types_within",
+    "visible", "work_of", "written_inputs",
 ]
 # fmt: on
 

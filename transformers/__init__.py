@@ -1,5 +1,6 @@
 """The standard passes that rewrite programs."""
 
+from graphkit.transformers.calls.inlining import Inline
 from graphkit.transformers.code_motion import LoopInvariantCodeMotion
 from graphkit.transformers.copy_elision import CopyElision
 from graphkit.transformers.loops.carrying import CarryColumns
@@ -23,6 +24,7 @@ __all__ = [
     "DeadCode",
     "ExpandPowers",
     "Fuse",
+    "Inline",
     "LoopInvariantCodeMotion",
     "Lower",
     "Schedule",

@@ -112,7 +112,8 @@ def can_guard(sym: Sym) -> bool:
 class _Motion:
     def __init__(self, program: Program, guard: bool) -> None:
         self.program, self.guard = program, guard
-        self.returned = program.aliases.all_roots(program.results)
+        bodies = program.body, *program.functions.values()
+        self.returned = program.aliases.all_roots(x for body in bodies for x in body.results)
         self.statements: dict[Block, list[Sym]] = {}
         self.hoisted: dict[Sym, list[Sym]] = {}
         """For a loop, what now stands before it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from graphkit.analyzers.memory_plan import MemoryPlan
 from graphkit.ir import Program
@@ -30,6 +30,9 @@ class Executable:
 
 class Backend(abc.ABC):
     """Subclass it, and pass an instance as `backend=` to `jit` or `compile`."""
+
+    takes_functions: ClassVar[bool] = False
+    """Whether `build` can be given calls. If not, they are inlined, and recursion becomes loops."""
 
     def pipeline(self, options: Options) -> Pipeline:
         """The passes that prepare a program for `build`. These ones suit any target."""

@@ -12,6 +12,7 @@ from graphkit.frontend.staging import Staged
 from graphkit.ir import Array, PassError
 from graphkit.ir.calling import Overlaps, refuse_overlap
 from graphkit.ir.sharing import may_overlap
+from graphkit.ops.containers import Collection
 
 MISS: Any = object()
 Entry = Callable[..., Any]
@@ -84,6 +85,8 @@ def _overlap_tests(staged: Staged, kernel: Kernel, variables: dict[int, str]) ->
     lines = [f"owns_{variables[x.id]} = {variables[x.id]}.flags.owndata" for x in arrays]
     declared = {frozenset(pair) for pair in program.overlaps}
     for pair in matters.pairs:
+        if any(isinstance(sym.type, Collection) for sym in pair):
+            continue  # Staging has guarded on which are the same, and allows for what they hold.
         a, b = (variables[sym.id] for sym in pair)
         test = f"may_overlap({a}, {b})"
         if all(isinstance(sym.type, Array) for sym in pair):

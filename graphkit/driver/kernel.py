@@ -15,6 +15,7 @@ from graphkit.ir import Program
 from graphkit.ir.calling import Signature
 from graphkit.passes import Pass, Pipeline
 from graphkit.passes.report.document import Document
+from graphkit.transformers.calls.recursion import RemoveCalls
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -34,7 +35,8 @@ class Kernel:
     def _compile(self, program: Program, backend: Backend, options: Options) -> None:
         settings = self._settings
         standard = backend.pipeline(options) if settings.pipeline is None else settings.pipeline
-        self.report = Pipeline([*settings.passes, standard]).report(program)
+        removal = [RemoveCalls()] if program.functions and not backend.takes_functions else []
+        self.report = Pipeline([*settings.passes, *removal, standard]).report(program)
         """What each pass did. Its `original` is the program as it was given."""
         self.program = self.report.program
         """The program after the last pass."""

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from graphkit.frontend.decisions import UNIONS, Decisions, with_sites
 from graphkit.frontend.environment import Outside
 from graphkit.frontend.joins import UNBOUND, UNUSED, Joining, Maybe
 from graphkit.frontend.mixed import Mixed
+from graphkit.frontend.places import Places, label_of
 from graphkit.frontend.specialising import GrowthError, Specialisations
-from graphkit.frontend.standins import External, StandIn
+from graphkit.frontend.standins import Aggregate, External, StandIn
 from graphkit.frontend.variables import LiveVariables
+from graphkit.frontend.write_backs import WriteBacks
 from graphkit.ir import (
     GraphkitError,
     Location,
@@ -30,6 +34,7 @@ from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.core import Check
 from graphkit.ir.symbol import Scope
 from graphkit.ir.trees import map_tree
+from graphkit.ops.control import UnknownResultError
 
 F = TypeVar("F", bound=Callable[..., Any])
 MAX_STEPS = 50_000
@@ -42,15 +47,14 @@ RESULT = "$result"
 FLAGS = (SKIP, STOP, RETURNED)
 
 _HANDLERS: dict[type, Callable[..., Any]] = {}
+_GENERATOR = "Append the items to a list and return that, or write a generator expression."
 _ADVICE: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the condition with `if`, or catch the error outside."),
     ast.TryStar: ("`try`", "Test for the condition with `if`, or catch the error outside."),
-    ast.SetComp: ("a set comprehension", "Use np.unique."),
-    ast.Yield: ("`yield`", "Fill an array and return it."),
-    ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
+    ast.Yield: ("`yield`", _GENERATOR),
+    ast.YieldFrom: ("`yield from`", _GENERATOR),
     ast.Match: ("`match`", "Use `if` and `elif`."),
     ast.ClassDef: ("a class definition", "Define the class outside the function."),
-    ast.Nonlocal: ("`nonlocal`", "Return the new value instead."),
 }
 
 
@@ -78,7 +82,15 @@ class StagingRound:
         if isinstance(error, VerificationError) and error.at_run_time is not None:
             emit_failure(error.at_run_time)
             return True
-        return isinstance(error, DeadEndError)
+        return isinstance(error, DeadEndError | UnknownResultError)
+
+
+class _Owned(NamedTuple):
+    """A list, dict or set that the function made. With no `scope`, it cannot change any more."""
+
+    container: Any
+    scope: Scope | None
+    site: Hashable
 
 
 @dataclass
@@ -87,24 +99,49 @@ class Context:
     outside: Outside
     guards: Specialisations
     call: Callable[[Activation, Any, tuple[Any, ...], dict[str, Any]], Any]
-    tagged: bool = False
-    """Whether values whose type differs between paths have tags."""
+    decisions: Decisions
+    at_run_time: Callable[..., Any]
+    """Makes a container of the program from a known one."""
     calls: list[ast.AST] = field(default_factory=list)
     frames: list[Activation] = field(default_factory=list)
     """Every call of a Python function so far."""
     reshaped: dict[Sym, Sym] = field(default_factory=dict)
     """For the view that an assignment to `.shape` has made, what stands for the array itself."""
-    containers: dict[int, tuple[Any, Scope | None]] = field(default_factory=dict)
-    """Each list and dict that the function made, and the block in which it may change."""
+    containers: dict[int, _Owned] = field(default_factory=dict)
+    joined_sites: set[Hashable] = field(default_factory=set)
+    """Those of the containers for which a branch or a loop has given a copy."""
+    variants: list[Any] = field(default_factory=list)
+    """The functions of the program that are being staged, or that may be called again."""
     decided: set[Location | None] = field(default_factory=set)
     """The lines with a branch of which only one side could be compiled."""
     last_return: Location | None = None
     loop_forms: dict[Any, Any] = field(default_factory=dict)
     steps: int = 0
+    unfolded: int = 0
+    """How many recursive calls have been inlined."""
+
+    @functools.cached_property
+    def places(self) -> Places:
+        return Places(self.builder)
+
+    @functools.cached_property
+    def write_backs(self) -> WriteBacks:
+        return WriteBacks(self.outside, self.places, self.guards.root)
+
+    @functools.cached_property
+    def frame(self) -> Activation:
+        """One with no variables, to make calls from."""
+        return Activation(
+            self, External(None, "", ()), LiveVariables([]), frozenset(), locate=False
+        )
+
+    @property
+    def tagged(self) -> bool:
+        return self.decisions.tagged
 
     @property
     def joining(self) -> Joining:
-        return Joining(self.freeze, self.tagged)
+        return Joining(self.freeze, self.tagged, unions=UNIONS in self.decisions.late)
 
     def count(self, steps: int = 1) -> None:
         self.steps += steps
@@ -114,33 +151,52 @@ class Context:
                 "Loop over a range or an array, which is not unrolled.",
             )
 
-    def own(self, container: Any) -> Any:
-        """Note that the function made this list, dict or set here, so it may change it here."""
-        if type(container) in (list, dict, set):
-            self.containers[id(container)] = container, self.builder.scope
+    def own(self, container: Any, *more: Hashable) -> Any:
+        """Note that the function made this list, dict or set here, so it may change it here.
+
+        If an earlier try has shown that to be too little, the result is a run-time container.
+        """
+        if type(container) not in (list, dict, set):
+            return container
+        if self.decisions.is_late(*more):
+            return self.at_run_time(container, *more)
+        self.containers[id(container)] = _Owned(
+            container, self.builder.scope, self.decisions.site(*more)
+        )
         return container
 
+    def sites(self, *values: Any) -> set[Hashable]:
+        """Where the known containers among some values came from."""
+        found: set[Hashable] = set()
+        for value in (x for x in values if type(x) in (list, dict, set)):
+            owned, read = self.containers.get(id(value)), self.outside.sites(value)
+            found |= read or ({owned.site} if owned and owned.site else self.joined_sites)
+        return found
+
     def freeze(self, container: Any) -> None:
-        self.containers[id(container)] = container, None
+        sites = self.sites(container)
+        if self.places.is_tracked(container):
+            problem = f"a {type(container).__name__} that changes cannot be chosen at run time"
+            self.decisions.require_late(sites, problem, "Keep a flag that says which it is.")
+        self.joined_sites |= sites
+        site = self.containers[id(container)].site if id(container) in self.containers else None
+        self.containers[id(container)] = _Owned(container, None, site)
+
+    def home_of(self, container: Any) -> Scope | None:
+        """The open block in which the function made a container that may still change."""
+        scope = self.containers[id(container)].scope if id(container) in self.containers else None
+        return scope if scope is not None and scope.builder is not None else None
 
     def require_own(self, container: Any) -> None:
-        if id(container) not in self.containers:
-            what = getattr(container, "what", f"a {type(container).__name__}")
-            raise UnsupportedError(
-                f"{what} from outside the function cannot be changed",
-                "Change a copy and return it, or write into an array.",
-            )
-        kind, scope = type(container).__name__, self.containers[id(container)][1]
-        if scope is None or scope.builder is None:
-            raise UnsupportedError(
-                f"a {kind} that a branch or a loop has chosen cannot be changed",
-                f"Change a copy, made with {kind}(...).",
-            )
-        if scope is not self.builder.scope:
-            raise GrowthError(
-                f"a {kind} cannot grow or change inside a compiled loop or branch",
-                "Allocate an array before the loop and assign to its elements.",
-            )
+        """Require that a known container may grow or shrink here."""
+        home, sites = self.home_of(container), self.sites(container)
+        what = getattr(container, "what", f"a {type(container).__name__}")
+        hint = "At run time it can hold numbers, arrays, strings, tuples, containers and objects."
+        if home is None:
+            self.decisions.require_late(sites, f"{what} cannot be changed here", hint)
+        if home is not self.builder.scope:
+            problem = f"{what} cannot grow or change inside a compiled loop or branch"
+            raise with_sites(GrowthError(problem, hint), sites)
 
 
 def _require_real(value: Any) -> Any:
@@ -158,7 +214,7 @@ def python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             result = function(*args, **kwargs)
-    except (GraphkitError, DeadEndError, RecursionError, MemoryError):
+    except (GraphkitError, DeadEndError, UnknownResultError, RecursionError, MemoryError):
         raise
     except Exception as error:
         raise VerificationError.of(error) from None
@@ -178,6 +234,10 @@ class Activation:
     parent: Activation | None = None
     locate: bool = True
     variables: dict[str, Any] = field(default_factory=dict)
+    shared: frozenset[str] = frozenset()
+    """The variables that inner functions assign to. They are places, and are kept in `cells`."""
+    cells: dict[str, Any] = field(default_factory=dict)
+    home: Scope | None = None
 
     def stage(self, node: ast.AST) -> Any:
         """Stage one statement, or evaluate one expression."""
@@ -185,7 +245,12 @@ class Activation:
         if handler is None:
             what, hint = _ADVICE.get(type(node), ("this construct", "Do it outside the kernel."))
             raise UnsupportedError(f"{what} cannot be compiled", hint)
-        return handler(self, node)
+        nodes = self.context.decisions.nodes
+        nodes.append(node)
+        try:
+            return handler(self, node)
+        finally:
+            nodes.pop()
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.context.call(self, function, args, kwargs)
@@ -207,13 +272,27 @@ class Activation:
         self.variables |= dict.fromkeys(FLAGS, False) | {RESULT: UNUSED}
 
     def bind(self, name: str, value: Any) -> None:
-        self.variables[name] = value
         name_symbols(value, name)
+        if name in self.shared and self.home is not None:
+            self.context.places.assign(self.cells, name, value, self.home)
+        elif name in self.names or name[0] == "$":
+            self.variables[name] = value
+        elif self.parent is not None:
+            self.parent.bind(name, value)
+        else:
+            old = self._outer(name)
+            self.context.write_backs.assign(self._cell(name), "cell_contents", old, value)
+
+    def _cell(self, name: str) -> External:
+        """That of a variable of a function which is not staged."""
+        at = self.function.value.__code__.co_freevars.index(name)
+        source, path = f"{self.function.variable}.__closure__[{at}]", (*self.function.path, at)
+        return self.context.outside.read(source, path, self.function.value.__closure__[at], name)  # type: ignore[no-any-return]
 
     def lookup(self, name: str) -> Any:
         if name not in self.names:
             return self.parent.lookup(name) if self.parent else self._outer(name)
-        value = self.variables.get(name, UNBOUND)
+        value = (self.cells if name in self.shared else self.variables).get(name, UNBOUND)
         problem = f"cannot access local variable {name!r} where it is not associated with a value"
         if isinstance(value, Maybe):
             emit(Check(value.bound, problem, UnboundLocalError))
@@ -232,6 +311,10 @@ class Activation:
             except ValueError:
                 problem = f"{name} has no value yet"
                 raise UnsupportedError(problem, "Assign to it before the call.") from None
+            assigned = self.context.write_backs.attributes_of(function.__closure__[position])
+            if "cell_contents" in assigned:
+                self._cell(name)
+                return assigned["cell_contents"]
             return outside.read(source, (*self.function.path, name), value, name)
         namespace = outside.constant(function.__globals__)
         if name in function.__globals__:
@@ -249,6 +332,8 @@ class Activation:
         def itself(leaf: Any) -> Any:
             if isinstance(leaf, External):
                 return self.context.outside.pin(leaf)
+            if isinstance(leaf, Aggregate):
+                return leaf.symbol()
             return leaf.boxed() if isinstance(leaf, Mixed) else _require_real(leaf)
 
         return map_tree(itself, tree)
@@ -265,5 +350,7 @@ def name_symbols(value: Any, name: str) -> None:
         value = value.value
     if isinstance(value, Mixed):
         value = value.promoted
+    if isinstance(value, Aggregate):
+        value = getattr(value, "sym", None)
     if isinstance(value, Sym) and not value.name:
-        value.name = name.lstrip("$")
+        value.name = label_of(name)

@@ -12,20 +12,30 @@ from graphkit.frontend.activation import (
     RETURNED,
     SKIP,
     Activation,
+    Context,
     DeadEndError,
     StagingRound,
     name_symbols,
     python,
 )
-from graphkit.frontend.joins import UNBOUND, UNUSED, MismatchError, fill_from, take, unify
+from graphkit.frontend.decisions import UNIONS, sites_of, with_sites
+from graphkit.frontend.joins import (
+    UNBOUND,
+    UNUSED,
+    MismatchError,
+    fill_from,
+    take,
+    text_type,
+    unify,
+)
 from graphkit.frontend.mixed import Mixed, promoted
+from graphkit.frontend.places import is_place, label_of
 from graphkit.frontend.specialising import GrowthError, NeedsValueError
-from graphkit.frontend.splitting import follows_from_a_split, split
-from graphkit.frontend.standins import External, StandIn
+from graphkit.frontend.splitting import assume, follows_from_a_split, split
+from graphkit.frontend.standins import Aggregate, External, StandIn
 from graphkit.ir import (
     Array,
     Block,
-    Location,
     Scalar,
     Sym,
     UnsupportedError,
@@ -37,6 +47,7 @@ from graphkit.ir import (
 from graphkit.ir.implementations import has_members
 from graphkit.ir.symbol import own_member
 from graphkit.ir.types import Text
+from graphkit.ops.containers import Bytes, Length
 
 _VALUE = "$value"
 Variables = dict[str, Any]
@@ -50,12 +61,14 @@ def truth(value: Any) -> bool | Sym:
         raise UnsupportedError(problem, "Compare it with None, or test an attribute.")
     if isinstance(value, Mixed):
         return truth(value.promoted if value.is_exact else split(truth, value))
+    if isinstance(value, Aggregate):
+        return truth(value.truth())
     if isinstance(value, bool | StandIn):
         return bool(value)
     if not isinstance(value, Sym):
         return python(bool, value)  # type: ignore[no-any-return]
-    if isinstance(value.type, Text):
-        raise UnsupportedError("a string that is made at run time cannot be tested", "Use a flag.")
+    if isinstance(value.type, Text | Bytes):
+        return truth(emit(Length(value)))
     if has_members(value.type):
         if (method := own_member(value, "__bool__")) is None:
             raise UnsupportedError(f"a {value.type} cannot be tested", "Give it a __bool__.")
@@ -94,12 +107,15 @@ def branch(
             test = bool(test)
     if isinstance(test, Sym):
         try:
-            sides = _side(frame, before, then), _side(frame, before, otherwise)
+            sides = (
+                _side(frame, before, then, test, True),
+                _side(frame, before, otherwise, test, False),
+            )
             builder.location = location
             return _join(frame, before, test, sides, live)
         except (MismatchError, GrowthError) as error:
             # Compile only the side that these arguments take, if they alone decide it.
-            failure = refusal(error, "on every path", builder.location)
+            failure = refusal(context, error, "on every path")
             try:
                 test = bool(test)
             except NeedsValueError:
@@ -109,25 +125,34 @@ def branch(
     return then() if test else otherwise()
 
 
-def refusal(error: Exception, where: str, location: Location | None) -> NeedsValueError:
-    """What to tell the user of a mismatch or a changed list, once nothing more can be done."""
+def refusal(context: Context, error: Exception, where: str) -> NeedsValueError:
+    """What to tell the user of a mismatch or a changed list, if nothing more can be done."""
+    location = context.builder.location
     if isinstance(error, UnsupportedError):
-        return NeedsValueError(error.args[0], error.hint, error.location or location)
+        found = NeedsValueError(error.args[0], error.hint, error.location or location)
+        return with_sites(found, sites_of(error))  # type: ignore[no-any-return]
+    values = error.values if isinstance(error, MismatchError) else ()
+    sites = context.sites(*values)
+    if any(x is None for x in values) or (values and all(map(text_type, values))):
+        sites.add(UNIONS)
     hint = f"Give it the same dtype, rank and structure {where}."
-    if isinstance(error, MismatchError) and error.with_none:
-        hint = "Use a number such as -1 or np.nan in place of None."
-    return NeedsValueError(str(error), hint, location)
+    return with_sites(NeedsValueError(str(error), hint, location), sites)  # type: ignore[no-any-return]
 
 
-def _side(frame: Activation, before: Variables, action: Callable[[], Any]) -> Side:
+def _side(
+    frame: Activation, before: Variables, action: Callable[[], Any], test: Sym, holds: bool
+) -> Side:
     frame.variables = dict(before)
     end = None
 
     def build() -> tuple[tuple[()], None]:
         nonlocal end
-        with StagingRound():
+        if frame.context.tagged:
+            assume(test, holds)
+        with frame.context.places.journal() as places, StagingRound():
             value = action()
             end = frame.variables | {_VALUE: value}
+        end = end and end | places
         return (), None
 
     return frame.context.builder.block(build, unknown_writes=False), end
@@ -142,13 +167,17 @@ def _join(
 ) -> Any:
     """Emit the `If`, set the frame's variables to what they are after it, and give its value."""
     (_, first), (_, second) = sides
+    places = frame.context.places
+    for name in filter(is_place, (first or {}) | (second or {})):
+        for variables in filter(None, (first, second)):
+            variables.setdefault(name, places[name])
     kept, forms = {}, {}
     flags: dict[tuple[int, int], str] = {}
     twins = {}  # Flags that agree on both sides share one result.
     for name in (first or {}) | (second or {}):
         if live is None or name in live or name[0] == "$":
             a, b = value_in(first, name), value_in(second, name)
-            if a is b is before.get(name, UNBOUND):
+            if a is b is before.get(name, UNBOUND) and not is_place(name):
                 kept[name] = a
             elif name in FLAGS and a is True and b is False:
                 kept[name] = test  # It only records which side ran.
@@ -169,6 +198,8 @@ def _join(
     value = joined.pop(_VALUE)
     for name, variable in joined.items():
         name_symbols(variable, name)
+    for name in [*filter(is_place, joined)]:
+        places[name] = joined.pop(name)
     frame.variables = kept | joined | {name: joined[twin] for name, twin in twins.items()}
     return value
 
@@ -189,8 +220,8 @@ def unify_variable(frame: Activation, name: str, a: Any, b: Any, test: Sym | Non
         if test is not None and follows_from_a_split(test):
             with contextlib.suppress(MismatchError):
                 return unify(a, b, how._replace(loose=True))
-        shown = "the result" if name.startswith("$") else name
-        raise MismatchError(f"{shown} is {mismatch}", with_none=mismatch.with_none) from None
+        shown = "the result" if name.startswith("$") and not is_place(name) else label_of(name)
+        raise MismatchError(f"{shown} is {mismatch}", mismatch.values) from None
     return promoted(form) if name in FLAGS else form
 
 

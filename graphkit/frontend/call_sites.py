@@ -1,31 +1,37 @@
-"""Staging calls: Python functions are inlined, and the rest go to whoever knows them."""
+"""Staging calls: Python functions are inlined or kept, and the rest go to whoever knows them."""
 
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import inspect
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.frontend import elementwise_calls, mixed_calls, prelude, pyufuncs
-from graphkit.frontend.activation import RESULT, SKIP, Activation, handles, python
+from graphkit.frontend import elementwise_calls, mixed_calls, pyufuncs
+from graphkit.frontend.activation import RESULT, SKIP, Activation, Context, handles, python
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
+from graphkit.frontend.decisions import Need, remedied_by
+from graphkit.frontend.dynamic import instances
 from graphkit.frontend.environment import wraps_python
 from graphkit.frontend.joins import UNUSED
+from graphkit.frontend.kept_calls import KeptCall
 from graphkit.frontend.source import FunctionNode, syntax_of
 from graphkit.frontend.splitting import split
 from graphkit.frontend.stage_statements import run
-from graphkit.frontend.standins import External, Partial, StandIn
+from graphkit.frontend.standins import Aggregate, External, Intrinsic, Partial, StandIn
 from graphkit.frontend.variables import liveness_of
-from graphkit.ir import UnsupportedError, VerificationError
+from graphkit.ir import Location, UnsupportedError, VerificationError
+from graphkit.ops import outlining
 
 MAX_CALL_DEPTH = 32
+_MOST_UNFOLDED = 200  # Calls of a recursion on constants.
 _Parameter = inspect.Parameter
 _PLACEHOLDER = getattr(functools, "Placeholder", object())  # From Python 3.14.
 
@@ -37,12 +43,21 @@ class Closure(StandIn):
     node: FunctionNode
     frame: Activation
     defaults: dict[str, Any]
+    is_kept: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         frame = self.frame
-        return _inline(
-            frame, self.node, frame.function, frame, self.defaults.__getitem__, args, kwargs
-        )
+        body = _Body(self.node, frame.function, frame, self.defaults.__getitem__)
+        return _call_body(frame, body, args, kwargs, self.is_kept)
+
+
+class _Body(NamedTuple):
+    """A function's syntax, and where its names and its defaults come from."""
+
+    node: FunctionNode
+    function: External
+    parent: Activation | None
+    default: Callable[[str], Any]
 
 
 def define(frame: Activation, node: FunctionNode) -> Closure:
@@ -65,6 +80,14 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         )
     if isinstance(function, Closure):
         return function(*args, **kwargs)
+    if isinstance(function, Intrinsic):
+        return function.function(frame, *args, **kwargs)
+    if isinstance(function, Aggregate):
+        return call(frame, function.special("__call__"), args, kwargs)
+    if function is outlining.function and len(args) == 1 and isinstance(args[0], Closure):
+        return dataclasses.replace(args[0], is_kept=True)
+    if isinstance(function, type) and instances.is_plain_class(function):
+        return instances.construct(frame, function, args, kwargs)
     if not isinstance(function, External):
         return mixed_calls.call(frame, function, args, kwargs)
     value = function.value
@@ -76,6 +99,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
 
     if isinstance(value, types.MethodType):
         return call(frame, part("__func__"), (part("__self__"), *args), kwargs)
+    if isinstance(value, outlining.KeptFunction):
+        return inline(frame, part("__wrapped__"), args, kwargs, is_kept=True)
     if hasattr(value, "is_graphkit_jit"):
         return call(frame, part("__wrapped__"), args, kwargs)
     if isinstance(value, np.vectorize):
@@ -104,9 +129,13 @@ def _filled(bound: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def inline(
-    caller: Activation, function: External, args: tuple[Any, ...], kwargs: dict[str, Any]
+    caller: Activation,
+    function: External,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    is_kept: bool = False,
 ) -> Any:
-    """Stage the body of a Python function in place."""
+    """Stage a call of a Python function: in place, unless it is kept as a function."""
     value, outside = function.value, caller.context.outside
     node = syntax_of(value)
     positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
@@ -126,43 +155,77 @@ def inline(
             raise
         return outside.read(f"{source}[{key!r}]", (*function.path, name), found, name)
 
-    return _inline(caller, node, function, None, default, args, kwargs)
+    return _call_body(caller, _Body(node, function, None, default), args, kwargs, is_kept)
 
 
-def _inline(
-    caller: Activation,
-    node: FunctionNode,
-    function: External,
-    parent: Activation | None,
-    default: Callable[[str], Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+def _call_body(
+    caller: Activation, body: _Body, args: tuple[Any, ...], kwargs: dict[str, Any], is_kept: bool
 ) -> Any:
-    context = caller.context
-    recursive = node in context.calls
-    if len(context.calls) >= MAX_CALL_DEPTH or (recursive and len(context.builder.outer) > 16):
-        raise _too_deep(recursive)
-    signature = _signature(node)
+    context, node = caller.context, body.node
+    arguments, recursion = _bound(context, body, args, kwargs), Need("a function", node)
+    if is_kept or recursion in context.decisions.late:
+        return _call_kept(caller, body, arguments)
+    if node in context.calls:
+        context.unfolded += 1
+        is_long = context.decisions.eager and context.unfolded > _MOST_UNFOLDED
+        if is_long or len(context.calls) >= MAX_CALL_DEPTH or len(context.builder.outer) > 16:
+            context.decisions.postpone(recursion)
+    if len(context.calls) >= MAX_CALL_DEPTH:
+        raise UnsupportedError(
+            f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers."
+        )
+    with remedied_by([recursion] * (node in context.calls)):
+        return _run(context, body, arguments)
+
+
+def _call_kept(caller: Activation, body: _Body, arguments: dict[str, Any]) -> Any:
+    context, decided, node = caller.context, caller.context.decisions, body.node
+
+    def run_apart(arguments: dict[str, Any]) -> Any:
+        """Its sites are the same at every depth, and for every caller."""
+        outer = decided.nodes, context.calls
+        decided.nodes, context.calls = [node], []
+        try:
+            return _run(context, body, arguments)
+        finally:
+            decided.nodes, context.calls = outer
+
+    place = Location(body.function.value.__code__.co_filename, node.lineno)
+    key = node, body.parent, id(body.function.value)
+    return KeptCall(caller, getattr(node, "name", "lambda"), place, key, run_apart).stage(arguments)
+
+
+def _bound(
+    context: Context, body: _Body, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    signature, arguments = _signature(body.node), {}
     given = python(lambda: signature.bind_partial(*args, **kwargs)).arguments
-    body, liveness = liveness_of(node)
-    names = liveness.locals.union(signature.parameters)
-    locate = function.value.__module__ != prelude.__name__
-    frame = Activation(context, function, liveness, names, parent, locate)
-    frame.begin()
-    context.frames.append(frame)
     for name, parameter in signature.parameters.items():
         if parameter.kind is _Parameter.VAR_POSITIONAL:
-            frame.bind(name, given.get(name, ()))
+            arguments[name] = given.get(name, ())
         elif parameter.kind is _Parameter.VAR_KEYWORD:
-            frame.bind(name, context.own(given.get(name, {})))
+            arguments[name] = context.own(given.get(name, {}), name)
         else:
-            frame.bind(name, given[name] if name in given else _default_for(name, default))
+            arguments[name] = given[name] if name in given else _default_for(name, body.default)
+    return arguments
+
+
+def _run(context: Context, body: _Body, arguments: dict[str, Any]) -> Any:
+    statements, liveness = liveness_of(body.node)
+    names = liveness.locals.union(arguments)
+    locate = not str(body.function.value.__module__).startswith("graphkit.frontend.")
+    frame = Activation(context, body.function, liveness, names, body.parent, locate)
+    frame.shared, frame.home = liveness.shared & names, context.builder.scope
+    frame.begin()
+    context.frames.append(frame)
+    for name, value in arguments.items():
+        frame.bind(name, value)
     location = context.builder.location
-    context.calls.append(node)
+    context.calls.append(body.node)
     try:
-        run(frame, body)
+        run(frame, statements)
         if frame.variables[SKIP] is not True:  # It may run off its end.
-            frame.at(body[-1])
+            frame.at(statements[-1])
             unless(frame, SKIP, lambda: frame.variables.update({RESULT: None}), ())
     finally:
         context.calls.pop()
@@ -177,15 +240,6 @@ def _default_for(name: str, default: Callable[[str], Any]) -> Any:
         return default(name)
     except LookupError:
         raise VerificationError.of(TypeError(f"missing a required argument: {name!r}")) from None
-
-
-def _too_deep(recursive: bool) -> UnsupportedError:
-    if recursive:
-        return UnsupportedError(
-            f"recursion that depends on data, or is over {MAX_CALL_DEPTH} deep, cannot be compiled",
-            "Write it as a loop.",
-        )
-    return UnsupportedError(f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers.")
 
 
 def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:

@@ -11,10 +11,23 @@ import numpy as np
 from graphkit import ops
 from graphkit.frontend import elementwise_calls, intrinsics, strings
 from graphkit.frontend.activation import Activation, python
-from graphkit.frontend.iteration import Flat, Steps, items_of, view_of
+from graphkit.frontend.decisions import remedied_by
+from graphkit.frontend.dynamic.built_ins import sorted_now
+from graphkit.frontend.dynamic.packing import from_primitive
+from graphkit.frontend.dynamic.sequences import as_container
+from graphkit.frontend.iteration import Flat, Steps, as_sequence, items_of, view_of
+from graphkit.frontend.joins import as_text
 from graphkit.frontend.mixed import promoted
-from graphkit.frontend.standins import External, Partial, StandIn, Thrown, is_plain
-from graphkit.ir import Op, Type, UnsupportedError, VerificationError, scalar_type
+from graphkit.frontend.standins import (
+    Aggregate,
+    External,
+    Partial,
+    StandIn,
+    Thrown,
+    has_symbols,
+    is_plain,
+)
+from graphkit.ir import Op, Sym, Type, UnsupportedError, VerificationError, scalar_type
 from graphkit.ir.behaviour import BUILT_INS
 from graphkit.ir.implementations import IMPLEMENTATIONS, is_member
 from graphkit.ir.symbol import own_member
@@ -27,13 +40,27 @@ from graphkit.ops.outside import OpaqueFunction
 
 # With known arguments these have no effect but their result, so they run while staging.
 _PURE = {abs, bin, bool, callable, chr, complex, divmod, float, format, hex, int, issubclass, max}
-_PURE |= {min, ord, pow, repr, round, str, frozenset, np.dtype, np.finfo, np.iinfo, np.can_cast}
+_PURE |= {
+    bytes,
+    min,
+    ord,
+    pow,
+    repr,
+    round,
+    str,
+    frozenset,
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.can_cast,
+}
 _PURE |= {np.issubdtype, np.result_type, np.promote_types, np.broadcast_shapes, np.isscalar}
 # These have ops that say more than a constant would.
 _CREATORS = {np.empty, np.zeros, np.ones, np.full, np.arange, np.broadcast_to}
 _CREATORS |= {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _ASKING: dict[Any, str] = {**BUILT_INS, int: "__int__", float: "__float__"}
 _READERS = {"copy", "count", "index", "get", "keys", "values", "items", "__len__", "__getitem__"}
+_READING = {"count", "find", "rfind", "split", "splitlines", "encode", "decode"}
 _KEYED = {"get", "pop", "setdefault", "__getitem__"}
 
 
@@ -44,9 +71,19 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
     module = getattr(function, "__module__", None) or ""
     owner = getattr(function, "__self__", None)
     known = is_plain((args, kwargs))
-    if isinstance(owner, list | dict | tuple):
-        return _container_method(frame, function, args, kwargs)
-    if isinstance(owner, str | np.generic | int | float):
+    if isinstance(owner, list | dict | tuple | set | frozenset):
+        with remedied_by(frame.context.sites(owner)):
+            return _container_method(frame, function, args, kwargs)
+    if isinstance(owner, str | bytes) and function.__name__ != "format":
+        text = as_sequence(owner) if function.__name__ in _READING else owner
+        if function.__name__ == "join" and args and isinstance(args[0], Steps):
+            args = (frame.call(list, args[0]),)
+        if isinstance(text, Sym) or has_symbols(args):
+            return frame.call(
+                frame.call(getattr, as_text(text), function.__name__), *args, **kwargs
+            )
+        known = is_plain((args, kwargs))
+    if isinstance(owner, str | bytes | np.generic | int | float):
         if known:
             return frame.context.own(python(function, *args, **kwargs))
         if isinstance(owner, str) and function.__name__ == "format":
@@ -64,6 +101,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
                 return python(function, *args, **kwargs)
             rehearse(function, Arguments((), args, kwargs))
             return convert(*args, **kwargs)
+        if function is bytes and not known:
+            raise UnsupportedError("bytes cannot be made at run time", "Return an array of uint8.")
         if issubclass(function, BaseException) and not kwargs:
             return Thrown(function, frame.concrete(args))
         if _is_named_tuple(function):
@@ -129,8 +168,12 @@ def _refusal(function: Any, module: str, owner: Any) -> UnsupportedError:
     hint = "Call it outside the kernel, or wrap it with gk.opaque."
     if module == "random" or type(owner).__name__ == "Random":
         hint = "Draw from np.random, or from a np.random.Generator."
+    elif function in (frozenset, bytearray):
+        hint = f"Use a {'set' if function is frozenset else 'list of ints, or an array'}."
+    elif function in (np.datetime64, np.timedelta64) or module == "datetime":
+        hint = "Work with times as integers."
     elif isinstance(function, type):
-        hint = "Make the object outside and pass it in, or use a named tuple."
+        hint = "Make the object outside and pass it in, or use a plain class or a dataclass."
     return UnsupportedError(f"a call of {name} cannot be compiled", hint)
 
 
@@ -155,7 +198,9 @@ def directly(
         return frame.concrete(leaf)
 
     args, kwargs = map_tree(plain, (args, kwargs))
-    return frame.context.own(function(*args, **kwargs))
+    if isinstance(function, OpaqueFunction):  # It may look at what has been assigned to.
+        frame.context.write_backs.flush(frame.concrete)
+    return from_primitive(frame.context.own(function(*args, **kwargs)))
 
 
 def _is_function(value: Any) -> bool:
@@ -166,14 +211,21 @@ def _is_function(value: Any) -> bool:
 
 def _container_method(frame: Activation, method: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     owner, name = method.__self__, method.__name__
+    if isinstance(owner, set | frozenset):
+        if is_plain((args, kwargs)):
+            return frame.context.own(python(method, *args, **kwargs))
+        return frame.call(as_container(set(owner)).member(name), *args, **kwargs)
+    if name in ("count", "index") and has_symbols((owner, args)) and frame.context.decisions.eager:
+        frame.context.decisions.is_used = True
+        return frame.call(as_container(list(owner)).member(name), *args)
     if not isinstance(owner, tuple) and name not in _READERS:
         frame.context.require_own(owner)
     if isinstance(owner, dict) and name in _KEYED and args:
         args = (frame.known(args[0]), *args[1:])
     if name in ("extend", "update"):
-        args = [items_of(x) if isinstance(x, Steps) else x for x in args]
+        args = [items_of(x) if isinstance(x, Steps | Aggregate) else x for x in args]
     if name == "sort":
-        owner[:] = intrinsics.STAGED[sorted](frame, owner, **kwargs)
+        owner[:] = sorted_now(frame, owner, **kwargs)
         return None
     if name in ("values", "items"):
         return view_of(owner, with_keys=name == "items")

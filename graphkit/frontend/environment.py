@@ -7,8 +7,10 @@ into the check that a compiled kernel fits a call.
 
 from __future__ import annotations
 
+import collections
 import enum
 import inspect
+import itertools
 import os
 import types
 from collections.abc import Callable, Hashable
@@ -17,19 +19,25 @@ from typing import Any
 
 import numpy as np
 
+from graphkit.frontend.decisions import decisions
 from graphkit.frontend.sameness import state_of
 from graphkit.frontend.standins import External, Known
 from graphkit.ir import Array, Constraint, Op, Program, Sym, Type, UnsupportedError, type_of
 from graphkit.ir.builder import Builder
 from graphkit.ir.types import WEAK_TYPES, PythonObject
+from graphkit.ops.containers import Bytes, Text
+from graphkit.ops.containers.container_types import DICT_KINDS
 from graphkit.ops.library.declarations import name_of
 
 MAX_ITEMS = 1024
+_FEW_ITEMS, _FEW_KEYS = 64, 8
+_CONTAINERS = (list, set, collections.deque, *DICT_KINDS.values())
+_FEW_TEXTS, _LONGEST_OPTION = 4, 40
 _STANDARD_LIBRARY = os.path.dirname(types.__file__) + os.sep
 _HEAP_TYPE = 1 << 9
 _MAX_LINES = 20_000
 _LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
-_LIBRARIES |= {"itertools", "functools"}
+_LIBRARIES |= {"itertools", "functools", "heapq", "bisect", "collections", "dataclasses"}
 _STREAMS = "numpy.random._generator", "numpy.random.mtrand"
 _BUILT_IN = (str, bytes, range, frozenset, np.dtype, slice)
 # One such object may come up again by chance, so its identity does not say where it was read.
@@ -61,6 +69,7 @@ class Policy:
     shapes: dict[Hashable, tuple[int | None, ...]] = field(default_factory=dict)
     constants: dict[Hashable, object] = field(default_factory=dict)
     varying: set[Hashable] = field(default_factory=set)
+    texts: dict[Hashable, set[str | bytes]] = field(default_factory=dict)
     widenings: int = 0
     widened: bool = False
 
@@ -87,6 +96,13 @@ class Policy:
             self.varying.add(path)
         return path in self.varying
 
+    def is_data(self, path: Hashable, text: str | bytes) -> bool:
+        """Whether a string is too long, or has been too many, to be the name of an option."""
+        seen = self.texts.setdefault(path, set())
+        if len(text) <= _LONGEST_OPTION and len(seen) <= _FEW_TEXTS:
+            seen.add(text)
+        return len(text) > _LONGEST_OPTION or len(seen) > _FEW_TEXTS
+
     def generalise(self) -> bool:
         """After a second widening, make every size other than 1 dynamic. True if that is news."""
         if not (self.widened and self.widenings):
@@ -108,6 +124,9 @@ class Outside:
         self.inputs: dict[Sym, str] = {}
         self.examples: dict[Sym, Any] = {}
         self.hidden: dict[Sym, Any] = {}
+        self.at_run_time: Callable[[External, str], Any]
+        """Makes an input of a container."""
+        self._reads: list[External] = []
         self._seen: dict[str, Any] = {}
         self._names: dict[int, str] = {}
         self._origins: dict[int, list[External]] = {}
@@ -130,6 +149,32 @@ class Outside:
         for other in reads[1:]:  # Staging cannot tell which of them it has.
             self.require(f"{other.variable} is {reads[0].variable}")
         return reads[0] if reads else None
+
+    def sites(self, staged: Any) -> set[Hashable]:
+        """Those of the reads that gave a known container."""
+        return {("outside", read.path) for read in self._origins.get(id(staged), ())}
+
+    def vary(self, number: Any) -> bool:
+        """Have a number that was read be an input from now on. True if it was not."""
+        assert self.policy is not None
+        paths = {x.path for x in self._reads if x.value is number} - self.policy.varying
+        self.policy.varying |= paths
+        return bool(paths)
+
+    def object_input(self, found: External) -> Sym:
+        """An input for an object itself."""
+        sym = self.builder.program_input(PythonObject(), type(found.value).__name__.lower())
+        self.inputs[sym] = found.variable
+        return sym
+
+    def require_sharing(self, found: External) -> list[External]:
+        """Require that the same other reads give this object as now, and return those."""
+        alike = [x for x in self._reads if type(x.value) is type(found.value) and x is not found]
+        for other in alike:
+            self.require(
+                f"{other.variable} is {'not ' * (other.value is not found.value)}{found.variable}"
+            )
+        return [x for x in alike if x.value is found.value]
 
     def holder_of(self, staged: Any, name: str) -> External:
         """What has the attribute `name` of a value of a user's class, such as a named tuple."""
@@ -179,6 +224,7 @@ class Outside:
             variable = f"v{len(self.lines)}"
             self.lines.append(f"{variable} = {source}")
             found = External(value, variable, path, argument)
+            self._reads.append(found)
             self._seen[source] = staged = self._admit(found, name)
             if not isinstance(value, _SHARED):
                 self._origins.setdefault(id(staged), []).append(found)
@@ -234,7 +280,7 @@ class Outside:
         if kind is Known:
             return value.value
         if isinstance(value, Type) and found.argument and self.policy is None:
-            return self._input(found, value, name)
+            return self.input(found, value, name)
         if value is None or value is ... or (kind is bool and self.policy is not None):
             return self.pin(found)
         if isinstance(value, types.FunctionType) and not _called_directly(value):
@@ -243,12 +289,17 @@ class Outside:
                 self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
             self.require(f"{variable}.__code__ is {self.constant(value.__code__)}")
             return found
+        if kind in (str, bytes) and self._is_late_text(found):
+            self.require(f"type({variable}) is {self.constant(kind)}")
+            return self.input(found, Text() if kind is str else Bytes(), name)
         if isinstance(value, _BUILT_IN) and not isinstance(value, enum.Enum):
             self._require_state(variable, value, isinstance(value, slice | np.dtypes.VoidDType))
             return value
         if kind is types.ModuleType:
             return self.pin(found)
         self.require(f"type({variable}) is {self.constant(kind)}")
+        if kind in _CONTAINERS and self.is_late_container(found):
+            return self.at_run_time(found, name)
         if kind is set:  # No copy would be sure to iterate in its order, so staging uses this one.
             self._require_state(self.constant(value), value, may_change=True)
             self._require_state(variable, value)
@@ -277,11 +328,39 @@ class Outside:
             return self._array(found, name)
         return found
 
+    def _is_late_text(self, found: External) -> bool:
+        decided, site = decisions(), ("outside", found.path)
+        if self.policy is None or not decided.eager or not _starts_at_argument(found.path):
+            return False
+        if site in decided.late or self.policy.is_data(found.path, found.value):
+            decided.is_used = True
+            return True
+        decided.texts[id(found.value)] = site
+        return False
+
+    def is_late_container(self, found: External) -> bool:
+        """A short one is taken apart, unless it is an argument that holds data."""
+        value, decided = found.value, decisions()
+        if type(value) is list:
+            is_given = _starts_at_argument(found.path)
+            is_data = _holds_data(value) and (is_given or len(value) > _FEW_ITEMS)
+        elif type(value) in (dict, set):
+            keys = list(itertools.islice(value, 1))
+            is_data = len(value) > _FEW_ITEMS and not isinstance(keys[0], str)
+            is_data |= (
+                _starts_at_argument(found.path) and len(value) > _FEW_KEYS and _holds_data(keys)
+            )
+        else:
+            is_data = True
+        is_late = is_data or len(value) > MAX_ITEMS or ("outside", found.path) in decided.late
+        decided.is_used |= is_late
+        return is_late and decided.eager
+
     def _scalar(self, found: External, name: str) -> Any:
         value = found.value
         is_number = not isinstance(value, np.generic) or value.dtype.kind in "biufc"
         if found.argument or (is_number and self.policy and self.policy.varies(found.path, value)):
-            return self._input(found, self._type_of(found, name), name)
+            return self.input(found, self._type_of(found, name), name)
         is_record = isinstance(value, np.void)
         self._require_state(found.variable, value, may_change=is_record)
         return value.copy() if is_record else value
@@ -290,7 +369,7 @@ class Outside:
         try:
             return type_of(found.value)
         except TypeError as error:
-            raise _refusal(found, f"{name}: {error}") from None
+            raise _refusal(found, f"{name}: {error}{_advice(found.value)}") from None
 
     def _array(self, found: External, name: str) -> Sym:
         value, variable = found.value, found.variable
@@ -308,9 +387,9 @@ class Outside:
             if value.__class__ is not np.ndarray:
                 self.lines.append(f"{variable} = {self.constant(np.asarray)}({variable})")
             type = Array(type.dtype, shape)
-        return self._input(found, type, name)
+        return self.input(found, type, name)
 
-    def _input(self, found: External, type: Type, name: str) -> Sym:
+    def input(self, found: External, type: Type, name: str) -> Sym:
         sym = self.builder.program_input(type, name)
         self.inputs[sym] = found.variable
         if not isinstance(found.value, Type):
@@ -322,9 +401,6 @@ class Outside:
 
     def _container(self, found: External, name: str) -> Any:
         value, variable = found.value, found.variable
-        numbers = type(value) is list and _holds_numbers(value)
-        if found.argument and numbers:
-            raise TypeError(f"{name} is a list; pass np.asarray({name})")
         if len(value) > MAX_ITEMS or len(self.lines) > _MAX_LINES or len(found.path) > 32:
             raise _refusal(found, f"{name} has too many items to compile; use np.asarray({name})")
         keys: Any = range(len(value))
@@ -360,10 +436,22 @@ def _starts_at_argument(path: tuple[Hashable, ...]) -> bool:
     return bool(path) and str(path[0]).startswith(("args[", "kwargs["))
 
 
-def _holds_numbers(items: list[Any]) -> bool:
-    while items and type(items[0]) is list:
+def _holds_data(items: Any) -> bool:
+    """Whether a list starts with a number, in however many lists and tuples, or is empty."""
+    while items and (type(items[0]) is list or isinstance(items[0], tuple)):
+        if isinstance(items[0], tuple) and not all(_holds_data([x]) for x in items[0]):
+            return False
         items = items[0]
     return not items or isinstance(items[0], int | float | complex | np.generic)
+
+
+def _advice(value: Any) -> str:
+    dtype = getattr(value, "dtype", None)
+    if getattr(dtype, "names", None):
+        return '. Pass each field as an array of its own, as in records["x"]'
+    if getattr(dtype, "kind", "") in ("M", "m"):
+        return '. Pass times as integers, as in times.view("i8")'
+    return ""
 
 
 def _refusal(found: External, problem: str) -> Exception:

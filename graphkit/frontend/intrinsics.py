@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import dataclasses
 import functools
+import inspect
 import itertools
 import math
 import operator
@@ -19,10 +20,19 @@ from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import extremum
 from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
 from graphkit.frontend.branches import negation, truth
+from graphkit.frontend.dynamic.method_table import METHODS
 from graphkit.frontend.items import get_item
 from graphkit.frontend.iteration import Filtered, Flat, Nested, Steps, items_of, steps_of
-from graphkit.frontend.joins import type_in
-from graphkit.frontend.standins import Direct, External, Partial, StandIn, has_symbols
+from graphkit.frontend.joins import text_type, type_in
+from graphkit.frontend.standins import (
+    Aggregate,
+    Direct,
+    External,
+    Intrinsic,
+    Partial,
+    StandIn,
+    has_symbols,
+)
 from graphkit.ir import (
     Array,
     Scalar,
@@ -36,13 +46,14 @@ from graphkit.ir import (
     pycomplex,
     pyfloat,
 )
+from graphkit.ops.containers import Routine
 from graphkit.ops.scalars import COMPLEX_MATH_TYPES, MATH_TYPES, ComplexMathCall, MakeComplex
 
 # Each takes the frame, and then the arguments of the call.
 STAGED: dict[Any, Callable[..., Any]] = {}
 
 
-def _stages(*keys: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def stages(*keys: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         STAGED.update(dict.fromkeys(keys, function))
         return function
@@ -64,6 +75,12 @@ for _builtin, _written in prelude.DEFINITIONS.items():
 
 def convert(to: Scalar, frame: Activation, value: Any) -> Sym:
     """`to(value)`, as in `int(x)` or `np.float32(x)`."""
+    if text_type(value) and to in (index, pyfloat):
+        return emit(Routine(f"parse_{to.python.__name__}", [value]))
+    if value is None or (isinstance(value, Aggregate) and to.weak):
+        return python(to.python, None)  # type: ignore[no-any-return]
+    if isinstance(value, Aggregate):
+        return frame.call(np.array, value, to.dtype)  # type: ignore[no-any-return]
     if isinstance(value, list | tuple):
         return python(to.python, [1]) if to.weak else ops.array(value, to.dtype)
     return ops.cast(value if value.ndim and not to.weak else ops.as_scalar(value), to)
@@ -73,27 +90,27 @@ STAGED[int] = functools.partial(convert, index)
 STAGED[float] = functools.partial(convert, pyfloat)
 
 
-@_stages(bool, operator.truth)
+@stages(bool, operator.truth)
 def _bool(frame: Activation, value: Any) -> Any:
     test = truth(value)
     return ops.cast(test, pybool) if isinstance(test, Sym) else test
 
 
-@_stages(complex)
+@stages(complex)
 def _complex(frame: Activation, real: Any, imag: Any = None) -> Sym:
     if imag is None:
         return convert(pycomplex, frame, real)
     return emit(MakeComplex(ops.as_scalar(real), ops.as_scalar(imag)))
 
 
-@_stages(round)
+@stages(round)
 def _round(frame: Activation, number: Any, ndigits: Any = None) -> Sym:
     if isinstance(number, Sym) and not isinstance(number.type, Scalar):
         python(round, example_of(number))  # Arrays raise.
     return emit(ops.Round(number, frame.known(ndigits)))
 
 
-@_stages(pow)
+@stages(pow)
 def _pow(frame: Activation, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operators.binary(frame, "pow", base, exp)
@@ -110,7 +127,7 @@ for _name in COMPLEX_MATH_TYPES:
     STAGED[getattr(cmath, _name)] = functools.partial(_math, ComplexMathCall, _name)
 
 
-@_stages(math.fsum)
+@stages(math.fsum)
 def _fsum(frame: Activation, items: Any) -> Any:
     if isinstance(items, Sym):
         return ops.call(math.fsum, items)
@@ -125,8 +142,8 @@ for _name in [*operators.NAMES.values(), "abs"]:
     STAGED[getattr(operator, f"__{_name}__")] = functools.partial(_operator, _name)
 STAGED[abs] = STAGED[operator.abs]
 STAGED[operator.getitem] = get_item
-_stages(operator.not_)(lambda frame, x: negation(x))
-_stages(operator.index)(lambda frame, x: iteration.as_index(x))
+stages(operator.not_)(lambda frame, x: negation(x))
+stages(operator.index)(lambda frame, x: iteration.as_index(x))
 
 
 def _extremum(
@@ -163,7 +180,7 @@ STAGED[max] = functools.partial(_extremum, ops.scalar_max, operator.gt)
 # ---- Iterables and containers ----
 
 
-@_stages(len)
+@stages(len)
 def _len(frame: Activation, value: Any) -> Any:
     if isinstance(value, Sym) and isinstance(value.type, Array) and value.ndim:
         return dim(value, 0)
@@ -171,28 +188,30 @@ def _len(frame: Activation, value: Any) -> Any:
         return value.array.size
     if isinstance(value, Steps) and value.made is None:
         return iteration.flat_steps(value).count()
+    if text_type(value):
+        value = iteration.as_sequence(value)
     method = special_method(frame, value, "__len__")
     return python(len, value) if method is None else frame.call(method)
 
 
-@_stages(np.ndindex)
+@stages(np.ndindex)
 def _ndindex(frame: Activation, *shape: Any) -> Steps:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return iteration.product([iteration.range_of(size) for size in sizes])
 
 
-@_stages(np.ndenumerate)
+@stages(np.ndenumerate)
 def _ndenumerate(frame: Activation, array: Sym) -> Steps:
     ranges = [iteration.range_of(size) for size in array.shape]
     return iteration.product(ranges, lambda index: (index, array[index]))
 
 
-@_stages(map)
+@stages(map)
 def _map(frame: Activation, function: Any, *iterables: Any) -> Steps:
     return iteration.zipped(*iterables).mapped(lambda items: frame.call(function, *items))
 
 
-@_stages(filter)
+@stages(filter)
 def _filter(frame: Activation, function: Any, iterable: Any) -> Steps:
     def keep(item: Any) -> Filtered:
         return Filtered(
@@ -202,7 +221,7 @@ def _filter(frame: Activation, function: Any, iterable: Any) -> Steps:
     return steps_of(iterable).mapped(keep, flat=False)
 
 
-@_stages(functools.reduce)
+@stages(functools.reduce)
 def _reduce(frame: Activation, function: Any, items: Any, *initial: Any) -> Any:
     if initial:
         return in_python(prelude.fold, frame, function, *initial, items)
@@ -211,69 +230,56 @@ def _reduce(frame: Activation, function: Any, items: Any, *initial: Any) -> Any:
     return in_python(prelude.fold, frame, function, python(steps.at, 0), steps.rest())
 
 
-@_stages(sorted)
-def _sorted(frame: Activation, iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    items = items_of(iterable)
-    keys = items if key is None else [frame.call(key, item) for item in items]
-    try:
-        known = frame.known(keys)
-    except UnsupportedError:
-        raise UnsupportedError("a list cannot be sorted at run time", "Use np.sort.") from None
-    order = python(sorted, range(len(items)), key=known.__getitem__, reverse=bool(reverse))
-    return frame.context.own([items[position] for position in order])
-
-
-@_stages(dict)
-def _dict(frame: Activation, items: Any = (), /, **named: Any) -> Any:
-    pairs = map(items_of, items.items() if isinstance(items, dict) else items_of(items))
-    return frame.context.own({frame.known(key): value for key, value in pairs} | named)
-
-
-_stages(range)(lambda frame, *bounds: iteration.range_of(*bounds))
-_stages(zip)(lambda frame, *iterables, strict=False: iteration.zipped(*iterables, strict=strict))
-_stages(enumerate)(lambda frame, iterable, start=0: iteration.enumerated(iterable, start))
-_stages(reversed)(lambda frame, iterable: iteration.backward(iterable))
-_stages(iter)(lambda frame, iterable: steps_of(iterable).mapped(lambda item: item))
-_stages(itertools.product)(lambda frame, *parts, repeat=1: iteration.product([*parts] * repeat))
-_stages(itertools.combinations)(lambda frame, items, r: iteration.combinations(items, int(r)))
-_stages(itertools.chain)(lambda frame, *parts: steps_of(parts).mapped(Nested, flat=False))
-_stages(tuple)(lambda frame, items=(): tuple(items_of(items)))
-_stages(list)(lambda frame, items=(): frame.context.own(items_of(items)))
-_stages(slice)(lambda frame, *bounds: slice(*bounds))
-_stages(functools.partial)(lambda frame, function, *args, **kwargs: Partial(function, args, kwargs))
+stages(range)(lambda frame, *bounds: iteration.range_of(*bounds))
+stages(zip)(lambda frame, *iterables, strict=False: iteration.zipped(*iterables, strict=strict))
+stages(enumerate)(lambda frame, iterable, start=0: iteration.enumerated(iterable, start))
+stages(itertools.combinations)(lambda frame, items, r: iteration.combinations(items, int(r)))
+stages(itertools.chain)(lambda frame, *parts: steps_of(parts).mapped(Nested, flat=False))
+stages(tuple)(lambda frame, items=(): tuple(items_of(items)))
+stages(slice)(lambda frame, *bounds: slice(*bounds))
+stages(functools.partial)(lambda frame, function, *args, **kwargs: Partial(function, args, kwargs))
 
 
 # ---- Asking about values ----
 
-_stages(isinstance)(lambda frame, value, kind: python(isinstance, example_of(value), kind))
-_stages(type)(lambda frame, value: type(example_of(value)))
-_stages(np.finfo)(lambda frame, x: python(np.finfo, example_of(x)))
-_stages(np.iinfo)(lambda frame, x: python(np.iinfo, example_of(x)))
+stages(isinstance)(lambda frame, value, kind: python(isinstance, example_of(value), kind))
+stages(type)(lambda frame, value: type(example_of(value)))
+stages(np.finfo)(lambda frame, x: python(np.finfo, example_of(x)))
+stages(np.iinfo)(lambda frame, x: python(np.iinfo, example_of(x)))
 
 
-@_stages(callable)
+@stages(callable)
 def _callable(frame: Activation, value: Any) -> bool:
-    if isinstance(value, StandIn) and not isinstance(value, External):
-        return isinstance(value, Partial | Direct) or callable(value)
+    if isinstance(value, StandIn) and not isinstance(value, External | Aggregate):
+        return isinstance(value, Partial | Direct | Intrinsic) or callable(value)
     return callable(example_of(value))
 
 
-@_stages(getattr)
+@stages(getattr)
 def _getattr(frame: Activation, owner: Any, name: str, *default: Any) -> Any:
     if default and not _hasattr(frame, owner, name):
         return default[0]
     return get_attribute(frame, owner, name)
 
 
-@_stages(hasattr)
+@stages(hasattr)
 def _hasattr(frame: Activation, owner: Any, name: str) -> bool:
     outside, example = frame.context.outside, example_of(owner)
+    if isinstance(owner, Aggregate):
+        return name in getattr(owner, "names", ()) or _has_of_its_class(example, name)
+    if name in frame.context.write_backs.attributes_of(example):
+        return True
     if type_in(owner) is not None or type(owner) in (tuple, list, dict):
         return hasattr(example, name)
     holder = outside.holder_of(owner, name)
     present = hasattr(holder.value, name)
     outside.require(f"hasattr({holder.variable}, {name!r}) is {present}")
     return present
+
+
+def _has_of_its_class(example: Any, name: str) -> bool:
+    member = inspect.getattr_static(type(example), name, None)
+    return hasattr(type(example), name) and not inspect.ismemberdescriptor(member)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -285,10 +291,13 @@ class Super(StandIn):
     what = "super()"
 
     def attribute(self, frame: Activation, name: str) -> Any:
-        return bound(frame, self.owner, next(c for c in self.bases if name in vars(c)), name)
+        cls = next(c for c in self.bases if name in vars(c))
+        if name == "__init__":
+            return Partial(Intrinsic(METHODS[object, name]), (self.owner, cls), {})
+        return bound(frame, self.owner, cls, name)
 
 
-@_stages(super)
+@stages(super)
 def _super(frame: Activation, *args: Any) -> Super:
     code = frame.function.value.__code__
     cls, owner = args or (frame.lookup("__class__"), frame.lookup(code.co_varnames[0]))
@@ -299,7 +308,7 @@ def _super(frame: Activation, *args: Any) -> Super:
 # ---- Text ----
 
 
-@_stages(print)
+@stages(print)
 def _print(frame: Activation, *values: Any, **options: Any) -> None:
     if "file" in options:
         raise UnsupportedError("print can be compiled only for standard output", "Use gk.opaque.")
@@ -307,6 +316,6 @@ def _print(frame: Activation, *values: Any, **options: Any) -> None:
     emit(ops.Print(frame.concrete(values), **frame.known(options)))
 
 
-_stages(str)(lambda frame, value: strings.formatted(frame, value, "s"))
-_stages(repr)(lambda frame, value: strings.formatted(frame, value, "r"))
-_stages(format)(lambda frame, value, spec="": strings.formatted(frame, value, "", spec))
+stages(str)(lambda frame, value: strings.formatted(frame, value, "s"))
+stages(repr)(lambda frame, value: strings.formatted(frame, value, "r"))
+stages(format)(lambda frame, value, spec="": strings.formatted(frame, value, "", spec))

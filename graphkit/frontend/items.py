@@ -12,18 +12,26 @@ from graphkit import ops
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import for_store
 from graphkit.frontend.attributes import special_method
-from graphkit.frontend.iteration import Flat, Steps, as_index, steps_of
-from graphkit.frontend.joins import fill_from, loosened, take, type_in, unify
+from graphkit.frontend.decisions import remedied_by
+from graphkit.frontend.dynamic.as_arrays import as_array, has_lists
+from graphkit.frontend.dynamic.packing import Container, at_run_time
+from graphkit.frontend.iteration import Flat, Steps, as_index, as_sequence, items_of, steps_of
+from graphkit.frontend.joins import as_text, fill_from, loosened, take, text_type, type_in, unify
 from graphkit.frontend.mixed import Mixed, has_mixed, promoted, with_integers_promoted
 from graphkit.frontend.splitting import split
-from graphkit.frontend.standins import External, has_symbols
-from graphkit.ir import Array, Scalar, Sym, UnsupportedError, constant, emit
+from graphkit.frontend.standins import Aggregate, External, has_symbols
+from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError, constant, emit
 from graphkit.ir.builder import fold
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.indexing import AssignFlat
 
 
 def get_item(frame: Activation, container: Any, key: Any) -> Any:
+    if text_type(container):
+        container = as_sequence(container)
+        container = as_text(container) if has_symbols(key) else container
+        if isinstance(container, Sym):
+            return frame.call(special_method(frame, container, "__getitem__"), key)
     key = _for_subscript(container, key)
     if isinstance(container, Mixed) or (isinstance(container, Sym | Flat) and has_mixed(key)):
         return split(functools.partial(get_item, frame), container, key)
@@ -43,12 +51,33 @@ def get_item(frame: Activation, container: Any, key: Any) -> Any:
         key = as_index(key)
         if isinstance(key, Sym) and _is_table(container):
             return _look_up(frame, container, key)
-    item = python(operator.getitem, container, frame.known(key))
+    decided = frame.context.decisions
+    if type(container) is tuple and decided.is_late("tuple") and not isinstance(key, slice):
+        return get_item(frame, at_run_time(list(container), "tuple"), key)
+    with remedied_by(frame.context.sites(container) or [decided.site("tuple")]):
+        item = python(operator.getitem, container, frame.known(key))
     return frame.context.own(item) if isinstance(key, slice) else item
+
+
+def delete_item(frame: Activation, container: Any, key: Any) -> None:
+    if isinstance(container, Mixed):
+        split(lambda one: delete_item(frame, one, key), container)
+    elif (method := special_method(frame, container, "__delitem__")) is not None:
+        frame.call(method, key)
+    elif isinstance(container, list | dict):
+        frame.context.require_own(container)
+        with remedied_by(frame.context.sites(container)):
+            python(functools.partial(operator.delitem, container, frame.known(key)))
+    else:
+        raise VerificationError.of(TypeError("the object does not support item deletion"))
 
 
 def set_item(frame: Activation, container: Any, key: Any, value: Any) -> None:
     key = _for_subscript(container, key)
+    if isinstance(container, Sym | Flat) and isinstance(value, Container):
+        value = as_array(
+            value, (container.array if isinstance(container, Flat) else container).dtype
+        )
     if isinstance(container, Sym) and isinstance(container.type, Array):
         value = for_store(value, container.dtype)
     if isinstance(container, Sym | Flat | Mixed) and has_mixed((container, key, value)):
@@ -67,26 +96,59 @@ def set_item(frame: Activation, container: Any, key: Any, value: Any) -> None:
     elif (method := special_method(frame, container, "__setitem__")) is not None:
         frame.call(method, key, value)
     elif isinstance(container, list | dict | External):
-        key = frame.known(key)
-        if not _holds(container, key, value):  # `arrays[0] += x` leaves the list as it was.
-            frame.context.require_own(container)
-            python(functools.partial(operator.setitem, container, key, value))
+        with remedied_by(frame.context.sites(container)):
+            _set_known_item(frame, container, frame.known(key), value)
     else:
         python(operator.setitem, container, key, None)  # It raises.
 
 
+def _set_known_item(frame: Activation, container: Any, key: Any, value: Any) -> None:
+    """An item that is there already is a place. `arrays[0] += x` leaves the list as it was."""
+    context = frame.context
+    if type(container) is list and isinstance(key, int | np.integer):
+        key = python(range(len(container)).__getitem__, key)
+    if isinstance(key, slice) or isinstance(container, External) or not _has(container, key):
+        context.require_own(container)
+        value = (
+            items_of(value)
+            if isinstance(key, slice) and isinstance(value, Steps | Aggregate)
+            else value
+        )
+        python(functools.partial(operator.setitem, container, key, value))
+    elif container[key] is value:
+        pass
+    elif (home := context.home_of(container)) is not None:
+        context.places.assign(container, key, value, home)
+    elif (owner := context.outside.origin(container)) is not None and id(
+        container
+    ) not in context.containers:
+        context.write_backs.assign_item(owner, container, key, value)
+    else:
+        context.require_own(container)
+
+
 def _for_subscript(container: Any, key: Any) -> Any:
+    if isinstance(container, Sym | Flat) and has_lists(key):
+        key = map_tree(
+            lambda x: as_array(x, _index_dtype(x)) if isinstance(x, Container) else x, key
+        )
     if isinstance(container, Sym | Flat | Mixed):
         return with_integers_promoted(key)
     is_sequence = type(container) in (tuple, list, range, Steps)
     return as_index(key) if is_sequence and isinstance(key, Mixed) else key
 
 
-def _holds(container: Any, key: Any, value: Any) -> bool:
-    try:
-        return container[key] is value
-    except (LookupError, TypeError):
-        return False
+def _index_dtype(items: Container) -> Any:
+    """NumPy takes an empty list as one of integers."""
+    return (
+        bool
+        if all(getattr(x, "kind", "") == "b" for x in items.family.items.options or [0])
+        else np.intp
+    )
+
+
+def _has(container: Any, key: Any) -> bool:
+    return key in container if isinstance(container, dict) else isinstance(key, int)
 
 
 def _for_array(tree: Any) -> Any:

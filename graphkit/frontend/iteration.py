@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 from graphkit import ops
 from graphkit.frontend.activation import python
-from graphkit.frontend.mixed import Mixed, with_integers_promoted
+from graphkit.frontend.decisions import SHORT, decisions
+from graphkit.frontend.joins import as_text, text_type
+from graphkit.frontend.mixed import Mixed, all_of, with_integers_promoted
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
-from graphkit.frontend.standins import StandIn
+from graphkit.frontend.standins import Aggregate, StandIn
 from graphkit.ir import (
     Array,
     Scalar,
@@ -32,9 +34,11 @@ from graphkit.ir import (
 )
 from graphkit.ir.builder import current_builder
 from graphkit.ir.symbol import tick
+from graphkit.ops.containers import GetItem, Length
 from graphkit.ops.creation import range_array
 
 MAX_ITEMS = 4096
+_WRITTEN_OUT = 256
 
 
 class Nested(NamedTuple):
@@ -68,6 +72,8 @@ class Steps(StandIn):
     """Whether `item` needs a known `i`."""
     made: int | None = None
     """For an iterator, which runs only once, the time when it was made."""
+    holds: Callable[[Any], Any] | None = None
+    """For a container that the loop may change: whether there is still an item for `i`."""
     used: bool = dataclasses.field(default=False, init=False)
     what = "a range or an iterator"
 
@@ -77,6 +83,13 @@ class Steps(StandIn):
 
     def __bool__(self) -> bool:
         return not self.is_range or bool(self.count() > 0)
+
+    def as_of_now(self) -> Steps:
+        """The same steps, or none if the first is no longer there."""
+        if self.holds is None:
+            return self
+        span = (self.stop - self.start) * ops.cast(self.holds(self.start), index)
+        return dataclasses.replace(self, stop=self.start + span)
 
     def rest(self) -> Steps:
         """All but the first step."""
@@ -157,6 +170,14 @@ def steps_of(iterable: Any) -> Steps:
         return iterable
     if isinstance(iterable, range):
         return Steps(iterable.start, iterable.stop, iterable.step)
+    if isinstance(iterable, Aggregate):
+        return steps_of(iterable.steps())
+    if text_type(iterable) and isinstance(text := as_sequence(iterable), Sym):
+        return Steps(0, emit(Length(text)), 1, lambda at: emit(GetItem(text, at)))
+    if isinstance(iterable, Mixed) and not all(
+        isinstance(x, Scalar | Array) for x in iterable.kinds
+    ):
+        return steps_of(split(_iterable, iterable))
     if isinstance(iterable, Mixed):
         count = split(lambda array: steps_of(array).count(), iterable)
         return Steps(0, count, 1, functools.partial(split, operator.getitem, iterable))
@@ -179,6 +200,22 @@ def steps_of(iterable: Any) -> Steps:
         return items[position]
 
     return Steps(0, count, 1, item, unrolled=True)
+
+
+def _iterable(value: Any) -> Any:
+    return python(iter, value) if value is None else value
+
+
+def as_sequence(text: Any) -> Any:
+    """A string whose characters are read. An argument then becomes an input, and a long one a symbol."""
+    if isinstance(text, Sym):
+        return text
+    if (site := decisions().texts.get(id(text))) is not None:
+        decisions().postpone(site)
+    if len(text) <= SHORT or not decisions().eager:
+        return text
+    decisions().is_used = True
+    return as_text(text)
 
 
 def view_of(mapping: dict[Any, Any], with_keys: bool) -> Steps:
@@ -209,19 +246,35 @@ def items_of(iterable: Any) -> list[Any]:
     return items
 
 
+def is_long(count: Any, each: int = 1) -> bool:
+    """Whether so many items are better left to run time. Each other count would need a kernel."""
+    known = decisions().frame.context.guards.peek(count)
+    return known is None or known * each > (SHORT if isinstance(count, Sym) else _WRITTEN_OUT)
+
+
+def known_items(iterable: Any) -> list[Any]:
+    """The items for a new container, unless the expression is better left to run time."""
+    if isinstance(iterable, tuple | list):
+        return list(iterable)
+    steps = steps_of(iterable)
+    if not steps.unrolled and is_long(steps.count()):
+        decisions().postpone(decisions().site())
+    return items_of(dataclasses.replace(steps))
+
+
 def _holds(condition: Any) -> bool:
     try:
         return bool(condition)
     except NeedsValueError:
-        problem = "the length of a list cannot depend on data"
-        raise NeedsValueError(problem, "Index an array with a boolean mask.") from None
+        problem = "the length of a tuple cannot depend on data"
+        raise NeedsValueError(problem, "Make a list.") from None
 
 
 def require_short(length: int, limit: int = MAX_ITEMS) -> None:
     if length > limit:
         raise UnsupportedError(
-            f"over {limit:,} items are too many for a list or a tuple",
-            "Make an array, and fill it in a loop.",
+            f"over {limit:,} items are too many to know when compiling",
+            "Use an array, or a list of numbers.",
         )
 
 
@@ -242,7 +295,13 @@ def range_of(*bounds: Any) -> range | Steps:
 
 
 def _counted(count: Any, item: Callable[[Any], Any], *sources: Steps) -> Steps:
-    return Steps(0, count, 1, item, unrolled=any(x.unrolled for x in sources), made=tick())
+    tests = [(x.holds, x.start) for x in sources if x.holds is not None]
+
+    def holds(k: Any) -> Any:
+        return all_of(test(k + start) for test, start in tests)
+
+    unrolled = any(x.unrolled for x in sources)
+    return Steps(0, count, 1, item, True, unrolled, tick(), holds if tests else None)
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Steps:
@@ -274,6 +333,8 @@ def backward(iterable: Any) -> Steps:
 
 def _read_in_full(iterable: Any) -> Any:
     """The items as they are now, since `itertools.product` takes them before it starts."""
+    if isinstance(iterable, Aggregate) or text_type(iterable):  # The caller has made a copy.
+        return iterable
     if isinstance(iterable, Sym):
         return iterable.copy() if iterable.ndim == 1 else iterable  # Rows are views.
     if isinstance(iterable, range) or (isinstance(iterable, Steps) and iterable.is_range):

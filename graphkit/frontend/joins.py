@@ -18,11 +18,12 @@ from graphkit import ops
 from graphkit.frontend.kinds import Kinds, is_kept_apart, merged, promoted_type
 from graphkit.frontend.mixed import Mixed, all_of, any_of, promoted
 from graphkit.frontend.sameness import state_of
-from graphkit.frontend.standins import StandIn
+from graphkit.frontend.standins import Aggregate, StandIn
 from graphkit.ir import Array, Scalar, Sym, Type, constant, convert, emit, i64, pybool, type_of
 from graphkit.ir.core import Undefined
-from graphkit.ir.trees import exact_key, leaves
+from graphkit.ir.trees import exact_key
 from graphkit.ir.types import WEAK_TYPES, join
+from graphkit.ops.containers import Bytes, Text, TextConst
 
 
 class Absent(enum.Enum):
@@ -50,6 +51,16 @@ class Fixed(NamedTuple):
     key: object
 
 
+class Structure(NamedTuple):
+    """The kind of the tuples of one class and length, or of the containers of one class."""
+
+    cls: type
+    length: int | None = None
+
+
+NONE = Fixed(None)
+
+
 class Joining(NamedTuple):
     """How to join."""
 
@@ -58,14 +69,26 @@ class Joining(NamedTuple):
     tagged: bool
     loose: bool = False
     """Whether arrays of different dtypes, and different strings, dtypes and classes, may mix."""
+    unions: bool = False
+    """Whether None may mix with anything, and different strings make one that is not known."""
 
 
 class MismatchError(Exception):
-    """Two values have no common form."""
+    """Two `values` have no common form."""
 
-    def __init__(self, message: str, *, with_none: bool = False) -> None:
+    def __init__(self, message: str, values: tuple[Any, ...] = ()) -> None:
         super().__init__(message)
-        self.with_none = with_none
+        self.values = values
+
+
+def text_type(value: Any) -> Type | None:
+    """That of a string or of bytes, known or not."""
+    known = {str: Text(), bytes: Bytes()}.get(type(value)) or type_in(value)
+    return known if isinstance(known, Text | Bytes) else None
+
+
+def as_text(value: Any) -> Sym:
+    return value if isinstance(value, Sym) else emit(TextConst(value))
 
 
 def is_number(value: Any) -> bool:
@@ -92,6 +115,8 @@ def describe(value: Any) -> str:
 def parts_of(value: Any) -> list[Any] | None:
     if isinstance(value, Mixed):
         return [value.promoted, value.tags, value.apart]
+    if isinstance(value, Aggregate):
+        return value.parts()
     if isinstance(value, slice):
         return [value.start, value.stop, value.step]
     if isinstance(value, Slot) or not isinstance(value, tuple | list | dict):
@@ -104,6 +129,8 @@ def rebuilt(model: Any, parts: list[Any]) -> Any:
         return model
     if isinstance(model, Mixed):
         return Mixed(model.kinds, *parts)
+    if isinstance(model, Aggregate):
+        return model.with_parts(parts)
     if isinstance(model, slice):
         return slice(*parts)
     if isinstance(model, dict):
@@ -131,17 +158,27 @@ def unify(a: Any, b: Any, how: Joining) -> Any:
         return a
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _mix(a, b, how)
-    if (first := type_in(a)) is not None and (second := type_in(b)) is not None:
+    if isinstance(a, Aggregate) or isinstance(b, Aggregate):
+        pair = (a, b) if isinstance(a, Aggregate) else (b, a)
+        if (form := pair[0].joined(pair[1], functools.partial(unify, how=how))) is not None:
+            return form
+    elif (text := text_type(a)) and text is text_type(b) and _are_unknown_texts(a, b, how):
+        return Slot(text)
+    elif (first := type_in(a)) is not None and (second := type_in(b)) is not None:
         if (common := join(first, second)) is not None:
             return _mix(a, b, how) if isinstance(common, Scalar) else Slot(common)
     elif (left := parts_of(a)) is not None and (right := parts_of(b)) is not None:
         if _are_built_alike(a, b) and len(left) == len(right):
             return _container(a, b, [unify(x, y, how) for x, y in zip(left, right)], how)
-    elif a is b or (isinstance(a, str | np.dtype | range) and state_of(a) == state_of(b)):
+    elif a is b or (isinstance(a, str | bytes | np.dtype | range) and state_of(a) == state_of(b)):
         return a
-    if how.loose:
+    if how.loose or (how.unions and (a is None or b is None)):
         return _mix(a, b, how)
     raise _mismatch(a, b)
+
+
+def _are_unknown_texts(a: Any, b: Any, how: Joining) -> bool:
+    return type_in(a) is not None or type_in(b) is not None or (how.unions and a != b)
 
 
 def _are_built_alike(a: Any, b: Any) -> bool:
@@ -161,14 +198,15 @@ def _container(a: Any, b: Any, parts: list[Any], how: Joining) -> Any:
     return type(a)(joined)
 
 
-def _is_visible(value: Sym | Mixed) -> bool:
-    parts = leaves(parts_of(value)) if isinstance(value, Mixed) else [value]
-    return all(part.scope.builder is not None for part in parts if isinstance(part, Sym))
+def _is_visible(value: Any) -> bool:
+    if isinstance(value, Sym):
+        return value.scope.builder is not None
+    return all(map(_is_visible, parts_of(value) or ()))
 
 
 def _mismatch(a: Any, b: Any) -> MismatchError:
     message = f"{describe(a)} on one path and {describe(b)} on another"
-    return MismatchError(message, with_none=a is None or b is None)
+    return MismatchError(message, (a, b))
 
 
 def kinds_in(value: Any) -> Kinds:
@@ -180,7 +218,15 @@ def kinds_in(value: Any) -> Kinds:
         return {Array(known.dtype, (None,) * len(known.shape)): None}
     if isinstance(known, Scalar):
         return {known: None if constant(value) is None else (constant(value),)}
-    is_fixed = value is None or isinstance(value, str | type | np.dtype | np.finfo | np.iinfo)
+    if isinstance(known, Text | Bytes):
+        return {known: None}
+    if isinstance(value, Aggregate):
+        return {Structure(value.cls): None}
+    if isinstance(value, tuple):
+        return {Structure(type(value), len(value)): None}
+    is_fixed = value is None or isinstance(
+        value, str | bytes | type | np.dtype | np.finfo | np.iinfo
+    )
     return {Fixed(exact_key(value)): (value,)} if is_fixed else {}
 
 
@@ -206,9 +252,10 @@ def _mix(a: Any, b: Any, how: Joining) -> Any:
     if any(isinstance(kind, Scalar) for kind in kinds):  # Beside a scalar, a 0-d array is one.
         scalars = ({_scalar_for(kind): constants} for kind, constants in kinds.items())
         kinds = functools.reduce(merged, scalars)
-    if promoted_type(kinds) is None and not (how.loose or _is_loose(a) or _is_loose(b)):
+    may_mix = how.loose or _is_loose(a) or _is_loose(b) or (how.unions and NONE in kinds)
+    if promoted_type(kinds) is None and not may_mix:
         raise _mismatch(a, b)
-    return form_of(kinds, how.tagged, (a, b))
+    return form_of(kinds, how.tagged, (a, b), how)
 
 
 def _is_loose(value: Any) -> bool:
@@ -219,7 +266,9 @@ def _scalar_for(kind: Any) -> Any:
     return kind.element if isinstance(kind, Array) and not kind.shape else kind
 
 
-def form_of(kinds: Kinds, tagged: bool, values: Sequence[Any] = ()) -> Any:
+def form_of(
+    kinds: Kinds, tagged: bool, values: Sequence[Any] = (), how: Joining | None = None
+) -> Any:
     """The form for these kinds. Its arrays keep the static sizes that all of `values` have."""
     if len(kinds) == 1:
         return Slot(*kinds)
@@ -230,13 +279,20 @@ def form_of(kinds: Kinds, tagged: bool, values: Sequence[Any] = ()) -> Any:
         # Converting integers to and fro would take longer than the arithmetic on them.
         is_narrower = common is i64 and kind is not i64 and kinds[kind] is None
         if is_narrower or is_kept_apart(kind, kinds):
-            form.apart[kind] = Slot(_sized(kind, values) if isinstance(kind, Array) else kind)
+            form.apart[kind] = _form_for(kind, values, how)
     return form
 
 
-def _sized(kind: Array, values: Sequence[Any]) -> Any:
-    arrays: list[Any] = [x.apart.get(kind) if isinstance(x, Mixed) else x for x in values]
-    return functools.reduce(join, [x.type for x in arrays if kind in kinds_in(x)])
+def _form_for(kind: Any, values: Sequence[Any], how: Joining | None) -> Any:
+    """What holds the values while they are of one kind."""
+    if not isinstance(kind, Array | Structure):
+        return Slot(kind)
+    parts: list[Any] = [
+        x.apart.get(kind) if isinstance(x, Mixed) else x for x in values if kind in kinds_in(x)
+    ]
+    if isinstance(kind, Array):
+        return Slot(functools.reduce(join, [x.type for x in parts]))
+    return loosened(parts[0] if how is None else unify(parts[0], parts[-1], how))
 
 
 def _recast(value: Any, form: Mixed) -> Mixed:
@@ -262,7 +318,9 @@ def loosened(value: Any) -> Any:
         return Slot(known)
     parts = parts_of(value)
     return (
-        rebuilt(value, list(map(loosened, parts))) if parts and isinstance(value, tuple) else value
+        rebuilt(value, list(map(loosened, parts)))
+        if parts and isinstance(value, tuple | Aggregate)
+        else value
     )
 
 
@@ -276,9 +334,17 @@ def signature(form: Any) -> Any:
     return form if isinstance(form, Slot | Absent) else None
 
 
+def slots_of(form: Any) -> tuple[Type, ...]:
+    """The type of each slot, in order."""
+    if isinstance(form, Slot):
+        return (form.type,)
+    return tuple(type for part in parts_of(form) or () for type in slots_of(part))
+
+
 def take(form: Any, value: Any) -> list[Sym]:
     """A symbol of the right type from `value` for each slot of `form`."""
     if isinstance(form, Slot):
+        value = as_text(value) if isinstance(value, str | bytes) else value
         return [emit(Undefined(form.type)) if value is UNUSED else convert(value, form.type)]
     parts = parts_of(form)
     if parts is None:
@@ -287,7 +353,8 @@ def take(form: Any, value: Any) -> list[Sym]:
         value = _as_maybe(value)
     if isinstance(form, Mixed) and value is not UNUSED and value is not form:
         value = _recast(value, form)
-    given = [UNUSED] * len(parts) if value is UNUSED else parts_of(value)
+    given = value.parts_like(form) if isinstance(value, Aggregate) else parts_of(value)
+    given = [UNUSED] * len(parts) if value is UNUSED else given
     return [sym for pair in zip(parts, given or ()) for sym in take(*pair)]
 
 

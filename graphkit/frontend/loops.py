@@ -12,6 +12,7 @@ from __future__ import annotations
 import ast
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -35,6 +36,7 @@ from graphkit.frontend.branches import (
     value_in,
 )
 from graphkit.frontend.carried import after_loop, final_kind, reseeded
+from graphkit.frontend.decisions import SHORT, sites_of
 from graphkit.frontend.iteration import Filtered, Nested, Steps, steps_of
 from graphkit.frontend.joins import (
     UNBOUND,
@@ -50,6 +52,7 @@ from graphkit.frontend.joins import (
     take,
 )
 from graphkit.frontend.mixed import Mixed, all_of
+from graphkit.frontend.places import is_place
 from graphkit.frontend.specialising import GrowthError, NeedsValueError
 from graphkit.frontend.splitting import has_split
 from graphkit.frontend.variables import assigned
@@ -68,6 +71,7 @@ from graphkit.ir import (
 MAX_UNROLL = 256
 _MAX_PEELS = 2
 _MAX_ROUNDS = 32
+_CONTROL = STOP, RETURNED, RESULT
 _NEXT = "$next"  # The counter of the first iteration that has not run.
 Emitted = tuple[Block, dict[str, Any]]  # A loop's body, and the forms of what it carries.
 
@@ -82,12 +86,13 @@ class LoopStatement:
         self.builder = frame.context.builder
         self.live = frame.liveness.around[node]
         header = node.target if isinstance(node, ast.For) else node.test
-        self.names = [*sorted(assigned([header, *node.body]) & self.live), STOP, RETURNED, RESULT]
+        changing = assigned([header, *node.body]) & self.live & frame.names - frame.shared
+        self.names = [*sorted(changing), STOP, RETURNED, RESULT]
 
     def run_for(self, steps: Steps, peels: int = 0) -> None:
         if steps.unrolled:
             return self._unroll(steps)
-        frame, symbols = self.frame, self.builder.symbols
+        frame, symbols, steps = self.frame, self.builder.symbols, steps.as_of_now()
         before, emitted = dict(frame.variables), len(symbols)
         try:
             if final := self._final_kinds(*self._emit_for(steps)):
@@ -99,12 +104,12 @@ class LoopStatement:
             failure = self._refusal(error)
             frame.variables = before
             del symbols[emitted:]
-            if isinstance(error, MismatchError) and peels < _MAX_PEELS:
+            if _may_settle(error, failure) and peels < _MAX_PEELS:
                 return self._peel(steps, peels)
             if isinstance(error, GrowthError) and not self._is_written_out():
                 raise failure from None
         try:
-            short = not steps.known()[MAX_UNROLL:]
+            short = not steps.known()[SHORT if sites_of(failure) else MAX_UNROLL :]
         except (UnsupportedError, VerificationError):
             short = False
         if not short:
@@ -120,7 +125,7 @@ class LoopStatement:
     def _refusal(self, error: Exception) -> Exception:
         if isinstance(error, MismatchError):
             self.frame.at(self.node)
-        return refusal(error, "in every iteration", self.builder.location)
+        return refusal(self.frame.context, error, "in every iteration")
 
     def _peel(self, steps: Steps, peels: int) -> None:
         rest = steps.rest()
@@ -154,7 +159,12 @@ class LoopStatement:
         """The variables whose tags slow an outermost loop, and the kind that each should end as."""
         scopes = [self.builder.scope, *(scope for scope, _ in self.builder.outer)]
         is_inner = any(scope.unknown_writes for scope in scopes)
-        if not self.frame.context.tagged or is_inner or not has_split(body):
+        if (
+            not self.frame.context.tagged
+            or is_inner
+            or any(map(is_place, forms))
+            or not has_split(body)
+        ):
             return {}
         kinds = {name: final_kind(form) for name, form in forms.items()}
         return {name: kind for name, kind in kinds.items() if kind is not None and name != RESULT}
@@ -189,6 +199,9 @@ class LoopStatement:
             counter[0].name = counter[0].name or "i"
             stopped = self.frame.variables[STOP]
             going = None if stopped is False else negation(stopped)
+            if (holds := steps.holds) is not None:
+                following = functools.partial(holds, counter[0] + steps.step)
+                going = truth(branch(self.frame, stopped, lambda: False, following))
             return going if has_more is None else all_of([going, has_more(counter[0])])
 
         start, stop, step = map(as_sym, (steps.start, steps.stop, steps.step))
@@ -214,8 +227,9 @@ class LoopStatement:
         try:
             self._emit(iteration, False, lambda *rest: ops.While(condition, *rest))
         except (MismatchError, GrowthError) as error:
-            if peels == _MAX_PEELS or isinstance(error, GrowthError):
-                raise self._refusal(error) from None
+            failure = self._refusal(error)
+            if peels == _MAX_PEELS or not _may_settle(error, failure):
+                raise failure from None
             frame.variables = before
             del symbols[emitted:]
             branch(frame, condition, first, live=self.live)
@@ -229,15 +243,25 @@ class LoopStatement:
     ) -> Emitted:
         frame, builder = self.frame, self.builder
         before, location = frame.variables, builder.location
+        places, site = frame.context.places, frame.context.decisions.site()
+        known = filter(places.is_open, frame.context.loop_forms.get(site, ()))
         starts = {name: before.get(name, UNBOUND) for name in self.names}
-        forms = {name: x if name[0] == "$" else loosened(x) for name, x in starts.items()}
+        starts |= {name: places[name] for name in known}
+        forms = {
+            name: x if name in _CONTROL or name == _NEXT else loosened(x)
+            for name, x in starts.items()
+        }
         # An inner loop is staged again with its outer one: start from what it settled on.
-        key, memory = (self.node, signature(forms)), frame.context.loop_forms
+        key, memory = (self.node, *forms, signature(forms)), frame.context.loop_forms
         if key in memory:
             forms = _widened(forms, memory[key])
             forms = {name: unify_variable(frame, name, forms[name], starts[name]) for name in forms}
         for _ in range(_MAX_ROUNDS):
             body, ends, going = self._stage_body(before, forms, iteration, counted)
+            if found := {x: places[x] for x in ends or () if is_place(x) and x not in forms}:
+                starts, forms = starts | found, forms | {x: loosened(y) for x, y in found.items()}
+                memory[site] = [*filter(is_place, forms)]
+                continue
             ends = {name: value_in(ends, name) for name in forms}
             wider = {name: unify_variable(frame, name, forms[name], ends[name]) for name in forms}
             wider = reseeded(forms, wider, starts)
@@ -246,7 +270,7 @@ class LoopStatement:
             forms = wider
         else:
             raise MismatchError("a variable has another type after every iteration")
-        memory[key], builder.location = forms, location
+        memory[key], builder.location = {name: forms[name] for name in key[1:-1]}, location
         extra = [] if going is None else [going]
         body = builder.extend(body, lambda: [*take(wider, ends), *extra])
         loop = emit(make(take(wider, starts), body))
@@ -258,8 +282,12 @@ class LoopStatement:
             value = fill_from(form, results)
             assigns = not isinstance(ends[name], Maybe | Absent) and loop.op.always_runs()
             value = value.value if assigns and isinstance(value, Maybe) else value
-            frame.bind(name, after_loop(loop.op, value, starts[name], ends[name]))
+            self._set(name, after_loop(loop.op, value, starts[name], ends[name]))
         return body, wider
+
+    def _set(self, name: str, value: Any) -> None:
+        name_symbols(value, name)
+        (self.frame.context.places if is_place(name) else self.frame.variables)[name] = value
 
     def _stage_body(
         self,
@@ -279,17 +307,24 @@ class LoopStatement:
                 return inputs[-1]
 
             frame.variables = dict(before)
-            for name, form in forms.items():
-                frame.variables[name] = value = fill(form, carried)
-                name_symbols(value, name)
-            # An iteration runs only if the last one did not leave the loop.
-            frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
-            with StagingRound():
-                going = iteration(inputs)
-                end[:] = frame.variables, going
+            with frame.context.places.journal() as places:
+                for name, form in forms.items():
+                    self._set(name, fill(form, carried))
+                # An iteration runs only if the last one did not leave the loop.
+                frame.variables |= dict.fromkeys((SKIP, STOP, RETURNED), False)
+                with StagingRound():
+                    going = iteration(inputs)
+                    end[:] = frame.variables, going
+            end[0] = end[0] and end[0] | places
             return inputs, None
 
         return builder.block(build), *end  # type: ignore[return-value]
+
+
+def _may_settle(error: Exception, failure: Exception) -> bool:
+    """Whether peeling off an iteration is worth a try. A list that has grown will grow again."""
+    is_container = any(isinstance(x, list | dict | set) for x in getattr(error, "values", ()))
+    return isinstance(error, MismatchError) and not (is_container and sites_of(failure))
 
 
 def has_break(body: Iterable[ast.AST]) -> bool:

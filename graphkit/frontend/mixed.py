@@ -15,7 +15,7 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.frontend.kinds import Kinds, holds, is_kept_apart
-from graphkit.frontend.standins import Symbolic
+from graphkit.frontend.standins import Aggregate, Symbolic
 from graphkit.ir import GraphkitError, Scalar, Sym, as_sym, emit, index, pybool
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.varying import Choose
@@ -86,7 +86,7 @@ class Mixed(Symbolic):
     def boxed(self) -> Sym:
         """The real value as one symbol, for code that takes any Python object."""
         tags = [self.tag(kind) for kind in self.kinds]
-        return emit(Choose(tags[:-1], tuple(map(self.value_or_any, self.kinds))))
+        return emit(Choose(tags[:-1], map_tree(_real, tuple(map(self.value_or_any, self.kinds)))))
 
     def specialised(self) -> Any:
         """The value as the kind that it has for the example arguments, which is then guarded."""
@@ -104,6 +104,12 @@ class Mixed(Symbolic):
         return self.specialised() == other
 
     __hash__ = object.__hash__
+
+
+def _real(leaf: Any) -> Any:
+    if isinstance(leaf, Mixed):
+        return leaf.boxed()
+    return leaf.symbol() if isinstance(leaf, Aggregate) else leaf
 
 
 def has_mixed(tree: Any) -> bool:

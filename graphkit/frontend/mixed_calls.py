@@ -14,6 +14,7 @@ from graphkit import ops
 from graphkit.frontend import agreement, callees, intrinsics
 from graphkit.frontend.activation import Activation
 from graphkit.frontend.attributes import example_of
+from graphkit.frontend.dynamic import as_arrays
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import (
     Mixed,
@@ -38,7 +39,7 @@ _RULES: dict[Any, agreement.Rule] = {
 }
 # The staged built-ins that look at an argument's type. The others only pass it on.
 _LOOKING = {round, pow, len, isinstance, type, callable, hasattr, np.finfo, np.iinfo}
-_LOOKING |= {int, float, complex}
+_LOOKING |= {int, float, complex, list, sorted, reversed}
 # These give back a Python number as it is.
 _KEEPING = {np.real, np.imag}
 # These take any number of arguments, and convert each by itself.
@@ -66,6 +67,16 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
 
     if isinstance(function, Method):
         return frame.context.own(split(method_call, function.owner, args, kwargs))
+    if as_arrays.has_lists((args, kwargs)):
+        if _draw_name(function) == "shuffle":
+            return as_arrays.shuffle(frame, function, *args)
+        if (
+            _is_numpy(function)
+            or isinstance(function, np.ufunc)
+            or _method_name(function)
+            or _draw_name(function)
+        ):
+            return as_arrays.call_numpy(frame, function, args, kwargs)
     if _method_name(function) in _METHODS_OF_INTEGERS:
         args = with_integers_promoted(args)
     if not has_mixed((function, args, kwargs)) or _passes_on(function, args):
@@ -92,7 +103,7 @@ def _passes_on(function: Any, args: tuple[Any, ...]) -> bool:
         return False
     if function is getattr:
         return len(args) == 2
-    if isinstance(getattr(function, "__self__", None), list | dict | tuple | str):
+    if isinstance(getattr(function, "__self__", None), list | dict | tuple | str | bytes | set):
         return True
     if isinstance(function, type) and issubclass(function, tuple | BaseException):
         return True
@@ -113,6 +124,18 @@ def _method_name(function: Any) -> str | None:
         case Direct(function=functools.partial(args=(str(name), Sym(type=Array())))):
             return name
     return None
+
+
+def _draw_name(function: Any) -> str | None:
+    """The name of a method of a random stream."""
+    match function:
+        case Direct(function=functools.partial(func=ops.draw, args=(_, str(name)))):
+            return name
+    return (
+        function.__name__
+        if isinstance(getattr(function, "__self__", None), np.random.RandomState)
+        else None
+    )
 
 
 def _is_numpy(function: Any) -> bool:

@@ -16,18 +16,29 @@ from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import operate, same_arithmetic
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import branch, negation, truth
-from graphkit.frontend.iteration import Steps, items_of, require_short, steps_of
-from graphkit.frontend.joins import type_in
+from graphkit.frontend.decisions import remedied_by
+from graphkit.frontend.dynamic.method_table import METHODS
+from graphkit.frontend.dynamic.packing import Container
+from graphkit.frontend.iteration import (
+    Steps,
+    as_sequence,
+    is_long,
+    items_of,
+    require_short,
+    steps_of,
+)
+from graphkit.frontend.joins import NONE, as_text, text_type, type_in
 from graphkit.frontend.mixed import Mixed, all_of, any_of, has_mixed, with_integers_promoted
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
-from graphkit.frontend.standins import Direct, External, StandIn, has_symbols
+from graphkit.frontend.standins import Aggregate, Direct, External, StandIn, has_symbols
 from graphkit.ir import (
     Array,
     Scalar,
     Sym,
     UnsupportedError,
     constant,
+    emit,
     index,
     pybool,
     pyfloat,
@@ -36,6 +47,7 @@ from graphkit.ir import (
 from graphkit.ir.implementations import IMPLEMENTATIONS, has_members
 from graphkit.ir.op import INPUT
 from graphkit.ir.trees import leaves
+from graphkit.ops.containers import Identical
 from graphkit.ops.elementwise import is_weak, sample
 
 NAMES: dict[type, str] = {
@@ -80,7 +92,7 @@ def binary(frame: Activation, name: str, a: Any, b: Any, in_place: bool = False)
         return frame.call(Direct(symbol.operate), "i" * in_place + name, a, b)
     if isinstance(a, Mixed) or isinstance(b, Mixed):
         return _on_mixed(frame, name, a, b, in_place)
-    if type_in(a) is None or type_in(b) is None or strings.is_text(a) or strings.is_text(b):
+    if type_in(a) is None or type_in(b) is None or text_type(a) or text_type(b):
         return _on_objects(frame, name, a, b, in_place)
     if not isinstance(a, Sym) and not isinstance(b, Sym):
         return python(getattr(operator, f"__{name}__"), a, b)
@@ -91,7 +103,9 @@ def binary(frame: Activation, name: str, a: Any, b: Any, in_place: bool = False)
 
 def _on_mixed(frame: Activation, name: str, a: Any, b: Any, in_place: bool) -> Any:
     again = functools.partial(binary, frame, name, in_place=in_place)
-    if name == "mul" and any(isinstance(x, list | tuple | str) for x in (a, b)):
+    if name == "mul" and any(isinstance(x, list) for x in (a, b)):
+        return split(again, *with_integers_promoted((a, b)))
+    if name == "mul" and any(isinstance(x, tuple | str) for x in (a, b)):
         return again(*(frame.known(x) if isinstance(x, Mixed) else x for x in (a, b)))
     return operate(getattr(operator, f"__{name}__"), same_arithmetic, again, a, b)
 
@@ -117,10 +131,18 @@ def _is_negated(exponent: Sym) -> bool:
 
 def _on_objects(frame: Activation, name: str, a: Any, b: Any, in_place: bool) -> Any:
     """An operator of which one operand at least is not a number or an array."""
+    if in_place and type(a) in (list, dict, set) and isinstance(b, Aggregate):
+        frame.context.decisions.postpone(*frame.context.sites(a))
     candidates = [(a, f"__i{name}__", b)] * in_place + [(a, f"__{name}__", b)]
-    for owner, method, other in candidates + [(b, f"__r{name}__", a)] * (not isinstance(a, Sym)):
+    if not isinstance(a, Sym) or isinstance(b, Aggregate):
+        candidates.append((b, f"__{symbol.COMPARISONS.get(name, f'r{name}')}__", a))
+    for owner, method, other in candidates:
         if (found := special_method(frame, owner, method)) is not None:
             return frame.call(found, other)
+    if type(a) in (set, dict) and isinstance(b, Container):
+        return binary(frame, name, frame.context.at_run_time(a, "operand"), b)
+    if name == "mul" and (repetition := _repetition(frame, a, b)) is not None:
+        return repetition
     if name == "mod" and isinstance(a, str):
         return strings.formatted(frame, b, "%", a)
     if name == "add" and strings.is_text(a) and strings.is_text(b):
@@ -135,9 +157,25 @@ def _on_objects(frame: Activation, name: str, a: Any, b: Any, in_place: bool) ->
         _limit_repetition(a, b)
     if in_place and isinstance(a, list | dict | set):
         frame.context.require_own(a)
-        b = items_of(b) if isinstance(b, Steps) else b
+        with remedied_by(frame.context.sites(a)):
+            b = items_of(b) if isinstance(b, Steps) else b
         return python(getattr(operator, f"__i{name}__"), a, b)
     return frame.context.own(python(getattr(operator, f"__{name}__"), a, b))
+
+
+def _repetition(frame: Activation, a: Any, b: Any) -> Any:
+    """`[x] * n` as a run-time list, or None."""
+    items, count = (a, b) if isinstance(a, list) else (b, a)
+    if (
+        not isinstance(items, list)
+        or getattr(type_in(count), "kind", "") not in ("i", "u")
+        or type_in(count).mutable
+    ):  # type: ignore[union-attr]
+        return None
+    decided = frame.context.decisions
+    if is_long(count, len(items)):
+        decided.postpone(decided.site())
+    return METHODS[list, "__mul__"](frame, items, count) if decided.is_late() else None
 
 
 def _limit_repetition(a: Any, b: Any) -> None:
@@ -219,10 +257,14 @@ def compare(frame: Activation, op: ast.cmpop, a: Any, b: Any) -> Any:
 
 def _identical(frame: Activation, a: Any, b: Any) -> Any:
     for mixed, other in (a, b), (b, a):
+        if isinstance(mixed, Mixed) and other is None and mixed.promoted is None:
+            return NONE in mixed.kinds and mixed.tag(NONE)
         if isinstance(mixed, Mixed) and (other is not None or mixed.promoted is None):
             return split(functools.partial(_identical, frame), a, b)
     if a is None or b is None or (a is b and isinstance(a, Sym)):
         return a is b
+    if isinstance(a, Aggregate) or isinstance(b, Aggregate):
+        return same_object(frame, a, b)
     if isinstance(a, Sym) and isinstance(b, Sym):
         raise UnsupportedError("`is` cannot be compiled for two variables", "Pass a flag instead.")
     for sym, other in (a, b), (b, a):
@@ -231,8 +273,22 @@ def _identical(frame: Activation, a: Any, b: Any) -> Any:
     is_chosen = any(_is_chosen(frame, x) for x in (a, b)) or _differ_by_path(frame, a, b)
     if type(a) is type(b) and a is not b and is_chosen:
         problem = f"`is` cannot be compiled for a {type(a).__name__} that is chosen at run time"
-        raise UnsupportedError(problem, "Keep a flag that says which it is.")
+        frame.context.decisions.require_late(
+            frame.context.sites(a, b), problem, "Keep a flag that says which it is."
+        )
     return frame.context.outside.identical(a, b)
+
+
+def same_object(frame: Activation, a: Any, b: Any, holds: bool = True) -> Any:
+    """`a is b`, where one at least is a run-time container or an object that the function made."""
+    if isinstance(a, Container) and isinstance(b, Container):
+        same: Any = a.cls is b.cls and emit(Identical(a.sym, b.sym))
+    else:
+        copies = [x for x in (a, b) if isinstance(x, Aggregate) and x.parts() is not None]
+        if copies and getattr(a, "cls", None) is getattr(b, "cls", None) and a is not b:
+            copies[0].symbol()
+        same = a is b
+    return same if holds else negation(same)
 
 
 def _is_chosen(frame: Activation, value: Any) -> bool:
@@ -259,6 +315,9 @@ def _differ_by_path(frame: Activation, a: Any, b: Any) -> bool:
 
 
 def _contains(frame: Activation, container: Any, item: Any) -> Any:
+    if text_type(container):
+        container = as_sequence(container)
+        container = as_text(container) if has_symbols(item) else container
     if (method := special_method(frame, container, "__contains__")) is not None:
         return truth(frame.call(method, item))
     if isinstance(container, range | Steps):
@@ -267,6 +326,8 @@ def _contains(frame: Activation, container: Any, item: Any) -> Any:
         isinstance(container, range | Steps) and isinstance(item, Mixed)
     ):
         return split(functools.partial(_contains, frame), container, item)
+    if isinstance(container, Aggregate):
+        return frame.call(any, steps_of(container).mapped(lambda x: _same(frame, item, x)))
     if isinstance(container, Sym) and not has_members(container.type):
         return ops.cast(np.any(binary(frame, "eq", container, item)), pybool)
     if isinstance(container, range | Steps) and type_in(item) is not None:

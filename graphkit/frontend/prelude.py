@@ -123,7 +123,6 @@ DEFINITIONS: dict[Any, Any] = {
     sum: total,
     any: any_of,
     all: all_of,
-    next: first,
     divmod: quotient_and_remainder,
     math.prod: product,
     math.isclose: is_close,

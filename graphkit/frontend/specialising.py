@@ -35,6 +35,13 @@ def _is_exactly(sym: Any, value: Any) -> Any:
     return same
 
 
+def _comes_from_a_block(sym: Sym) -> bool:
+    sources = [sym]
+    for source in sources:
+        sources += {x for x in source.op.inputs if isinstance(x.type, Scalar)}.difference(sources)
+    return any(isinstance(x.op, Project) for x in sources)
+
+
 class Specialisations:
     def __init__(self, builder: Builder, examples: dict[Sym, Any]) -> None:
         self.builder, self.examples = builder, examples
@@ -67,6 +74,18 @@ class Specialisations:
         finally:
             builder.scope, builder.symbols = place
         return self._values[sym]
+
+    def peek(self, value: Any) -> Any:
+        """What a number is for the example arguments, with no guard, or None if data decides."""
+        if not isinstance(value, Sym):
+            return value
+        if _comes_from_a_block(value):
+            return None  # Asking which side of a branch gives it would guard on that.
+        try:
+            self._evaluate(value)
+        except NeedsValueError:
+            return None
+        return self._values[value]
 
     def _guard(self, sym: Sym) -> None:
         if sym not in self._guarded and constant(sym) is None:

@@ -9,11 +9,13 @@ from typing import Any
 
 from graphkit import ops
 from graphkit.frontend.activation import DeadEndError, StagingRound
+from graphkit.frontend.decisions import decisions
 from graphkit.frontend.joins import UNUSED, Joining, MismatchError, fill_from, take, unify
-from graphkit.frontend.mixed import Mixed
+from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
 from graphkit.ir.builder import current_builder
 from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.logic import implied_tests
 
 _JOINING = Joining(copied=lambda container: None, tagged=True, loose=True)
 
@@ -36,6 +38,9 @@ def split(action: Callable[..., Any], *args: Any) -> Any:
         raise UnsupportedError(problem, _HINT)
     mixed = found[0]
 
+    certain = [kind for kind, tag in mixed.tags.items() if decided(tag) is True]
+    possible = [kind for kind in mixed.kinds if decided(mixed.tags.get(kind)) is not False]
+
     def among(kind: Any, *others: Any) -> Any:
         def this() -> Any:
             value = mixed.value_as(kind)
@@ -43,10 +48,23 @@ def split(action: Callable[..., Any], *args: Any) -> Any:
 
         if not others:
             return this()
-        return _either(mixed.tag(kind), this, functools.partial(among, *others))
+        return either(mixed.tag(kind), this, functools.partial(among, *others))
 
     # NumPy's kinds come first: their tags are set where a loop adds a term, which takes one `or`.
-    return among(*reversed(mixed.kinds))
+    return among(*reversed(certain or possible or [*mixed.kinds]))
+
+
+def assume(test: Sym, holds: bool) -> None:
+    """Note how a test has come out, for as long as the current block is open."""
+    builder = current_builder()
+    for sym, truth in implied_tests(test, holds):
+        builder.assumed.setdefault(sym, []).append((builder.scope, truth))
+
+
+def decided(tag: Any) -> Any:
+    """A tag's value, if a branch around this code has tested it."""
+    known = current_builder().assumed.get(tag, ()) if isinstance(tag, Sym) else ()
+    return next((truth for scope, truth in known if scope.builder is not None), tag)
 
 
 def has_split(block: Block) -> bool:
@@ -64,7 +82,8 @@ def follows_from_a_split(test: Sym) -> bool:
     return any(sym.get(_Split) for sym in tests)
 
 
-def _either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then() if tag else otherwise()`, whose values may be of any two kinds."""
     if isinstance(tag, bool):
         return then() if tag else otherwise()
     builder, sides = current_builder(), (_side(then), _side(otherwise))
@@ -75,6 +94,8 @@ def _either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> 
             f"a value's type differs between paths, which makes this {mismatch}",
             _HINT,
         ) from None
+    if isinstance(form, Mixed) and not decisions().tagged:
+        raise TagsNeededError
     blocks = [builder.extend(block, functools.partial(take, form, end)) for block, end in sides]
     results = unpack(emit(ops.If(tag, *blocks)))
     for result in results:

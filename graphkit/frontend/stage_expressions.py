@@ -16,10 +16,15 @@ from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
 from graphkit.frontend.call_sites import call, define
 from graphkit.frontend.comprehensions import as_listed
+from graphkit.frontend.decisions import remedied_by
+from graphkit.frontend.dynamic import characters, mappings  # noqa: F401  It registers methods.
+from graphkit.frontend.dynamic.packing import family_here, made
+from graphkit.frontend.dynamic.sequences import extend, listed
 from graphkit.frontend.items import get_item
 from graphkit.frontend.iteration import Filtered, Nested, Steps, items_of, steps_of
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.stage_statements import assign, condition
+from graphkit.frontend.standins import is_plain
 from graphkit.frontend.variables import assigned
 
 # Given a list comprehension first, these act on the array of its items, which a loop can fill.
@@ -29,7 +34,6 @@ _FEW_ITEMS = 16
 handles(ast.Constant)(lambda frame, node: node.value)
 handles(ast.Name)(lambda frame, node: frame.lookup(node.id))
 handles(ast.Tuple)(lambda frame, node: tuple(_spread(frame, node.elts)))
-handles(ast.List)(lambda frame, node: frame.context.own(_spread(frame, node.elts)))
 handles(ast.Lambda)(define)
 
 
@@ -43,26 +47,56 @@ def _spread(frame: Activation, nodes: Sequence[ast.expr]) -> list[Any]:
     return values
 
 
-def _key(frame: Activation, node: ast.expr) -> Any:
-    try:
-        return frame.known(frame.stage(node))
-    except NeedsValueError:
-        problem = "a key must be known when compiling"
-        raise NeedsValueError(problem, "Use an array as the table.") from None
+@handles(ast.List)
+def _list(frame: Activation, node: ast.List) -> Any:
+    decided = frame.context.decisions
+    if not any(isinstance(item, ast.Starred) for item in node.elts):
+        return frame.context.own(_spread(frame, node.elts))
+    if not decided.is_late():
+        with remedied_by([decided.site()]):
+            return frame.context.own(_spread(frame, node.elts))
+    found = made(family_here(list), [])
+    for item in node.elts:
+        extend(
+            frame,
+            found,
+            frame.stage(item.value) if isinstance(item, ast.Starred) else [frame.stage(item)],
+        )
+    return found
+
+
+def _known_keys(frame: Activation, keys: list[Any]) -> list[Any]:
+    with remedied_by([frame.context.decisions.site()]):
+        try:
+            return frame.known(keys)  # type: ignore[no-any-return]
+        except NeedsValueError:
+            problem = "a key must be known when compiling"
+            raise NeedsValueError(problem, "Use an array as the table.") from None
 
 
 @handles(ast.Set)
 def _set(frame: Activation, node: ast.Set) -> Any:
-    items = [_key(frame, item) for item in node.elts]
-    return frame.context.own(sets.displayed(frame, node, items))
+    items = _spread(frame, node.elts)
+    if not frame.context.decisions.is_late():
+        return frame.context.own(sets.displayed(frame, node, _known_keys(frame, items)))
+    return made(
+        family_here(set),
+        [*sets.displayed(frame, node, items)] if is_plain(items) and len(items) > 2 else items,
+    )
 
 
 @handles(ast.Dict)
 def _dict(frame: Activation, node: ast.Dict) -> Any:
-    result: dict[Any, Any] = {}
+    if all(node.keys) and frame.context.decisions.is_late():
+        parts = [frame.stage(part) for pair in zip(node.keys, node.values) for part in pair]  # type: ignore[arg-type]
+        return made(family_here(dict), parts)
+    result = frame.context.own({})
     for key, value in zip(node.keys, node.values):
-        result |= {_key(frame, key): frame.stage(value)} if key else frame.stage(value)
-    return frame.context.own(result)
+        more = frame.stage(value) if key is None else [(frame.stage(key), frame.stage(value))]
+        if isinstance(result, dict) and key is not None:
+            more = {_known_keys(frame, [more[0][0]])[0]: more[0][1]}
+        result = operators.binary(frame, "or", result, more, in_place=True)
+    return result
 
 
 @handles(ast.NamedExpr)
@@ -158,13 +192,21 @@ def _list_for(frame: Activation, function: Any, node: ast.ListComp) -> Any:
     steps = _comprehension(frame, node.generators, lambda scope: scope.stage(node.elt))
     if any(function is builtin for builtin in (sum, min, max)):
         return as_listed(frame, steps)
-    if steps.flat and not steps.unrolled and any(function is taker for taker in _ARRAY_TAKERS):
+    is_late = frame.context.decisions.is_late()
+    if (
+        steps.flat
+        and not steps.unrolled
+        and not is_late
+        and any(function is taker for taker in _ARRAY_TAKERS)
+    ):
         count = steps.count()
         # An empty list has another dtype and rank, so this may specialise the program.
-        if count > (_FEW_ITEMS if isinstance(count, int) else 0):
+        with remedied_by([frame.context.decisions.site()]):
+            is_long = bool(count > (_FEW_ITEMS if isinstance(count, int) else 0))
+        if is_long:
             steps = as_listed(frame, steps)
             return intrinsics.in_python(prelude.stacked, frame, count, steps.at(0), steps.rest())
-    return frame.context.own(items_of(steps))
+    return listed(frame, steps)
 
 
 @handles(ast.JoinedStr)
@@ -185,7 +227,9 @@ def _comprehension(
     """The items of a comprehension, each made when it is asked for."""
     clause, rest = clauses[0], clauses[1:]
     steps = steps_of(frame.stage(clause.iter))
-    scope = dataclasses.replace(frame, names=assigned([clause.target]), parent=frame)
+    scope = dataclasses.replace(
+        frame, names=assigned([clause.target]), parent=frame, shared=frozenset()
+    )
 
     def unfold(item: Any) -> Any:
         frame.context.count()
@@ -205,12 +249,18 @@ def _comprehension(
 @handles(ast.GeneratorExp, ast.ListComp)
 def _generator(frame: Activation, node: ast.GeneratorExp | ast.ListComp) -> Any:
     steps = _comprehension(frame, node.generators, lambda scope: scope.stage(node.elt))
-    return steps if isinstance(node, ast.GeneratorExp) else frame.context.own(items_of(steps))
+    return steps if isinstance(node, ast.GeneratorExp) else listed(frame, steps)
+
+
+@handles(ast.SetComp)
+def _set_comprehension(frame: Activation, node: ast.SetComp) -> Any:
+    steps = _comprehension(frame, node.generators, lambda scope: scope.stage(node.elt))
+    return mappings.new_set(frame, steps)
 
 
 @handles(ast.DictComp)
 def _dict_comprehension(frame: Activation, node: ast.DictComp) -> Any:
     steps = _comprehension(
-        frame, node.generators, lambda scope: (_key(scope, node.key), scope.stage(node.value))
+        frame, node.generators, lambda scope: (scope.stage(node.key), scope.stage(node.value))
     )
-    return frame.context.own(dict(items_of(steps)))
+    return mappings.new_dict(frame, dict, steps)

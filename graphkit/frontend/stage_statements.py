@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import importlib
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,16 +22,20 @@ from graphkit.frontend.activation import (
     handles,
     python,
 )
-from graphkit.frontend.attributes import get_attribute
+from graphkit.frontend.attributes import assign_outside, get_attribute
 from graphkit.frontend.branches import branch, truth, unless
+from graphkit.frontend.dynamic import instances
+from graphkit.frontend.dynamic.packing import Container
 from graphkit.frontend.environment import is_library
-from graphkit.frontend.items import get_item, set_item
+from graphkit.frontend.items import delete_item, get_item, set_item
 from graphkit.frontend.iteration import items_of, steps_of
-from graphkit.frontend.joins import UNBOUND
+from graphkit.frontend.joins import UNBOUND, text_type
 from graphkit.frontend.loops import LoopStatement, has_break
+from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.shape_assignment import set_shape
-from graphkit.frontend.standins import Direct, Thrown
-from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, dim, emit
+from graphkit.frontend.splitting import split
+from graphkit.frontend.standins import Aggregate, Direct, External, Thrown
+from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, emit
 from graphkit.ir.implementations import has_members
 
 _MAX_FOLDED_DEPTH = 10
@@ -119,7 +124,8 @@ def condition(frame: Activation, node: ast.expr) -> Any:
 def assign(frame: Activation, target: ast.expr, value: Any) -> None:
     match target:
         case ast.Name(name):
-            if name not in frame.names and frame.parent is not None:  # `:=` in a comprehension.
+            is_own = name in frame.names or name in frame.liveness.nonlocals
+            if not is_own and frame.parent is not None:  # `:=` in a comprehension.
                 raise UnsupportedError("`:=` cannot be compiled here", "Write it as a loop.")
             frame.bind(name, value)
         case ast.Subscript(owner, index):
@@ -127,7 +133,7 @@ def assign(frame: Activation, target: ast.expr, value: Any) -> None:
         case ast.Tuple(targets) | ast.List(targets):
             _unpack(frame, targets, value)
         case ast.Attribute(owner, name):
-            _set_attribute(frame, frame.stage(owner), name, value)
+            _set_attribute(frame, frame.stage(owner), frame.mangled(name), value)
 
 
 def _set_attribute(frame: Activation, owner: Any, name: str, value: Any) -> None:
@@ -137,32 +143,75 @@ def _set_attribute(frame: Activation, owner: Any, name: str, value: Any) -> None
         getattr(owner, name)[...] = value
     elif isinstance(owner, Sym) and isinstance(owner.type, Array) and name == "shape":
         set_shape(frame, owner, frame.concrete(value))
+    elif isinstance(owner, Mixed):
+        split(lambda one: _set_attribute(frame, one, name, value), owner)
+    elif isinstance(owner, Aggregate | External):
+        _set_on_object(frame, owner, name, value)
+    elif owner is None or isinstance(owner, tuple | list | dict):
+        raise VerificationError.of(AttributeError(f"cannot set attribute {name!r}"))
     else:
         raise UnsupportedError(
-            "an attribute cannot be assigned to",
-            "Return the value, or write into an array, as in `self.x[...] = value`.",
+            "this attribute cannot be assigned to",
+            "Return the value, or keep it in an object of a plain class.",
         )
+
+
+def _set_on_object(frame: Activation, owner: Aggregate | External, name: str, value: Any) -> None:
+    cls = owner.cls if isinstance(owner, Aggregate) else type(owner.value)
+    member = inspect.getattr_static(cls, name, None)
+    if isinstance(member, property):
+        if member.fset is None:
+            raise VerificationError.of(AttributeError(f"property {name!r} has no setter"))
+        outside = frame.context.outside
+        source = f"getattr({outside.constant(cls)}, {name!r}).fset"
+        frame.call(outside.read(source, (id(cls), name, "fset"), member.fset, name), owner, value)
+    elif isinstance(owner, External):
+        assign_outside(frame, owner, name, value)
+    else:
+        instances.set_attribute(frame, owner, name, value)
 
 
 def _unpack(frame: Activation, targets: list[ast.expr], value: Any) -> None:
     stars = [at for at, target in enumerate(targets) if isinstance(target, ast.Starred)]
     problem = f"expected {len(targets) - len(stars)} values to unpack"
-    if (
-        not stars
-        and isinstance(value, Sym)
-        and isinstance(value.type, Array)
-        and value.numeric.shape[:1] == (None,)
-    ):
-        emit(ops.Check(dim(value, 0) == len(targets), problem, ValueError))
-        value = [value[position] for position in range(len(targets))]
+    if isinstance(value, Mixed):
+        value = (
+            split(lambda one: tuple(_as_many(frame, one, len(targets), problem)), value)
+            if not stars
+            else value
+        )
+    elif stars and isinstance(value, Container) and value.cls is list:
+        value = _around_a_star(frame, value, stars[0], len(targets) - stars[0] - 1, problem)
+        targets, stars = [x.value if isinstance(x, ast.Starred) else x for x in targets], []
+    elif not stars:
+        value = _as_many(frame, value, len(targets), problem)
     items = items_of(value)
     if len(items) < len(targets) - len(stars) or (not stars and len(items) > len(targets)):
         raise VerificationError.of(ValueError(f"{problem}, got {len(items)}"))
     for at in stars:
         middle = slice(at, len(items) - (len(targets) - at - 1))
-        items[middle] = [frame.context.own(items[middle])]
+        items[middle] = [frame.context.own(items[middle], targets[at])]
     for target, item in zip(targets, items):
         assign(frame, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _as_many(frame: Activation, value: Any, count: int, problem: str) -> Sequence[Any]:
+    """The items. Where the data decides how many there are, that is checked."""
+    is_array = isinstance(value, Sym) and isinstance(value.type, Array) and value.ndim
+    is_unknown = isinstance(value, Container) or (isinstance(value, Sym) and text_type(value))
+    if not is_unknown and not (is_array and value.numeric.shape[0] is None):
+        return items_of(value)
+    steps = steps_of(value)
+    emit(ops.Check(steps.count() == count, problem, ValueError))
+    return [steps.at(position) for position in range(count)]
+
+
+def _around_a_star(
+    frame: Activation, items: Container, before: int, after: int, problem: str
+) -> list[Any]:
+    emit(ops.Check(frame.call(len, items) >= before + after, problem, ValueError))
+    keys = [*range(before), slice(before, -after or None), *range(-after, 0)]
+    return [get_item(frame, items, key) for key in keys]
 
 
 @handles(ast.Assign)
@@ -192,9 +241,10 @@ def _augmented(frame: Activation, node: ast.AugAssign) -> None:
             old = get_item(frame, container, key)
             set_item(frame, container, key, updated(old))
         case ast.Attribute(owner, name):
-            old = get_attribute(frame, frame.stage(owner), frame.mangled(name))
+            holder, name = frame.stage(owner), frame.mangled(name)
+            old = get_attribute(frame, holder, name)
             if (new := updated(old)) is not old:  # An array is updated in place.
-                assign(frame, node.target, new)
+                _set_attribute(frame, holder, name, new)
 
 
 @handles(ast.Expr)
@@ -202,8 +252,8 @@ def _expression(frame: Activation, node: ast.Expr) -> None:
     frame.stage(node.value)
 
 
-@handles(ast.Pass)
-def _pass(frame: Activation, node: ast.Pass) -> None:
+@handles(ast.Pass, ast.Nonlocal)
+def _pass(frame: Activation, node: ast.stmt) -> None:
     pass
 
 
@@ -218,10 +268,13 @@ def _global(frame: Activation, node: ast.Global) -> None:
 @handles(ast.Delete)
 def _delete(frame: Activation, node: ast.Delete) -> None:
     for target in node.targets:
-        if not isinstance(target, ast.Name):
-            raise UnsupportedError("only variables can be deleted", "Build a new container.")
-        frame.lookup(target.id)
-        frame.variables[target.id] = UNBOUND
+        if isinstance(target, ast.Subscript):
+            delete_item(frame, frame.stage(target.value), frame.stage(target.slice))
+        elif isinstance(target, ast.Name):
+            frame.lookup(target.id)
+            frame.bind(target.id, UNBOUND)
+        else:
+            raise UnsupportedError("only variables and items can be deleted", "Assign None to it.")
 
 
 @handles(ast.Import, ast.ImportFrom)
@@ -293,6 +346,7 @@ def _raise(frame: Activation, node: ast.Raise) -> None:
         error = Thrown(error, ())
     if not isinstance(error, Thrown):
         raise UnsupportedError("only a new exception can be raised", 'Write raise Error("why").')
+    frame.context.write_backs.flush(frame.concrete)
     emit(ops.Raise(error.error, error.values))
     raise DeadEndError
 
@@ -301,6 +355,7 @@ def _raise(frame: Activation, node: ast.Raise) -> None:
 def _assert(frame: Activation, node: ast.Assert) -> None:
     def fail() -> None:
         values = () if node.msg is None else (frame.concrete(frame.stage(node.msg)),)
+        frame.context.write_backs.flush(frame.concrete)
         emit(ops.Raise(AssertionError, values))
         raise DeadEndError
 
@@ -308,7 +363,7 @@ def _assert(frame: Activation, node: ast.Assert) -> None:
         return
     test = condition(frame, node.test)
     message = getattr(node.msg, "value", None) if node.msg else ""
-    if isinstance(test, Sym) and isinstance(message, str):
+    if isinstance(test, Sym) and isinstance(message, str) and not frame.context.write_backs:
         emit(ops.Check(test, message, AssertionError))
     else:
         branch(frame, test, lambda: None, fail)

@@ -16,14 +16,22 @@ from typing import Any
 import numpy as np
 
 from graphkit.frontend import stage_expressions, stage_with  # noqa: F401  They register handlers.
-from graphkit.frontend.activation import Activation, Context, DeadEndError
+from graphkit.frontend.activation import Context, DeadEndError
 from graphkit.frontend.call_sites import call
+from graphkit.frontend.decisions import (
+    Decisions,
+    RestartError,
+    active_decisions,
+    decisions,
+    sites_of,
+)
+from graphkit.frontend.dynamic.given import GivenContainers
+from graphkit.frontend.dynamic.packing import Boxed, as_staged, at_run_time, from_primitive
 from graphkit.frontend.environment import Outside, Policy
-from graphkit.frontend.joins import is_number
+from graphkit.frontend.joins import describe, is_number
 from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.frontend.specialising import Specialisations
-from graphkit.frontend.standins import External, Known
-from graphkit.frontend.variables import LiveVariables
+from graphkit.frontend.standins import Aggregate, Known
 from graphkit.ir import (
     Block,
     GraphkitError,
@@ -39,8 +47,14 @@ from graphkit.ir.builder import Builder, emit_failure
 from graphkit.ir.calling import is_built_in
 from graphkit.ir.errors import ScopeError
 from graphkit.ir.hints import signature_of
+from graphkit.ir.linking import linked
 from graphkit.ir.sharing import may_overlap
 from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.containers import Collection
+from graphkit.ops.containers.container_types import may_hold
+from graphkit.ops.control import UnknownResultError
+
+_MAX_TRIES = 200
 
 
 @dataclass(frozen=True)
@@ -56,7 +70,8 @@ class Staged:
 def stage(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     """The program of a Python function, for arguments given as types or as example values.
 
-    Numbers and arrays become inputs, also inside tuples. None, strings and functions are built in.
+    Numbers, arrays and lists of numbers become inputs, also inside tuples. None, strings and
+    functions are built in.
     """
     return stage_call(function, args, kwargs).program
 
@@ -99,9 +114,43 @@ def stage_call(
 def _stage(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], policy: Policy | None
 ) -> Staged:
-    with contextlib.suppress(TagsNeededError):
-        return _stage_once(function, args, kwargs, policy, tagged=False)
-    return _stage_once(function, args, kwargs, policy, tagged=True)
+    eager = Decisions()
+    try:
+        return _settled(function, args, kwargs, policy, eager)
+    except UnsupportedError as error:
+        if not eager.is_used:
+            raise
+        # Where a list or a string is of no use at run time, it may still do as a known one.
+        try:
+            return _settled(function, args, kwargs, policy, Decisions(eager=False))
+        except (UnsupportedError, TypeError):
+            raise error from None
+
+
+def _settled(
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    policy: Policy | None,
+    decided: Decisions,
+) -> Staged:
+    """Stage it again and again, until no try shows that more must be left to run time."""
+    token = active_decisions.set(decided)
+    try:
+        for _ in range(_MAX_TRIES):
+            decided.begin()
+            try:
+                return _stage_once(function, args, kwargs, policy, decided)
+            except TagsNeededError:
+                decided.tagged = True
+            except RestartError:
+                pass
+            except UnsupportedError as error:
+                if not decided.leave_to_run_time(sites_of(error)):
+                    raise
+    finally:
+        active_decisions.reset(token)
+    raise UnsupportedError("what a container holds keeps changing", "Give its items one form.")
 
 
 def _stage_once(
@@ -109,25 +158,26 @@ def _stage_once(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     policy: Policy | None,
-    tagged: bool,
+    decided: Decisions,
 ) -> Staged:
     with Builder(tracing=True) as builder:
         outside = Outside(builder, policy)
+        outside.at_run_time = given = GivenContainers(outside)
         guards = Specialisations(builder, outside.examples)
         builder.specialise = guards.specialise
-        context = Context(builder, outside, guards, call, tagged)
-        nowhere = External(None, "", ())
-        frame = Activation(context, nowhere, LiveVariables([]), frozenset(), locate=False)
+        context = Context(builder, outside, guards, call, decided, at_run_time)
+        decided.frame = frame = context.frame
         callee = outside.read(outside.constant(function), (), function, "function")
         values, named = _arguments(outside, function, args, kwargs)
         results: list[Sym] = []
         returns = None
         try:
             with _refusing(builder):
-                returned = call(frame, callee, values, named)
+                returned = call(frame, callee, *_as_staged((values, named)))
                 builder.location = context.last_return
+                context.write_backs.flush(frame.concrete)
                 returns = map_tree(lambda x: _result(x, results), returned)
-        except DeadEndError:
+        except (DeadEndError, UnknownResultError):
             pass
         except VerificationError as error:
             if error.at_run_time is None or policy is None:
@@ -135,6 +185,9 @@ def _stage_once(
                     error.add_context(f"  {builder.location}    {builder.location.text}")
                 raise
             emit_failure(error.at_run_time)
+        decided.restart_if_stale()
+        given.require_all_at_run_time()
+        context.write_backs.require_same_sharing()
         inputs = tuple(outside.inputs)
         if policy is None:
             builder.symbols[:0] = guards.prologue
@@ -142,10 +195,10 @@ def _stage_once(
     overlaps = [
         (a, b)
         for (a, x), (b, y) in itertools.combinations(_mutable(outside.examples), 2)
-        if may_overlap(x, y)
+        if may_overlap(x, y) or may_hold(a.type, b.type) or may_hold(b.type, a.type)
     ]
     name = getattr(function, "__name__", "").strip("<>") or "program"
-    program = Program(body, name, returns, overlaps, outside.hidden)
+    program = linked(Program(body, name, returns, overlaps, outside.hidden), builder)
     checks = Block(inputs, tuple(guards.prologue), (), body.scope)
     return Staged(
         program, outside, Program(checks, "guards") if policy and checks.symbols else None
@@ -163,7 +216,7 @@ def _refusing(builder: Builder) -> Iterator[None]:
     except ScopeError as error:
         problem = "a range, an iterator or a method cannot outlive the branch or loop that made it"
         raise UnsupportedError(problem, "Make it where it is used.", builder.location) from error
-    except (GraphkitError, DeadEndError):
+    except (GraphkitError, DeadEndError, UnknownResultError):
         raise
     except RecursionError:
         problem = "the function is nested too deeply to be compiled"
@@ -174,6 +227,16 @@ def _refusing(builder: Builder) -> Iterator[None]:
             "Check the arguments, or do this outside the kernel.",
             builder.location,
         ) from error
+
+
+def _as_staged(arguments: Any) -> Any:
+    """Inputs of the containers' types, and beside one of those any tuple, as their staged values."""
+    inputs = [x for x in leaves(arguments) if isinstance(x, Sym)]
+    convert = as_staged if any(isinstance(x.type, Collection) for x in inputs) else from_primitive
+    found = {x: convert(x) for x in inputs}
+    if all(old is new for old, new in found.items()):
+        return arguments
+    return map_tree(lambda x: found[x] if isinstance(x, Sym) else x, arguments)
 
 
 def _mutable(examples: dict[Sym, Any]) -> list[tuple[Sym, Any]]:
@@ -204,13 +267,17 @@ def _arguments(
 
 def _result(leaf: Any, results: list[Sym]) -> Any:
     if isinstance(leaf, Mixed):
-        leaf = leaf.promoted if leaf.is_exact else leaf.boxed()
+        leaf = leaf.promoted if leaf.is_exact and not isinstance(leaf, Boxed) else leaf.boxed()
+    if isinstance(leaf, Aggregate):
+        leaf = leaf.symbol()
+    if isinstance(leaf, set):
+        decisions().postpone(*decisions().frame.context.sites(leaf))
     if isinstance(leaf, Sym) or is_number(leaf):
         results.append(as_sym(leaf))
         return ...
-    if leaf is None or isinstance(leaf, str | np.dtype | range | type | enum.Enum):
+    if leaf is None or isinstance(leaf, str | bytes | np.dtype | range | type | enum.Enum):
         return leaf
     raise UnsupportedError(
-        "the function returns something other than numbers and arrays",
-        "Return numbers and arrays, alone or in tuples, lists and dicts.",
+        f"the function returns {describe(leaf)}, which a kernel cannot",
+        "Return numbers, arrays, strings, and containers or objects of them that it has made.",
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,57 @@ class StandIn:
 
 class Symbolic(StandIn):
     """Stands for a value that, like a symbol's, is known only at run time."""
+
+
+class Aggregate(Symbolic):
+    """A container that changes at run time, or an object that the function has made."""
+
+    cls: type
+
+    @property
+    def what(self) -> str:
+        return f"a {self.cls.__name__}"
+
+    def member(self, name: str) -> Any:
+        """An attribute or a method."""
+        raise NotImplementedError
+
+    def special(self, name: str) -> Any:
+        """A method such as `__add__`, or None."""
+        raise NotImplementedError
+
+    def truth(self) -> Any:
+        raise NotImplementedError
+
+    def steps(self) -> Any:
+        """What a loop over it runs over."""
+        raise NotImplementedError
+
+    def symbol(self) -> Sym:
+        """The real object, for code that is not staged."""
+        raise NotImplementedError
+
+    def parts(self) -> list[Any] | None:
+        """What stands in it that a join may replace."""
+        raise NotImplementedError
+
+    def with_parts(self, parts: list[Any]) -> Aggregate:
+        raise NotImplementedError
+
+    def parts_like(self, form: Any) -> list[Any] | None:
+        """Its values for the parts of a form that holds it."""
+        return self.parts()
+
+    def joined(self, other: Any, unify: Callable[[Any, Any], Any]) -> Any:
+        """The form that holds both, or None."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Intrinsic(StandIn):
+    """A function that takes the frame, and then staged values as they are."""
+
+    function: Any
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,10 @@ class LiveVariables:
     """
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
-        self.locals = assigned(body)
+        self.nonlocals = _declared_nonlocal(_walk(body))
+        self.locals = assigned(body) - self.nonlocals
+        self.shared = _declared_nonlocal(_walk(body, one_scope=False)) - self.nonlocals
+        """The variables that an inner function may assign to."""
         self.after: dict[ast.stmt, Names] = {}
         self.around: dict[ast.stmt, Names] = {}
         self._exposed: dict[ast.stmt, Names] = {}
@@ -125,6 +128,10 @@ class LiveVariables:
             self.around[node] = head | exits | self.always
             self._block(node.body, head, head | exits, record)
         return head | _read(node.iter) if isinstance(node, ast.For) else head
+
+
+def _declared_nonlocal(nodes: Iterable[ast.AST]) -> Names:
+    return frozenset(x for node in nodes if isinstance(node, ast.Nonlocal) for x in node.names)
 
 
 def _free(node: ast.AST) -> Names:

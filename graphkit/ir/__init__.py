@@ -34,6 +34,7 @@ from graphkit.ir.implementations import implements
 from graphkit.ir.interpreter import interpret
 from graphkit.ir.op import (
     Condition,
+    Containment,
     Effects,
     Element,
     Flow,
@@ -89,6 +90,7 @@ __all__ = [
     "Condition",
     "Constraint",
     "ConstraintError",
+    "Containment",
     "DType",
     "Effects",
     "Element",

@@ -2,12 +2,14 @@
 
 Each mutable value has *roots*: the inputs and allocations whose memory it may share. Two values
 may alias when their roots meet. Roots are found by following views, tuples and the flows of ops
-with blocks backward.
+with blocks backward. A container has the roots of all that is ever put in it, and the parameters of
+a function are roots, as a program's inputs are.
 """
 
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +18,10 @@ from typing import Any, NamedTuple, TypeAlias
 from graphkit.ir.blocks import Block
 from graphkit.ir.core import MakeTuple, Project
 from graphkit.ir.op import INPUT
+from graphkit.ir.questions import containments_of
+from graphkit.ir.subprograms import Define, Summary
 from graphkit.ir.symbol import Sym
+from graphkit.ir.types import Array, holds_memory
 
 Roots: TypeAlias = frozenset[Sym]
 NOTHING: Roots = frozenset()
@@ -59,19 +64,51 @@ class Aliases:
     """Which values may share memory. A program's own is `program.aliases`."""
 
     def __init__(self, inputs: Iterable[Sym], overlaps: Iterable[tuple[Sym, Sym]] = ()) -> None:
-        self._roots: dict[Sym, Roots] = {sym: frozenset([sym]) for sym in inputs}
-        for pair in overlaps:
-            for sym in pair:
-                self._roots[sym] |= frozenset(pair)
+        self._given: dict[Sym, Roots] = {}
+        self._roots: dict[Sym, Roots] = {}
         self._incoming: dict[Sym, list[Sym]] = {}
         self._footprints: dict[Sym, Footprint] = {}
+        self._held: dict[Sym, set[Sym]] | None = None
+        """What each container is given. While a program is being built, it may be anything."""
+        self._add_inputs(inputs, overlaps)
+
+    @classmethod
+    def of(cls, body: Block, overlaps: Iterable[tuple[Sym, Sym]]) -> Aliases:
+        """Those of a finished program or function."""
+        aliases, defined = cls(body.inputs, overlaps), body.defined()
+        aliases._held = held = {}
+        for sym in defined:
+            if sym.op.blocks:
+                aliases.add_blocks(sym)
+        holds = any(holds_memory(sym.type) for sym in defined)
+        stores = [pair for sym in defined for pair in containments_of(sym)] if holds else []
+        while True:
+            aliases._roots.clear()
+            for sym in defined:  # In order, so that no search runs along a chain.
+                aliases.roots(sym)
+            found = [(item, root) for item, into in stores for root in aliases.roots(into)]
+            found = [(item, root) for item, root in found if not isinstance(root.type, Array)]
+            if all(item in held.get(root, ()) for item, root in found):
+                return aliases
+            for item, root in found:
+                held.setdefault(root, set()).add(item)
 
     def add_input(self, sym: Sym) -> None:
-        self._roots[sym] = frozenset([sym])
+        self._add_inputs([sym], ())
+
+    def _add_inputs(self, inputs: Iterable[Sym], overlaps: Iterable[tuple[Sym, Sym]]) -> None:
+        self._given.update((sym, frozenset([sym])) for sym in inputs)
+        for pair in overlaps:
+            for sym in pair:
+                self._given[sym] |= frozenset(pair)
 
     def add_blocks(self, sym: Sym) -> None:
         """Learn what reaches the inputs of a statement's blocks."""
         op = sym.op
+        if type(op) is Define:
+            known, inputs = op.function.get(Summary), op.body.inputs
+            pairs = known.overlaps if known else itertools.combinations(range(len(inputs)), 2)
+            return self._add_inputs(inputs, [(inputs[a], inputs[b]) for a, b in pairs])
         flows = op.flows()
         for block in op.blocks:
             for target in block.inputs:
@@ -79,6 +116,7 @@ class Aliases:
         for flow in flows or ():
             for target in flow.targets(op):
                 self._incoming[target] += flow.sources(op)
+        return None
 
     def roots(self, sym: Sym) -> Roots:
         if not sym.type.mutable:
@@ -91,15 +129,27 @@ class Aliases:
                 value = pending.pop()
                 if value in self._roots:
                     found |= self._roots[value]
-                elif value.op is INPUT and value not in self._incoming:
-                    found.add(ANYWHERE)
-                elif sources := {s for s in self.sources(value) if s.type.mutable}:
-                    pending += sources - seen
-                    seen |= sources
-                else:
-                    found.add(value)
+                    continue
+                own, sources = self._step_back(value)
+                found |= own
+                pending += sources - seen
+                seen |= sources
             known = self._roots[sym] = frozenset(found or [sym])
         return known
+
+    def _step_back(self, sym: Sym) -> tuple[Roots, set[Sym]]:
+        """The roots that a value is, and the values whose roots it has too."""
+        if sym in self._given:
+            own = self._given[sym]
+        elif sym.op is INPUT and sym not in self._incoming:
+            return frozenset([ANYWHERE]), set()
+        elif sources := {x for x in self.sources(sym) if x.type.mutable}:
+            return NOTHING, sources
+        else:
+            own = frozenset([sym])
+        if self._held is None:
+            return own | {ANYWHERE} if holds_memory(sym.type) else own, set()
+        return own, {item for root in own for item in self._held.get(root, ())}
 
     def sources(self, sym: Sym) -> Iterable[Sym]:
         """The values that `sym` may be, or be a view of, one step back."""
@@ -129,7 +179,7 @@ class Aliases:
         if known is None:
             reads, writes, _ = op.effects()
             known = Footprint(self.all_roots(reads), self.all_roots(writes), op.observable)
-            if op.blocks:
+            if op.blocks and type(op) is not Define:
                 inner = [self.footprint(s) for block in op.blocks for s in block.symbols]
                 if op.flows() is None:  # It may do what it likes with its blocks' results.
                     inner.append(Footprint(self.all_roots(_offered(sym))))

@@ -37,6 +37,7 @@ from graphkit.ir.errors import (
 from graphkit.ir.implementations import implements
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT, Op
+from graphkit.ir.subprograms import Define, Function, Prototype
 from graphkit.ir.symbol import Comparison, Scope, Sym, active_builder, tick, viewpoint
 from graphkit.ir.types import WEAK_TYPES, Array, Scalar, Type, type_of
 
@@ -63,6 +64,13 @@ class Builder:
         self.symbols: list[Sym] = []
         self.outer: list[tuple[Scope, list[Sym]]] = []
         self.history = History(Aliases(()))
+        self.definitions: dict[Sym, Block] = {}
+        """The bodies of the functions from `declare`, which linking puts in the program."""
+        self.has_functions = False
+        self.assumed: dict[Sym, list[tuple[Scope, bool]]] = {}
+        """For staging: how tests have come out, in the blocks that they lead to."""
+        self.instances: dict[Any, Any] = {}
+        """What `gk.function` knows of the calls that it has traced."""
 
     def __enter__(self) -> Self:
         self._outer_view = viewpoint.get()
@@ -85,6 +93,11 @@ class Builder:
         self.history.aliases.add_input(sym)
         return sym
 
+    def declare(self, name: str, type: Prototype, place: Location) -> Sym:
+        """A function that can be called from any block. Its body goes in `definitions`."""
+        root = self.outer[0][0] if self.outer else self.scope
+        return Sym(type, Function(name, type), root, name, place)
+
     now = staticmethod(tick)
 
     def declare_inputs(self, inputs: Sequence[Sym], overlaps: Iterable[tuple[Sym, Sym]]) -> None:
@@ -100,6 +113,7 @@ class Builder:
         if op.has_writes or op.blocks:
             if op.blocks:
                 self.history.aliases.add_blocks(sym)
+                self.has_functions |= isinstance(op, Define)
             self.history.record(self.history.aliases.footprint(sym).writes, sym.time)
         return sym
 

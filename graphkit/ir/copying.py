@@ -19,13 +19,14 @@ from graphkit.ir.builder import (
     unpack,
 )
 from graphkit.ir.conversions import convert, convert_joins
-from graphkit.ir.core import Const, Dim, Undefined
+from graphkit.ir.core import Dim, Undefined
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.inference import infer
 from graphkit.ir.op import INPUT, Op, is_standard
 from graphkit.ir.program import Program
+from graphkit.ir.subprograms import Define
 from graphkit.ir.symbol import Sym
-from graphkit.ir.types import Array, TupleType, Type, index, refines
+from graphkit.ir.types import Array, TupleType, Type, index, refines, unit
 
 _RETYPE_ROUNDS = 8
 _DERIVING = "+", "-", "<", "<=", ">", ">=", "!="
@@ -247,7 +248,8 @@ def _derivation(sym: Sym, outside: Container[Sym], depth: int = 3) -> list[Sym] 
     A comparison may also be of the outside integers themselves.
     """
     op = sym.op
-    if isinstance(op, Const) or (isinstance(op, Dim) and op.array in outside):
+    is_literal = not (op.inputs or op.blocks or sym.type.mutable or op.observable or op.may_fail())
+    if is_literal or (isinstance(op, Dim) and op.array in outside):
         return [sym]
     is_small = is_standard(op) and getattr(op, "symbol", "") in _DERIVING
     if not depth or not is_small or not all(x.type is index for x in op.inputs):
@@ -276,7 +278,15 @@ def _isolate(
         ]
         builder.declare_inputs(inputs, overlaps)
         body = builder.finish(inputs, build(copies))
+    body = _with_definitions(body, builder)
     return Program(body, name, (...,) * len(body.results) if within else None, overlaps)
+
+
+def _with_definitions(body: Block, builder: Builder) -> Block:
+    """A small program's body behind the functions that it calls. Whoever inlines it links them."""
+    scope, bodies = body.scope, builder.definitions
+    defining = [Sym(unit, Define(*pair), scope) for pair in bodies.items()]
+    return Block(body.inputs, (*bodies, *defining, *body.symbols), body.results, scope)
 
 
 def lowering(op: Op) -> Program | None:

@@ -98,15 +98,18 @@ class Undefined(Total):
         return self.type
 
     def evaluate(self) -> Any:
-        return _placeholder(self.type)
+        return placeholder(self.type)
 
 
-def _placeholder(type: Type) -> Any:
+def placeholder(type: Type) -> Any:
+    """Some value of the type."""
+    if callable(blank := getattr(type, "blank", None)) and type.__module__.startswith("graphkit."):
+        return blank()
     if isinstance(type, Scalar):
         return type.python(0)
     if isinstance(type, Array):
         return np.broadcast_to(np.zeros((), type.dtype), [size or 0 for size in type.shape])
-    return tuple(map(_placeholder, type.items)) if isinstance(type, TupleType) else None
+    return tuple(map(placeholder, type.items)) if isinstance(type, TupleType) else None
 
 
 class MakeTuple(Total):

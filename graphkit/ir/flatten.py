@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from graphkit.ir.blocks import Block
@@ -38,9 +38,10 @@ def flatten(
     block: Block,
     describe: Callable[[Sym], Any] = lambda sym: (sym.type, sym.name, sym.location, sym.metadata),
     pack: Callable[[Any], Any] = lambda value: value,
+    outer: Sequence[Sym] = (),
 ) -> tuple[Any, Mapping[Sym, int]]:
     """A block's records, which by default are what `unflatten` takes, and its symbols' numbers."""
-    numbers: dict[Sym, _Reference] = {}
+    numbers = {sym: _Reference(at) for at, sym in enumerate(outer)}
     return _encode(block, numbers, describe, pack), numbers
 
 

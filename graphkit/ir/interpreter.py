@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,8 +18,11 @@ from graphkit.ir.errors import VerificationError
 from graphkit.ir.op import is_standard
 from graphkit.ir.printer import format_statement
 from graphkit.ir.program import Program
+from graphkit.ir.subprograms import Define
 from graphkit.ir.symbol import Sym
 from graphkit.ir.types import unit
+
+_CALLS_PER_THREAD = 8  # A call takes dozens of Python's frames, of which each thread has its own.
 
 
 def interpret(program: Program, /, *args: Any, **kwargs: Any) -> Any:
@@ -30,6 +36,25 @@ class Interpreter:
     def __init__(self) -> None:
         self.values: dict[Sym, Any] = {}
         self.lowerings: dict[Sym, Program | None] = {}
+        self.calls: list[Block] = []
+
+    def call(self, body: Block, *inputs: Any) -> tuple[Any, ...]:
+        """Run a function's body, which may be running already."""
+        if len(self.calls) >= sys.getrecursionlimit():
+            raise RecursionError("maximum recursion depth exceeded")
+        running = body.defined() if body in self.calls else ()
+        saved = {sym: self.values[sym] for sym in running if sym in self.values}
+        self.calls.append(body)
+        try:
+            if len(self.calls) % _CALLS_PER_THREAD:
+                return self.run(body, *inputs)
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(
+                    contextvars.copy_context().run, self.run, body, *inputs
+                ).result()
+        finally:
+            self.calls.pop()
+            self.values.update(saved)
 
     def run(self, block: Block, *inputs: Any) -> tuple[Any, ...]:
         values = self.values
@@ -57,7 +82,7 @@ class Interpreter:
 
         def value_of(operand: Sym | Block) -> Any:
             if isinstance(operand, Block):
-                return functools.partial(self.run, operand)
+                return functools.partial(self.call if type(op) is Define else self.run, operand)
             value = self.values[operand]
             if isinstance(value, np.ndarray) and operand not in exposed:
                 value = value.view()

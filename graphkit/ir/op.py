@@ -94,6 +94,16 @@ class Condition(NamedTuple):
     again: bool = False
 
 
+class Containment(NamedTuple):
+    """The op puts the mutable operand `item`, or what that holds, in a `container` that it writes.
+
+    With no container, it is the op's result. What is taken out later may be the very item.
+    """
+
+    item: Sym
+    container: Sym | None = None
+
+
 class Work(NamedTuple):
     """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
 
@@ -154,7 +164,7 @@ class Form(NamedTuple):
 
 
 # An op may have a field, or inherit a member, that has one of these names and another meaning.
-_FREE_NAMES = frozenset({"inductions", "elements", "run_conditions", "estimate_work"})
+_FREE_NAMES = frozenset({"inductions", "elements", "run_conditions", "estimate_work", "contained"})
 
 
 @dataclass_transform(
@@ -260,6 +270,10 @@ class Op:
 
     def elements(self) -> Sequence[Element]:
         """The only places that it touches in these operands. Any other may be touched anywhere."""
+        return ()
+
+    def contained(self) -> Sequence[Containment]:
+        """The operands that it leaves in a container, whose type `holds_memory`."""
         return ()
 
     def stored(self) -> Sym | int | None:

@@ -9,9 +9,11 @@ from typing import Any
 
 from graphkit.ir.aliases import Aliases, History, Roots
 from graphkit.ir.blocks import Block
+from graphkit.ir.call_effects import summarise
 from graphkit.ir.flatten import flatten, unflatten
 from graphkit.ir.op import Op
 from graphkit.ir.printer import block_lines, format_declaration, format_dotted, format_value
+from graphkit.ir.subprograms import Function, definitions_in
 from graphkit.ir.symbol import Sym, tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 
@@ -41,6 +43,14 @@ class Program:
         self.hidden = dict(hidden or {})
         self.analyses: dict[Any, Any] = {}
         _make_unique(body.defined())
+        self._bodies = definitions_in(body)
+        if self._bodies:
+            summarise(body, self.overlaps, self._bodies)
+
+    @property
+    def functions(self) -> dict[str, Block]:
+        """The body of each function, by name."""
+        return {x.op.name: body for x, body in self._bodies.items() if isinstance(x.op, Function)}
 
     @property
     def inputs(self) -> tuple[Sym, ...]:
@@ -79,7 +89,7 @@ class Program:
         )
 
     def walk(self) -> Iterator[tuple[Sym, Op]]:
-        """Every statement at any depth: an op, then its blocks."""
+        """Every statement at any depth: an op, then its blocks. Functions come first."""
         return self.body.walk()
 
     @functools.cached_property
@@ -98,14 +108,7 @@ class Program:
 
     @functools.cached_property
     def aliases(self) -> Aliases:
-        aliases = Aliases(self.inputs, self.overlaps)
-        defined = self.body.defined()
-        for sym in defined:
-            if sym.op.blocks:
-                aliases.add_blocks(sym)
-        for sym in defined:  # In order, so that no search runs along a chain.
-            aliases.roots(sym)
-        return aliases
+        return Aliases.of(self.body, self.overlaps)
 
     @functools.cached_property
     def history(self) -> History:
@@ -115,8 +118,9 @@ class Program:
 
     @functools.cached_property
     def escaping(self) -> Roots:
-        """The memory that the caller sees: that of the inputs and the results."""
-        return self.aliases.all_roots(self.inputs + self.results)
+        """The memory that a caller sees: that of the inputs and the results, of functions too."""
+        bodies = self.body, *self._bodies.values()
+        return self.aliases.all_roots(x for body in bodies for x in body.inputs + body.results)
 
     @functools.cached_property
     def _key(self) -> Hashable:

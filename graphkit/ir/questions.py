@@ -16,7 +16,7 @@ from typing import Any, Literal
 from graphkit.ir.blocks import Block
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.meaning import is_likeness
-from graphkit.ir.op import INPUT, Condition, Element, Form, Induction, Op, Work
+from graphkit.ir.op import INPUT, Condition, Containment, Element, Form, Induction, Op, Work
 from graphkit.ir.symbol import Sym, active_builder
 from graphkit.ir.types import Array, Scalar, index
 
@@ -70,6 +70,12 @@ def elements_of(op: Op) -> list[tuple[Sym, tuple[Sym | int, ...], bool]]:
         for memory in dict.fromkeys(memories)
         for indices in [tuple(x.indices) for x in declared if x.memory is memory] or [()]
     ]
+
+
+def containments_of(sym: Sym) -> list[tuple[Sym, Sym]]:
+    """(item, container) for each mutable value that a statement leaves in a container."""
+    declared = _declared(sym.op, "contained", Containment)
+    return [(x, sym if into is None else into) for x, into in declared if x.type.mutable]
 
 
 def declared_form(op: Op, kind: Literal["loop", "lane"]) -> Form | None:

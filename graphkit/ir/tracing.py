@@ -10,6 +10,7 @@ from typing import Any
 from graphkit.ir.blocks import Block
 from graphkit.ir.builder import Builder, as_sym, current_builder
 from graphkit.ir.collector import collector_paused
+from graphkit.ir.linking import linked
 from graphkit.ir.program import Program
 from graphkit.ir.sharing import Memory
 from graphkit.ir.symbol import Sym
@@ -37,7 +38,7 @@ def _trace(function: Callable[..., Any], examples: tuple[Any, ...]) -> Program:
         results, returns = split_results(function(*inputs))
         body = builder.finish(inputs, results)
     name = getattr(function, "__name__", "").strip("<>") or "program"
-    return Program(body, name, returns, overlaps)
+    return linked(Program(body, name, returns, overlaps), builder)
 
 
 def split_results(returned: Any) -> tuple[list[Sym], Any]:

@@ -210,7 +210,10 @@ class RandomStateType(Type):
 
 
 class Text(Type):
-    """A string that is made at run time, to be printed or raised."""
+    """A string that is known only at run time."""
+
+    def blank(self) -> str:
+        return ""
 
     @property
     def mutable(self) -> bool:
@@ -226,6 +229,11 @@ class PythonObject(Type):
     @property
     def mutable(self) -> bool:
         return False
+
+
+def holds_memory(type: Type) -> bool:
+    """Whether it is a container of mutable values, as a type says by its `holds_memory`."""
+    return getattr(type, "holds_memory", False) is True
 
 
 # Other subclasses change what operators mean.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphkit.ir.blocks import Block
 from graphkit.ir.errors import VerificationError
 from graphkit.ir.inference import infer
+from graphkit.ir.linking import misplaced
 from graphkit.ir.program import Program, window
 from graphkit.ir.symbol import Sym
 
@@ -41,3 +42,5 @@ def verify(program: Program) -> None:
                 raise VerificationError(f"{sym!r} is used where it is not defined")
 
     check(program.body)
+    if (fault := misplaced(program)) is not None:
+        raise VerificationError(f"{fault[1]}\n{window(program, fault[0])}")

@@ -3,6 +3,7 @@
 # ruff: noqa: I001
 # fmt: off
 from graphkit.ops.dispatch import composites as composites
+from graphkit.ops import containers as containers
 from graphkit.ops import held as held
 from graphkit.ops import loop_level as loop_level  # So that a text can name its ops.
 from graphkit.ops.dispatch import methods as methods
@@ -11,6 +12,7 @@ from graphkit.ops import varying as varying
 from graphkit.ir.core import (
     ArrayConst, Check, Const, Copy, Dim, MakeTuple, Project, Raise, ShapeCast, Sized, Undefined,
 )
+from graphkit.ir.subprograms import Define, Function, Invoke, Prototype
 from graphkit.ops.calls import Call, CallInPlace, Invocation, call
 from graphkit.ops.casts import Cast, as_array, as_scalar, cast
 from graphkit.ops.control import (
@@ -65,26 +67,26 @@ __all__ = [
     "Arcsin", "Arcsinh", "Arctan", "Arctan2", "Arctanh", "ArgMax", "ArgMin", "ArgReduction",
     "ArrayConst", "Assign", "Binary", "BitAnd", "BitOr", "BitXor", "BitwiseCount", "BroadcastTo",
     "Call", "CallInPlace", "Cast", "Cbrt", "Ceil", "Check", "Clip", "Comment", "Compare",
-    "Conjugate", "Const", "Contract", "Copy", "Copysign", "Cos", "Cosh", "Creation", "Deg2rad",
-    "Degrees", "Diagonal", "Dim", "Disjoint", "Div", "Division", "Dot", "Draw", "ElementAccess",
-    "Elementwise",
-    "Empty", "Equal", "Exp", "Exp2", "Expm1", "ExtractSlice", "Extremum", "Fabs", "FloatPower",
-    "Floor", "FloorDiv", "Fmax", "Fmin", "Fmod", "For", "Format", "FromItems", "FromParts", "Full",
-    "Fused", "Gather", "Gcd", "Greater", "GreaterEqual", "Heaviside", "Hypot", "If", "IndexValue",
-    "InsertSlice", "Invert", "Invocation", "IsFinite", "IsInf", "IsNan", "Lcm", "Ldexp",
-    "LeftShift", "Less", "LessEqual", "Load", "Local", "Log", "Log1p", "Log2", "Log10", "Logaddexp",
-    "Logaddexp2", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor", "Loop", "MakeComplex",
-    "MakeTuple", "MatMul", "MathCall", "MathEach", "Max", "Maximum", "Mean", "Min", "Minimum",
-    "Mod", "Mul", "MulN", "Neg", "Nextafter", "Not", "NotEqual", "Opaque", "Part", "Pos", "Pow",
-    "Print", "Prod", "Project", "Rad2deg", "Radians", "Raise", "Ravel", "Reciprocal", "Reduction",
-    "Reshape", "RightShift", "Rint", "Round", "ScalarMax", "ScalarMin", "Scan", "Scatter",
-    "ScatterAt", "ScatterEach", "ShapeCast", "Shift", "Sign", "Signbit", "Sin", "Sinh", "Sized",
-    "Spacing", "Sqrt", "Square", "Store", "Strided", "Sub", "Subscript", "Subview", "Sum",
-    "SumOfProducts", "Tan", "Tanh", "Transpose", "Trunc", "Ufunc", "Unary", "Undefined", "Variadic",
-    "Versioned", "View", "Where", "While", "Writeable", "ZeroOut", "Zeros", "add_n", "apply",
-    "arange", "array", "as_array", "as_scalar", "assign", "broadcast_to", "call", "cast", "clip",
-    "cond", "copy", "dot", "draw", "empty", "empty_like", "extract_slice", "for_loop", "full",
-    "full_like", "insert_slice", "load", "loop_over_dims", "matmul", "mul_n", "ones", "ones_like",
-    "ravel", "reduce", "reshape", "scalar_max", "scalar_min", "scan", "store", "subview",
-    "transpose", "versioned", "where", "while_loop", "zeros", "zeros_like",
+    "Conjugate", "Const", "Contract", "Copy", "Copysign", "Cos", "Cosh", "Creation", "Define",
+    "Deg2rad", "Degrees", "Diagonal", "Dim", "Disjoint", "Div", "Division", "Dot", "Draw",
+    "ElementAccess", "Elementwise", "Empty", "Equal", "Exp", "Exp2", "Expm1", "ExtractSlice",
+    "Extremum", "Fabs", "FloatPower", "Floor", "FloorDiv", "Fmax", "Fmin", "Fmod", "For", "Format",
+    "FromItems", "FromParts", "Full", "Function", "Fused", "Gather", "Gcd", "Greater",
+    "GreaterEqual", "Heaviside", "Hypot", "If", "IndexValue", "InsertSlice", "Invert", "Invocation",
+    "Invoke", "IsFinite", "IsInf", "IsNan", "Lcm", "Ldexp", "LeftShift", "Less", "LessEqual",
+    "Load", "Local", "Log", "Log1p", "Log2", "Log10", "Logaddexp", "Logaddexp2", "LogicalAnd",
+    "LogicalNot", "LogicalOr", "LogicalXor", "Loop", "MakeComplex", "MakeTuple", "MatMul",
+    "MathCall", "MathEach", "Max", "Maximum", "Mean", "Min", "Minimum", "Mod", "Mul", "MulN", "Neg",
+    "Nextafter", "Not", "NotEqual", "Opaque", "Part", "Pos", "Pow", "Print", "Prod", "Project",
+    "Prototype", "Rad2deg", "Radians", "Raise", "Ravel", "Reciprocal", "Reduction", "Reshape",
+    "RightShift", "Rint", "Round", "ScalarMax", "ScalarMin", "Scan", "Scatter", "ScatterAt",
+    "ScatterEach", "ShapeCast", "Shift", "Sign", "Signbit", "Sin", "Sinh", "Sized", "Spacing",
+    "Sqrt", "Square", "Store", "Strided", "Sub", "Subscript", "Subview", "Sum", "SumOfProducts",
+    "Tan", "Tanh", "Transpose", "Trunc", "Ufunc", "Unary", "Undefined", "Variadic", "Versioned",
+    "View", "Where", "While", "Writeable", "ZeroOut", "Zeros", "add_n", "apply", "arange", "array",
+    "as_array", "as_scalar", "assign", "broadcast_to", "call", "cast", "clip", "cond", "containers",
+    "copy", "dot", "draw", "empty", "empty_like", "extract_slice", "for_loop", "full", "full_like",
+    "insert_slice", "load", "loop_over_dims", "matmul", "mul_n", "ones", "ones_like", "ravel",
+    "reduce", "reshape", "scalar_max", "scalar_min", "scan", "store", "subview", "transpose",
+    "versioned", "where", "while_loop", "zeros", "zeros_like",
 ]

@@ -38,6 +38,13 @@ from graphkit.ops.casts import cast
 Body = Callable[..., tuple[Any, ...]]
 
 
+class UnknownResultError(Exception):
+    """A function has called itself before any path has shown what it returns.
+
+    Its body will be emitted again. Until then, the paths that need the result are left out.
+    """
+
+
 class Loop(Op):
     """The family of loops. The result is the tuple of carried values after the last iteration.
 
@@ -206,7 +213,10 @@ def _settled(body: Callable[..., Any], own: tuple[Type, ...], inits: Sequence[Sy
     """Trace a loop's body, again with wider carried types until they hold what it gives."""
     types = [sym.type for sym in inits]
     while True:
-        traced = trace_block(body, *own, *types)
+        try:
+            traced = trace_block(body, *own, *types)
+        except UnknownResultError:
+            return trace_block(lambda *inputs: (*inputs[len(own) :], False), *own, *types)
         if len(traced.results) < len(types):
             raise VerificationError(f"the body must give {len(types)} carried values")
         wider = [join(type, sym.type) or type for type, sym in zip(types, traced.results)]
@@ -250,7 +260,15 @@ def cond(
 ) -> tuple[Sym, ...]:
     """Emit an `If`. Results whose types differ between the branches take the promoted type."""
     test = as_sym(condition)
-    return unpack(emit(convert_joins(If(test, trace_block(then), trace_block(otherwise)))))
+    try:
+        first = trace_block(then)
+    except UnknownResultError:
+        return copy_block(trace_block(otherwise), (), {})
+    try:
+        second = trace_block(otherwise)
+    except UnknownResultError:
+        return copy_block(first, (), {})
+    return unpack(emit(convert_joins(If(test, first, second))))
 
 
 def versioned(

@@ -10,6 +10,7 @@ from graphkit.ir import Op, PassError, Program, Sym
 from graphkit.passes.dataflow import Dataflow
 from graphkit.passes.flow_graph import FlowGraph, Node, chain
 from graphkit.passes.report.display import Table, table
+from graphkit.passes.uses import needed
 
 
 class Flagged(Set[Sym]):
@@ -75,9 +76,10 @@ class FlagPropagation(Dataflow[bool]):
     def process(self, program: Program) -> Flagged:
         flagged = dict.fromkeys(sym for sym, flag in super().process(program).items() if flag)
         graph: FlowGraph = self.analysis(FlowGraph)
+        sources = [x for x in flagged if self.initial(x)]
         starts = {
             node: sym
-            for sym in filter(self.initial, flagged)
+            for sym in sources
             for node in (graph.contents(sym) if self.reverse else [sym])
         }
         previous = graph.search(
@@ -87,7 +89,28 @@ class FlagPropagation(Dataflow[bool]):
             within=lambda node: not isinstance(node, Sym) or node in flagged,
         )
         previous.update((node, sym) for node, sym in starts.items() if not isinstance(node, Sym))
+        if (
+            program.functions
+        ):  # Facts leave a function by every call, and the search by the right one.
+            anyhow = _reached_by_any_call(graph, list(starts), self.reverse)
+            flagged = {
+                sym: None
+                for sym in flagged
+                if sym not in anyhow or any(node in previous for node in self._parts(graph, sym))
+            }
         return Flagged(self.name, flagged, functools.partial(_explain, graph, previous))
+
+    def _parts(self, graph: FlowGraph, sym: Sym) -> list[Node]:
+        return [sym] if self.reverse else graph.contents(sym)
+
+
+def _reached_by_any_call(graph: FlowGraph, starts: list[Node], reverse: bool) -> set[Node]:
+    """What the sources account for. A `transfer` of one's own may flag more."""
+    neighbours = graph.edges if reverse else graph.reversed_edges
+    found = needed(starts, lambda node: [edge.source for edge in neighbours[node]])  # type: ignore[arg-type,misc]
+    return {
+        x for x in graph.edges if isinstance(x, Sym) and not found.isdisjoint(graph.contents(x))
+    }
 
 
 def _explain(graph: FlowGraph, previous: dict[Node, Node | None], sym: Sym) -> list[Sym]:

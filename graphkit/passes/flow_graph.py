@@ -3,6 +3,9 @@
 Memory is in SSA form. Each write makes a new version of the memory that it may touch, from the
 writer and the version before, and a read depends on the version of its time. So the graph grows
 with the number of reads plus writes, not with their product. A write never hides an older one.
+
+A function's body is in the graph once. Edges lead into it from every call and out to every call,
+and a search that enters by one call leaves by the same.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from graphkit.ir import Block, Flow, Program, Roots, Sym
+from graphkit.ir.subprograms import Define, Invoke, definitions_in
 from graphkit.ops import MakeTuple, Project
 
 Kind: TypeAlias = Literal["value", "memory", "control"]
@@ -47,6 +51,27 @@ class Edge(NamedTuple):
     slot: int | None = None
     way: Way | None = None
     """For a value that an op carries, the step that brings it."""
+    call: ThroughCall | None = None
+
+
+class ThroughCall(NamedTuple):
+    """An edge leads into the callee of this statement, or out of it."""
+
+    statement: Sym
+    enters: bool
+
+
+class _Ports(NamedTuple):
+    """Where the calls of a function are joined to its body."""
+
+    body: Block
+    control: Junction
+    results: list[Junction]
+    written: list[Junction]
+    """The last version of the memory of each parameter."""
+
+
+_REMEMBERED_CALLS = 4  # A search that is deeper in calls may leave by any.
 
 
 class FlowGraph:
@@ -59,7 +84,41 @@ class FlowGraph:
         self._outputs: dict[tuple[Sym, int | None], list[Edge]] = {}
         self._versions: dict[Sym, Node] = {}  # For each root that has been written, the latest.
         self.edges.update((sym, []) for sym in program.inputs)
+        self._ports = {x: self._new_ports(body) for x, body in definitions_in(program.body).items()}
         self._add_block(program.body, [])
+
+    def _new_ports(self, body: Block) -> _Ports:
+        self.edges.update((sym, []) for sym in body.inputs)
+        results, written = ([self._junction([]) for _ in x] for x in (body.results, body.inputs))
+        return _Ports(body, self._junction([]), results, written)
+
+    def _add_definition(self, sym: Sym, ports: _Ports) -> None:
+        self._add_block(ports.body, [Edge(ports.control, "control")])
+        for port, result in zip(ports.results, ports.body.results):
+            self.edges[port].append(Edge(result, "value"))
+            self.edges[port] += (Edge(x, "memory") for x in self.contents(result)[1:])
+        for port, given in zip(ports.written, ports.body.inputs):
+            self.edges[port] += (Edge(x, "memory") for x in self.contents(given)[1:])
+        self.edges[sym] = []
+
+    def _add_call(self, sym: Sym, op: Invoke, control: list[Edge]) -> None:
+        ports, (reads, writes, aliases) = self._ports[op.function], map(set, op.effects())
+        entering, leaving = ThroughCall(sym, True), ThroughCall(sym, False)
+        self.edges[ports.control] += (edge._replace(call=entering) for edge in control)
+        for arg, given in zip(op.args, ports.body.inputs):
+            self.edges[given].append(Edge(arg, "value", call=entering))
+            for version in self.contents(arg)[1:] if arg in reads | aliases else ():
+                self.edges[given].append(Edge(version, "memory", call=entering))
+        results = [Edge(x, "value", call=leaving) for x in ports.results]
+        self.edges[sym] = [*results, *control, Edge(op.function, "control")]
+        if len(results) > 1:
+            self._outputs.update(((sym, at), [x, *control]) for at, x in enumerate(results))
+        for arg, port in zip(op.args, ports.written):
+            for root in in_order(self._aliases.roots(arg)) if arg in writes else ():
+                older = [Edge(x, "memory") for x in self._memory(frozenset([root]))]
+                self._versions[root] = self._junction(
+                    [Edge(port, "memory", call=leaving), *older], sym
+                )
 
     def contents(self, sym: Sym) -> list[Node]:
         """`sym`, and the last version of its memory, which holds all that is ever written there."""
@@ -75,7 +134,11 @@ class FlowGraph:
 
     def _add_block(self, block: Block, control: list[Edge]) -> None:
         for sym, op in block:
-            if op.blocks:
+            if isinstance(op, Define) and op.function in self._ports:
+                self._add_definition(sym, self._ports[op.function])
+            elif isinstance(op, Invoke) and op.function in self._ports:
+                self._add_call(sym, op, control)
+            elif op.blocks:
                 self._add_owner(sym, control)
             elif isinstance(op, Project) and (op.source, op.position) in self._outputs:
                 self.edges[sym] = self._outputs[op.source, op.position]
@@ -157,8 +220,8 @@ class FlowGraph:
         """The same edges, turned around."""
         turned: dict[Node, list[Edge]] = {node: [] for node in self.edges}
         for node, edges in self.edges.items():
-            for source, kind, slot, _ in edges:
-                turned[source].append(Edge(node, kind, slot))
+            for source, kind, slot, _, call in edges:
+                turned[source].append(Edge(node, kind, slot, None, call))
         return turned
 
     def search(
@@ -172,14 +235,26 @@ class FlowGraph:
         """Each node that `starts` affect, or in `reverse` depend on, and the node before it."""
         neighbours = self.edges if reverse else self.reversed_edges
         previous: dict[Node, Node | None] = dict.fromkeys(starts)
-        queue = deque(previous)
+        queue: deque[tuple[Node, tuple[Sym, ...]]] = deque((node, ()) for node in previous)
+        seen = set(queue)
         while queue:
-            node = queue.popleft()
-            for other, kind, *_ in neighbours[node]:
-                if other not in previous and (control or kind != "control") and within(other):
-                    previous[other] = node
-                    queue.append(other)
+            node, calls = queue.popleft()
+            for other, kind, _, _, call in neighbours[node]:
+                inside = calls if call is None else _crossed(calls, call, reverse)
+                if inside is None or (other, inside) in seen or (kind == "control" and not control):
+                    continue
+                if within(other):
+                    previous.setdefault(other, node)
+                    seen.add((other, inside))
+                    queue.append((other, inside))
         return previous
+
+
+def _crossed(calls: tuple[Sym, ...], call: ThroughCall, reverse: bool) -> tuple[Sym, ...] | None:
+    """The calls that a search is in once it has taken an edge, or None if it cannot take it."""
+    if call.enters != reverse:
+        return (*calls, call.statement)[-_REMEMBERED_CALLS:]
+    return calls[:-1] if not calls or calls[-1] is call.statement else None
 
 
 def _carrying(owner: Sym, flow: Flow, before: Block | None) -> list[Edge]:

@@ -26,6 +26,7 @@ from graphkit.ir import (
 )
 from graphkit.ir.aliases import ANYWHERE
 from graphkit.ir.builder import Builder
+from graphkit.ir.conversions import convert
 from graphkit.ir.copying import (
     copy_block,
     copy_statements,
@@ -36,7 +37,9 @@ from graphkit.ir.copying import (
 )
 from graphkit.ir.core import Copy, MakeTuple, Project
 from graphkit.ir.inference import declared_inputs
+from graphkit.ir.linking import linked, with_only_recursion
 from graphkit.ir.op import INPUT
+from graphkit.ir.subprograms import Define, Invoke, prototype_of
 from graphkit.ir.types import WEAK_TYPES, refines
 from graphkit.passes.base import Pass
 from graphkit.passes.traversal import DELETE
@@ -156,6 +159,8 @@ class Transformer(Pass):
                     self._take_over(sym, self._checked(sym, sym.type, item))
                 continue
             op, start, emitted = op.map_inputs(lookup), builder.now(), len(builder.symbols)
+            if self.retypes and isinstance(op, Invoke):
+                op = op.replace(args=_as_declared(op.args, prototype_of(op.function).inputs, op))
             result = self.before_blocks(sym, op) if op.blocks else None
             if result is None:
                 if op.blocks:
@@ -176,6 +181,10 @@ class Transformer(Pass):
             return op
         if not self.retypes:
             return op.with_blocks([self.new_block(sym, block) for block in op.blocks])
+        if isinstance(op, Define):
+            body, types = self.new_block(sym, op.body), prototype_of(op.function).results
+            cast = self._builder.extend(body, lambda: _as_declared(body.results, types, op))
+            return op.with_blocks([cast])
         blocks: list[Block] = []
         for block in op.blocks:
             blocks.append(self.new_block(sym, block, _input_types(op, blocks)))
@@ -241,6 +250,8 @@ class Transformer(Pass):
     # ---- The machinery ----
 
     def run(self, program: Program) -> Program:
+        if self.retypes and isinstance(program, Program):  # Each call may then take other types.
+            program = with_only_recursion(program)
         return super().run(program)  # type: ignore[no-any-return]
 
     def process(self, program: Program) -> Program:
@@ -258,7 +269,7 @@ class Transformer(Pass):
             self._builder.declare_inputs(inputs, overlaps)
             body = self._builder.finish((), self._results(program.body, inputs))
             body = self._builder.finish(self._inputs, [*body.results, *self._extra_results])
-            return program.with_body(body, renamed, len(self._extra_results))
+        return linked(program.with_body(body, renamed, len(self._extra_results)), self._builder)
 
     def _written_in(self, owner: Sym, block: Block) -> Roots:
         """The new memory that an old loop writes. What may have been a view may now be its own."""
@@ -361,6 +372,14 @@ def as_replacement(value: Any, type: Type) -> Sym:
         fits = value.__class__ in WEAK_TYPES and np.result_type(type.dtype, value) == type.dtype
         value = type.dtype.type(value) if fits else value
     return as_sym(value)
+
+
+def _as_declared(values: Sequence[Sym], types: Sequence[Type], op: Op) -> list[Sym]:
+    """A recursive function keeps its types. Casting an array copies it, which a write would show."""
+    for value, type in zip(values, types):
+        if value in set(op.effects().writes) and not refines(value.type, type):
+            raise PassError(f"{value} cannot be retyped, since a recursive function writes to it")
+    return [x if refines(x.type, type) else convert(x, type) for x, type in zip(values, types)]
 
 
 def _input_types(op: Op, done: Sequence[Block]) -> dict[int, Type]:

@@ -68,6 +68,8 @@ class Uses:
     ) -> tuple[list[Sym], list[Sym]]:
         """What some statements must give to the others: values, and views to take of them again."""
         inside = Counter(x for sym in statements for x in sym.op.inputs)
+        for block in (block for sym in statements for block in sym.op.blocks):
+            inside += Uses(block).counts
         used = [sym for sym in statements if self.counts[sym] > inside[sym]]
         scope = set(statements)
         found = needed(used, lambda sym: sym.op.inputs if sym in scope and is_view(sym) else ())

@@ -19,8 +19,10 @@ from graphkit.ir import Block, Location, Op, Program, Sym, Type, VerificationErr
 from graphkit.ir.builder import MAX_NESTING
 from graphkit.ir.fields import REQUIRED, Field
 from graphkit.ir.inference import infer
+from graphkit.ir.linking import misplaced
 from graphkit.ir.op import INPUT
 from graphkit.ir.printer import format_type
+from graphkit.ir.subprograms import Define, Function
 from graphkit.ir.symbol import Scope
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import Numeric
@@ -45,6 +47,8 @@ class Parser(Values):
         self._ops: dict[str, Any] = {}
         self._extents: dict[Type, tuple[int, int]] = {}
         self._nesting = 0
+        self._functions: dict[Sym, int] = {}
+        """Where each statement that declares or defines one starts."""
 
     def program(self) -> Program:
         self._version()
@@ -60,7 +64,10 @@ class Parser(Values):
         places = sum(leaf is ... for leaf in leaves(returns))
         if returns is not None and places != len(body.results):
             self.fail(f"expected a '...' for each of {len(body.results)} results", start)
-        return Program(body, name, returns, overlaps, hidden)
+        program = Program(body, name, returns, overlaps, hidden)
+        if self._functions and (fault := misplaced(program)) is not None:
+            self.fail(fault[1], self._functions[fault[0]])
+        return program
 
     def _version(self) -> None:
         if self.accept("graphkit"):
@@ -152,6 +159,8 @@ class Parser(Values):
                 message = f"expected {format_type(type)}, the type that {cls.__name__} gives here"
                 self.fail(f"{message}, found {format_type(declared)}", declared_at)
         sym = self._define(name, type, op, scope, start)
+        if cls is Function or cls is Define:
+            self._functions[sym] = start
         for fact in annotations:
             sym.set(fact)
         return sym

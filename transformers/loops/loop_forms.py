@@ -24,7 +24,8 @@ from graphkit import (
     trace,
 )
 from graphkit.analyzers.naming import statement_name
-from graphkit.kit import declared_form, exact_key, refines, stage_inline
+from graphkit.kit import RecursionLimit, Summary, declared_form, exact_key, refines, stage_inline
+from graphkit.transformers.calls.recursion import without_calls
 from graphkit.transformers.loops.queries import contents
 from graphkit.transformers.simplify.sweep import Simplify
 
@@ -55,11 +56,10 @@ class LoopForms:
 
     def of(self, sym: Sym) -> Program | None:
         """A program that takes the statement's operands. `Refusal` says why a form is at fault."""
-        form = None if sym.get(AsWritten) else declared_form(sym.op, "loop")
-        if form is None:
+        if sym.get(AsWritten) or (form := _form_of(sym)) is None:
             return None
         kinds = [x.type if constant(x) is None else constant(x) for x in sym.op.inputs]
-        key = getattr(form.function, "__func__", form.function), exact_key(kinds), _shape_of(sym.op)
+        key = form, exact_key(kinds), _shape_of(sym.op)
         if key not in self._found:
             try:
                 self._found[key] = self._usable(sym)
@@ -73,8 +73,13 @@ class LoopForms:
         if len(self._staging) == _MAX_DEPTH:
             names = ", ".join(dict.fromkeys(self._staging))
             raise PassError(f"these loop forms keep using themselves: {names}")
-        program = _staged(sym)
-        own = [x for x, _ in program.walk() if _identity(x) == _identity(sym)]
+        is_call = isinstance(sym.op, ops.Invoke)
+        program = _expanded(sym) if is_call else _staged(sym)
+        own = [
+            x
+            for x, _ in program.walk()
+            if _identity(x) == _identity(sym) or isinstance(x.op, RecursionLimit)
+        ]
         for statement in own:
             statement.set(AsWritten())
         if any(x.scope is program.body.scope and declared_form(x.op, "loop") for x in own):
@@ -85,7 +90,7 @@ class LoopForms:
         finally:
             self._staging.pop()
         rest = [x for x, _ in program.walk() if not x.get(AsWritten)]
-        if self.exact and any(map(_rounds, rest)):
+        if self.exact and not is_call and any(map(_rounds, rest)):
             return None
         return None if self.obstacle and any(map(self.obstacle, rest)) else program
 
@@ -124,6 +129,22 @@ class ExpandLoopForms(PlannedTransformer):
         for made in (x for new in self.emitted[start:] for x in contents(new)):
             made.location = sym.location
         return result
+
+
+def _form_of(sym: Sym) -> Any:
+    """What tells one form from another. That of a call is the function's body, with no calls."""
+    if isinstance(sym.op, ops.Invoke):
+        callee = sym.op.function.get(Summary)
+        return callee and callee.body
+    form = declared_form(sym.op, "loop")
+    return form and getattr(form.function, "__func__", form.function)
+
+
+def _expanded(call: Sym) -> Program:
+    callee = call.op.inputs[0].get(Summary)
+    assert callee is not None
+    types = (x.type for x in call.op.inputs)
+    return Simplify().run(trace(lambda _, *args: without_calls(callee, args), *types))  # type: ignore[no-any-return]
 
 
 def _shape_of(op: Op) -> Any:

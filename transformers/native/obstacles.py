@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import math
 
-from graphkit import Array, Op, Scalar, Sym, TupleType, Type, ops
+from graphkit import Array, Op, Scalar, Sym, ops
 from graphkit.analyzers.cost import work
 from graphkit.analyzers.naming import on_line, statement_name
-from graphkit.kit import Position, declared_form, is_standard
+from graphkit.kit import Position, RecursionLimit, declared_form, is_standard
 from graphkit.ops import Comment, Local
+from graphkit.ops.containers import ContainerOp
 from graphkit.transformers.loops.coverage import can_lower
 from graphkit.transformers.native.regions import Pick
+from graphkit.transformers.native.storage import is_native_op, is_native_type
 
 SMALL_PRODUCT = 2**16
 """Operations below which calling BLAS does not pay."""
 _LARGEST_TABLE = 4096
 _STRUCTURE = ops.For, ops.While, ops.If, ops.Dim, ops.Check, ops.Undefined, Comment, Local, Position
 _VIEWS = ops.Subscript, ops.ShapeCast, ops.Reshape, ops.Ravel, ops.BroadcastTo, Pick
-
-
-def is_machine_type(type: Type) -> bool:
-    if isinstance(type, TupleType):
-        return all(map(is_machine_type, type.items))
-    is_numeric = isinstance(type, Scalar | Array) and type.dtype.isnative
-    return is_numeric and type.dtype.char not in "egFG"  # type: ignore[attr-defined]
 
 
 def is_structure(op: Op) -> bool:
@@ -37,11 +32,13 @@ def obstacle(sym: Sym, exact: bool) -> str | None:
     op, values = sym.op, (sym, *sym.op.inputs)
     if type(op) in (ops.Project, ops.MakeTuple):
         return None
-    for type_ in (x.type for x in values if not is_machine_type(x.type)):
+    for type_ in (x.type for x in values if not is_native_type(x.type)):
         is_numeric = isinstance(type_, Scalar | Array)
         return on_line(f"values of type {type_}", sym) if is_numeric else statement_name(sym)
     if is_structure(op):
         return None
+    if isinstance(op, ContainerOp | RecursionLimit):
+        return None if isinstance(op, ContainerOp) and is_native_op(sym) else statement_name(sym)
     if any(isinstance(x.type, Array) for x in values):
         if not can_lower(sym, exact) and not _stays_whole(sym):
             return statement_name(sym)

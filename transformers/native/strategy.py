@@ -1,19 +1,21 @@
-"""Native code as a strategy. A region is a whole loop nest, or a run of array statements."""
+"""Native code as a strategy. A region is a loop nest, a run of array statements, or a span."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from graphkit import Pipeline, Program, Refusal, Sym, TupleType, constant, index, ops
 from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.analyzers.naming import on_line
+from graphkit.analyzers.naming import on_line, statement_name
 from graphkit.analyzers.timing import NATIVE, NUMPY, Time, is_bulk
 from graphkit.kit import Excerpt, Uses, declared_form, in_order, needed
+from graphkit.ops.containers import ContainerOp
 from graphkit.transformers import loops
 from graphkit.transformers.loops.loop_forms import AsWritten, ExpandLoopForms, LoopForms
 from graphkit.transformers.loops.parallel import combiners, require_independence
 from graphkit.transformers.loops.queries import contents, is_counted, is_scheduled_by_hand
+from graphkit.transformers.native import lifetimes
 from graphkit.transformers.native.assumptions import AssumeSizes
 from graphkit.transformers.native.branch_stores import MergeStores
 from graphkit.transformers.native.buffers import BufferCarriedArrays
@@ -99,6 +101,8 @@ class NativeLoops(Strategy):
 
     def joins(self, sym: Sym) -> bool:
         op = sym.op
+        if isinstance(op, ContainerOp | ops.Invoke):
+            return False
         if op.observable or isinstance(op, _WHOLE_IN_NUMPY) or self._why_called_back(sym):
             return False  # NumPy does these as well, unless they are small and in a loop.
         if isinstance(sym.type, TupleType) and sym.type.items:
@@ -110,6 +114,9 @@ class NativeLoops(Strategy):
             return False
         return form is None or not any(x.get(AsWritten) for x, _ in form.walk())
 
+    def spans(self, statements: Sequence[Sym]) -> Iterable[Sequence[Sym]]:
+        return lifetimes.spans(statements)
+
     def _form(self, sym: Sym) -> Program | None:
         try:
             return self._forms.of(sym)
@@ -118,13 +125,14 @@ class NativeLoops(Strategy):
 
     def propose(self, site: Site) -> Candidate | None:
         is_long = len(site.transformer.program.body) > _LONG
-        if is_long and site.loop is None and not self.eager:
+        if is_long and site.is_run and not self.eager:
             return None
+        lifetimes.require_few_crossings(site.statements, site.transformer.analysis(Uses))
         left = self._called_back(site)
         for sym, reason in left.items():
             if sym.op.blocks or (sym.type is index and constant(sym) is not None):
                 raise Inexpressible(reason)
-        start = self._start_of_run(site) if site.loop is None else self._start_of_loop(site)
+        start = self._start_of_run(site) if site.is_run else self._start_of_loop(site)
         if start is None:
             return None
         return Candidate(self._time(site, left) + start, functools.partial(self._emit, site))
@@ -136,10 +144,15 @@ class NativeLoops(Strategy):
 
     def _time(self, site: Site, called_back: dict[Sym, str]) -> Time:
         """Beside an inner loop or an array statement, a function takes one value at a time."""
-        if site.loop is None:
+        if site.is_run:
             return site.time(self.target)
         uses, one_by_one = site.transformer.analysis(Uses), self.target._replace(function=_LIBRARY)
-        always_leaves = any(not uses.enclosing(sym)[-1].op.exclusive for sym in called_back)
+        first = set(site.statements)
+
+        def is_rare(sym: Sym) -> bool:
+            return sym not in first and uses.enclosing(sym)[-1].op.exclusive
+
+        always_leaves = any(sym not in first and not is_rare(sym) for sym in called_back)
 
         @functools.cache
         def is_outer(loop: Sym) -> bool:
@@ -150,16 +163,16 @@ class NativeLoops(Strategy):
             if sym in called_back:
                 arrays = sum(x.type.mutable for x in (sym, *sym.op.inputs))
                 crossing = _CROSSING + _ARRAY_CROSSING * arrays
-                share = _RARELY if uses.enclosing(sym)[-1].op.exclusive else 1
+                share = _RARELY if is_rare(sym) else 1
                 return (site.timing.time(sym, NUMPY) + crossing) * share
             if is_bulk(sym) and always_leaves:  # Large ones are native in a Python loop too.
                 return site.timing.elements(sym, NUMPY)
             if sym.op.blocks or is_bulk(sym):
                 return None
-            *_, loop = (x for x in uses.enclosing(sym) if isinstance(x.op, ops.Loop))
-            return site.timing.time(sym, one_by_one) if is_outer(loop) else None
+            loops = [x for x in uses.enclosing(sym) if isinstance(x.op, ops.Loop)]
+            return site.timing.time(sym, one_by_one) if loops and is_outer(loops[-1]) else None
 
-        return site.timing.time(site.loop, self.target, alone)
+        return site.time(self.target, alone)
 
     def _start_of_loop(self, site: Site) -> float:
         owners = site.transformer.analysis(Uses).enclosing(site.statements[0])
@@ -183,13 +196,15 @@ class NativeLoops(Strategy):
         outer, first = site.transformer, site.statements[0]
         region, given = site.extract()
         _require_faithful(region, _used_results(site, region), self._why_called_back)
+        lifetimes.require_order_of_sets(region, self._why_called_back)
         report = self.pipeline.report(region)
         self.require_printable(report.program)
-        version = place(region, report.program, [outer[x] for x in given], site.loop is not None)
-        what = (
-            f"a run of {len(site.statements)} statements" if site.loop is None else loop_name(first)
-        )
-        remarks = [(f"{what} runs in C", first)]
+        version = place(region, report.program, [outer[x] for x in given], not site.is_run)
+        if site.is_run:
+            remarks = [(f"a run of {len(site.statements)} statements runs in C", first)]
+        else:
+            inside = in_order(_outermost(site.statements))
+            remarks = [(f"{_name_of(sym)} runs in C", sym) for sym in inside]
         remarks += [(f"C calls back for {x}", sym) for sym, x in self._called_back(site).items()]
         remarks += _why_in_order(site, report.program, self.exact)
         return version._replace(remarks=remarks, excerpts=[Excerpt(first, given, report.steps)])
@@ -207,6 +222,19 @@ _WHOLE_IN_NUMPY = (
     *(ops.Transpose, ops.MatMul, ops.Draw, ops.Project, ops.MakeTuple, ops.ArrayConst),
     *(ops.BroadcastTo, ops.Diagonal, ops.ScatterAt),
 )
+
+
+def _outermost(statements: Sequence[Sym]) -> Iterator[Sym]:
+    """The loops and the calls that are in no loop among them."""
+    for sym in statements:
+        if isinstance(sym.op, ops.Loop | ops.Invoke):
+            yield sym
+        else:
+            yield from (x for block in sym.op.blocks for x in _outermost(block.symbols))
+
+
+def _name_of(sym: Sym) -> str:
+    return statement_name(sym) if isinstance(sym.op, ops.Invoke) else loop_name(sym)
 
 
 def _why_in_order(site: Site, lowered: Program, exact: bool) -> Iterator[tuple[str, Sym]]:

@@ -20,11 +20,21 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from graphkit import Array, Pipeline, PlannedTransformer, Program, Refusal, Sym, ops, unpack
+from graphkit import (
+    Array,
+    Pipeline,
+    PlannedTransformer,
+    Program,
+    Refusal,
+    Sym,
+    TupleType,
+    ops,
+    unpack,
+)
 from graphkit.analyzers.batches import Batch, Batcher
 from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.guards import emit_atom, emit_claims
-from graphkit.analyzers.timing import NUMPY, Time, Timing, guess, is_bulk
+from graphkit.analyzers.timing import NUMPY, Time, guess, is_bulk
 from graphkit.kit import Aliases, Composite, Uses, copy_block, located
 from graphkit.transformers.loops.queries import contents, is_scheduled_by_hand
 from graphkit.transformers.schedule.offers import Site, Strategy, Version
@@ -89,16 +99,42 @@ class Schedule(PlannedTransformer, Composite):
     def plan(self, program: Program) -> bool:
         self.excerpts = []
         self._active: Sequence[Strategy] = self.strategies
-        self._asked: dict[tuple[Sym, Strategy], _Offer | Refusal | None] = {}
+        self._asked: dict[tuple[object, Strategy], _Offer | Refusal | None] = {}
         self._best: dict[Sym, Time] = {}
         self._taken: list[Strategy] = []
         self._hidden: set[Sym] = set()  # What earlier runs now compute inside their versions.
         return any(
-            isinstance(op, ops.Loop) or any(x.joins(sym) for x in self.strategies)
+            isinstance(op, ops.Loop | ops.Invoke) or any(x.joins(sym) for x in self.strategies)
             for sym, op in program.walk()
         )
 
     def transform_statements(self, symbols: Iterable[Sym]) -> None:
+        left = list(symbols)
+        for strategy in self._active:
+            for span in list(strategy.spans(left)):
+                start = next(at for at, sym in enumerate(left) if sym is span[0])
+                self._schedule_each(left[:start])
+                self._schedule_span(span, strategy)
+                left = left[start + len(span) :]
+        self._schedule_each(left)
+
+    def _schedule_span(self, span: Sequence[Sym], strategy: Strategy) -> None:
+        constants = [sym for sym in span if isinstance(sym.op, ops.Const)]
+        statements = [sym for sym in span if not isinstance(sym.op, ops.Const)]
+        super().transform_statements(constants)
+        results, _ = self.analysis(Uses).leaving(statements, lambda sym: False)
+        site = Site(statements, results, self, spanned_by=strategy)
+        with located(statements[0]):
+            if any(isinstance(x.type, TupleType) for x in results) or not (
+                chosen := self._draft(site)
+            ):
+                return self._schedule_each(statements)
+            for old, new in zip(results, self._versions(site, chosen)):
+                self.substitute(old, new)
+        self._hidden |= set(statements).difference(results)
+        return None
+
+    def _schedule_each(self, symbols: Iterable[Sym]) -> None:
         for item in _Runs(self.program.aliases, self._active).scan(symbols):
             if isinstance(item, Batch):
                 self._schedule_run(list(item.statements))
@@ -143,7 +179,7 @@ class Schedule(PlannedTransformer, Composite):
 
     def _offers(self, site: Site) -> list[_Offer]:
         """Fastest first, if the sizes are middling."""
-        first = site.statements[0]
+        first = _key(site)
         for strategy in (x for x in self._active if (first, x) not in self._asked):
             try:
                 found = strategy.propose(site) if _is_offered(site, strategy) else None
@@ -154,24 +190,25 @@ class Schedule(PlannedTransformer, Composite):
         answers = (self._asked[first, strategy] for strategy in self._active)
         return sorted((x for x in answers if isinstance(x, _Offer)), key=lambda x: guess(x.time))
 
-    def _serial_time(self, loop: Sym) -> Time:
+    def _serial_time(self, site: Site) -> Time:
         """As it is, with the loops in it at their best."""
 
         def best(inner: Sym) -> Time | None:
             if not isinstance(inner.op, ops.Loop):
                 return None
             if inner not in self._best:
-                times = [offer.time for offer in self._offers(Site([inner], [inner], self))]
-                self._best[inner] = min([*times, self._serial_time(inner)], key=guess)
+                own = Site([inner], [inner], self)
+                times = [offer.time for offer in self._offers(own)]
+                self._best[inner] = min([*times, self._serial_time(own)], key=guess)
             return self._best[inner]
 
-        return self.analysis(Timing).time(loop, NUMPY, best)  # type: ignore[no-any-return]
+        return site.time(NUMPY, best)
 
     def _claims(self, site: Site, offer: _Offer, others: Sequence[_Offer]) -> list[Affine] | None:
         """What must not be negative for an offer to be the fastest, or None if it never is."""
         rivals = [site.time(NUMPY) * (1 / _WORTHWHILE), *(other.time for other in others)]
         # An outer loop with a few long inner ones may be just as well left, but gains nothing.
-        rivals += [] if site.loop is None else [self._serial_time(site.loop) * _WORTHWHILE]
+        rivals += [] if site.is_run else [self._serial_time(site) * _WORTHWHILE]
         inside = self._hidden.union(*map(contents, site.statements))
         claims = []
         for lead in (rival - offer.time for rival in rivals):
@@ -201,7 +238,7 @@ class Schedule(PlannedTransformer, Composite):
                 for offer in (x for x in left if x.strategy not in drafts):
                     drafts[offer.strategy] = self._emit(offer)
             except Refusal as refusal:
-                self._asked[site.statements[0], offer.strategy] = refusal
+                self._asked[_key(site), offer.strategy] = refusal
             else:
                 return [(offer, drafts[offer.strategy]) for offer in left]
 
@@ -248,7 +285,9 @@ class Schedule(PlannedTransformer, Composite):
     def _as_it_is(self, site: Site) -> Sequence[Sym]:
         """The last slow side. What becomes of the loops in it is no news."""
         remarks, hits = len(self.remarks), self.hits.copy()
-        super().transform_statements(site.statements)
+        (super().transform_statements if site.spanned_by is None else self._schedule_each)(
+            site.statements
+        )
         self.remarks[remarks:], self.hits = [], hits
         results = [self[sym] for sym in site.results]
         return results if site.loop is None else unpack(results[0])
@@ -260,7 +299,13 @@ class Schedule(PlannedTransformer, Composite):
         self._active = active
 
 
+def _key(site: Site) -> object:
+    return site.statements[0] if site.spanned_by is None else (site.statements[0].id, "span")
+
+
 def _is_offered(site: Site, strategy: Strategy) -> bool:
+    if site.spanned_by is not None:
+        return strategy is site.spanned_by
     if site.loop is None:
         return all(map(strategy.joins, site.statements))
     if is_scheduled_by_hand(site.loop) and not strategy.keeps_loops:

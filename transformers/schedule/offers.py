@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graphkit import Block, Pipeline, Program, Refusal, Sym, Transformer, extract, ops
 from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.analyzers.timing import Target, Time, Timing
+from graphkit.analyzers.timing import Override, Target, Time, Timing
 from graphkit.kit import Excerpt
 
 
 @dataclass(eq=False)
 class Site:
-    """Old statements that may be run in another way: one loop, or a run of array statements."""
+    """Old statements that may be run in another way: a loop, a run of array statements or a span."""
 
     statements: Sequence[Sym]
     results: Sequence[Sym]
@@ -24,9 +24,17 @@ class Site:
     taken_inside: set[Strategy] = field(default_factory=set)
     """Once it has been left as it is: the strategies that took a part of it."""
 
+    spanned_by: Strategy | None = None
+    """For a span, the one strategy that is asked."""
+
     @property
     def loop(self) -> Sym | None:
-        return self.statements[0] if isinstance(self.statements[0].op, ops.Loop) else None
+        is_loop = self.spanned_by is None and isinstance(self.statements[0].op, ops.Loop)
+        return self.statements[0] if is_loop else None
+
+    @property
+    def is_run(self) -> bool:
+        return self.spanned_by is None and self.loop is None
 
     @property
     def timing(self) -> Timing:
@@ -40,9 +48,14 @@ class Site:
         whole = self.transformer.program
         return extract(self.statements, self.results, whole.name, within=whole)
 
-    def time(self, target: Target) -> Time:
-        """What the statements take on a target, as they are written."""
-        return sum((self.timing.time(sym, target) for sym in self.statements), Time())
+    def time(self, target: Target, inner: Override | None = None) -> Time:
+        """What the statements take on a target, as they are written, or as `inner` has it."""
+
+        def each(sym: Sym) -> Time:
+            found = inner(sym) if inner and sym is not self.loop else None
+            return self.timing.time(sym, target, inner) if found is None else found
+
+        return sum(map(each, self.statements), Time())
 
 
 class Version(NamedTuple):
@@ -92,6 +105,13 @@ class Strategy:
     def joins(self, sym: Sym) -> bool:
         """Whether it wants, beside all loops, the runs of statements that have this one."""
         return False
+
+    def spans(self, statements: Sequence[Sym]) -> Iterable[Sequence[Sym]]:
+        """Stretches of a block, with loops in them, that it would take whole. They come in order.
+
+        What it does not get that way is offered loop by loop.
+        """
+        return ()
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str | None:
         """The remark on a loop that it did not get. With no `refusal`, it was too slow."""

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphkit import DELETE, Block, Flow, Op, PlannedTransformer, Program, Sym, TupleType, emit
-from graphkit.ops import Dim, Project
+from graphkit.ops import Define, Dim, Project
+from graphkit.transformers.calls.pruning import PruneFunctions
 
 
 class _Marker:
@@ -78,6 +79,7 @@ class _Marker:
             self._use(op.inputs)
         else:
             flows = _prunable(op)
+            self.pending += op.body.inputs if isinstance(op, Define) else ()
             operands = {flow.operand for flow in flows}
             results = {place for flow in flows for place in flow.results}
             self._use([x for at, x in enumerate(op.inputs) if at not in operands])
@@ -104,7 +106,7 @@ def _prunable(op: Op) -> Sequence[Flow]:
 
 
 class DeadCode(PlannedTransformer):
-    """Delete unused statements and carried values, and writes that nothing can read.
+    """Delete unused statements, carried values, functions and parameters, and unread writes.
 
     for i in range(n):    ->    for i in range(n):
         count += 1                  total += a[i]
@@ -113,6 +115,14 @@ class DeadCode(PlannedTransformer):
     """
 
     _RUN_STATE = (*PlannedTransformer._RUN_STATE, "_marks", "_projected")
+
+    def process(self, program: Program) -> Program:
+        program = super().process(program)
+        while program.functions and (pruned := PruneFunctions().run(program)) is not program:
+            self.hits["pruned functions"] += 1
+            self.program = pruned
+            program = super().process(pruned)
+        return program
 
     def plan(self, program: Program) -> int:
         self._marks = _Marker(program)

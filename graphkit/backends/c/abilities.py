@@ -12,6 +12,7 @@ from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.streams import can_draw
 from graphkit.backends.c.templates import TRANSCENDENTALS
 from graphkit.ir import Array, Program, Scalar, Sym
+from graphkit.ops.containers import ContainerOp
 from graphkit.transformers.native.obstacles import is_structure, may_take
 from graphkit.transformers.native.regions import Inexpressible
 from graphkit.transformers.native.strategy import NativeLoops
@@ -34,7 +35,7 @@ class InC(NativeLoops):
         op = sym.op
         if can_draw(sym):
             return None
-        if (reason := super().obstacle(sym)) or is_structure(op):
+        if (reason := super().obstacle(sym)) or is_structure(op) or isinstance(op, ContainerOp):
             return reason
         on_arrays = any(isinstance(x.type, Array) for x in (sym, *op.inputs))
         if on_arrays and not isinstance(op, ops.Elementwise):

@@ -11,11 +11,15 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from graphkit.backends.c.overflows import cannot_overflow
-from graphkit.backends.c.ownership import ArrayPrinter, Foreign, Layout, Strides, Value
+from graphkit.backends.c.ownership import Foreign, Layout, Strides, Value
 from graphkit.backends.c.resuming import continuation, live_at
 from graphkit.backends.c.wide import wide_values
+from graphkit.backends.c.words import WordPrinter, is_in_words
 from graphkit.ir import Array, Program, Sym, TupleType, Type, extract, index, u64
+from graphkit.ir.calling import written_inputs
+from graphkit.ops.containers import Bytes, Text
 from graphkit.transformers.native.regions import CallBack
+from graphkit.transformers.native.storage import is_converted
 from graphkit.transformers.scalar_errors import OVERFLOW
 
 
@@ -30,6 +34,8 @@ class Crossing(NamedTuple):
     written: Container[int] = ()
     """Those that it may write to."""
     finishes: bool = False
+    changed: Sequence[int] = ()
+    """Which of the values that it is given have containers that it may write to."""
 
 
 def slot_field(type: str) -> str:
@@ -37,7 +43,7 @@ def slot_field(type: str) -> str:
     return "p" if type.endswith("*") else type[0]
 
 
-class CrossingPrinter(ArrayPrinter):
+class CrossingPrinter(WordPrinter):
     """With `resumes`, Python goes on from where C gives way."""
 
     def __init__(self, program: Program, strides: Mapping[Sym, Strides], resumes: bool) -> None:
@@ -82,18 +88,23 @@ class CrossingPrinter(ArrayPrinter):
             at for at, x in enumerate(flat) if self.program.history.written(aliases.roots(x))
         }
         is_pure = all(aliases.footprint(sym).pure for sym in statements)
-        crossing = Crossing(lambda: program, [x.type for x in given], is_pure, new, written)
-        targets = list(self._slots(TupleType(tuple(types)), into))
+        targets = set(written_inputs(program))
+        changed = [
+            at for at, x in enumerate(program.inputs) if x in targets and is_converted(x.type)
+        ]
+        crossing = Crossing(
+            lambda: program, [x.type for x in given], is_pure, new, written, False, changed
+        )
+        slots = list(self._slots(TupleType(tuple(types)), into))
         with self.braces():
-            out = self._cross(crossing, [*map(self.get, given)], len(targets))
+            out = self._cross(crossing, [*map(self.get, given)], len(slots))
             kinds = enumerate(item for type in types for item in _items(type))
-            may_not_fit = any(
-                x is index or (isinstance(x, Array) and at not in new) for at, x in kinds
-            )
+            may_not_fit = bool(changed) or any(_may_not_fit(x, at in new) for at, x in kinds)
             if may_not_fit and self.current is not None and isinstance(self.current.op, CallBack):
                 self.require(f"{out}[0].i", OverflowError, OVERFLOW)
-            for at, (field, target) in enumerate(targets, 1):
-                if target in self.types:
+            for at, (field, target) in enumerate(slots, 1):
+                target = target.removeprefix("(void *)")
+                if target.rpartition(" ")[2] in self.types:
                     self.line(f"{target} = {out}[{at}].{field};")
 
     def _cross(self, crossing: Crossing, values: list[Value], results: int) -> str:
@@ -111,17 +122,15 @@ class CrossingPrinter(ArrayPrinter):
 
     def give(self, symbols: Sequence[Sym], values: Sequence[Value]) -> None:
         """Put the results of a function in its slots. The caller holds their owners."""
-        held: list[Value] = [
-            x._replace(owner=f"gk_hold({x.owner})") if isinstance(x, Layout | Foreign) else x
-            for x in values
-        ]
-        slots = self._slots(TupleType(tuple(sym.type for sym in symbols)), held)
+        slots = self._slots(TupleType(tuple(x.type for x in symbols)), [*map(_held, values)])
         for at, (field, text) in enumerate(slots):
             self.line(f"out[{at}].{field} = {text};")
 
     def _slots(self, type: Type, value: Value) -> Iterator[tuple[str, str]]:
         """The member and the C of each slot that a value takes."""
-        if isinstance(value, Layout):
+        if is_in_words(type) and not isinstance(type, TupleType):
+            yield from self.words(type, value)
+        elif isinstance(value, Layout):
             yield from (("p", x) for x in (value.owner, value.pointer))
             yield from (("i", x) for x in (*value.sizes, *value.strides))
         elif isinstance(value, Foreign):
@@ -132,6 +141,18 @@ class CrossingPrinter(ArrayPrinter):
             assert isinstance(type, TupleType)
             for item, part in zip(type.items, value):
                 yield from self._slots(item, part)
+
+
+def _held(value: Value) -> Value:
+    if isinstance(value, Layout | Foreign):
+        return value._replace(owner=f"gk_hold({value.owner})")
+    return value if isinstance(value, str) else [*map(_held, value)]
+
+
+def _may_not_fit(type: Type, is_new: bool) -> bool:
+    if isinstance(type, Array):
+        return not is_new
+    return type is index or (is_in_words(type) and not isinstance(type, Text | Bytes))
 
 
 def _items(type: Type) -> list[Type]:

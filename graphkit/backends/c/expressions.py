@@ -39,8 +39,8 @@ from graphkit.ops import loop_level
 from graphkit.ops.elementwise import Ufunc, may_overflow
 from graphkit.ops.scalars import MATH_UFUNCS, Extremum
 from graphkit.ops.ufuncs import Compare, half_power_is_root
-from graphkit.transformers.native.obstacles import is_machine_type
 from graphkit.transformers.native.regions import Inexpressible
+from graphkit.transformers.native.storage import is_machine_type
 from graphkit.transformers.scalar_errors import (
     MATH_WITH_RULES,
     OVERFLOW,

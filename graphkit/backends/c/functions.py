@@ -7,6 +7,7 @@ range. The innermost one is vectorized, with its reductions spread over explicit
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard
@@ -28,14 +29,17 @@ from graphkit.backends.c.ownership import (
     words_of,
 )
 from graphkit.backends.c.statements import StatementPrinter
+from graphkit.backends.c.words import is_in_words
 from graphkit.ir import Array, Block, Op, Program, Sym, TupleType, constant
+from graphkit.ir.types import holds_memory
+from graphkit.ops.containers import ContainerOp
 from graphkit.ops.elementwise import UFUNC_OPS
 from graphkit.ops.loop_level import Comment, Local, ParallelFor, Position
 from graphkit.passes.base import analyze
 from graphkit.transformers import Simplify
 from graphkit.transformers.loops import LowerToLoops, RemoveIndexChecks
-from graphkit.transformers.native.obstacles import is_machine_type
 from graphkit.transformers.native.regions import CallBack, Inexpressible
+from graphkit.transformers.native.storage import is_converted, is_machine_type, width_of
 
 _LANES = 16
 _SHORT_LOOP, _UNROLLED_STATEMENTS = 8, 400
@@ -91,7 +95,12 @@ class FunctionPrinter(StatementPrinter):
         program = self.program
         given: dict[str, str] = {}
         for position, sym in enumerate(dict.fromkeys([*program.inputs, *made])):
-            self.bind(sym, self._argument(sym, f"(void *){2 * position + 1}", given))
+            if is_in_words(sym.type) or (
+                isinstance(sym.type, TupleType) and is_machine_type(sym.type)
+            ):
+                self.bind(sym, self._from_slots(sym, given), holds=True)
+            else:
+                self.bind(sym, self._argument(sym, f"(void *){2 * position + 1}", given))
         results = [
             (x, value)
             for x, value in zip(program.results, self.block(program.body))
@@ -102,6 +111,14 @@ class FunctionPrinter(StatementPrinter):
             self.name(program.name, ""), "int gk_region", given, [*program.inputs, *made]
         )
         return "\n".join(self.functions)
+
+    def _from_slots(self, sym: Sym, given: dict[str, str]) -> Value:
+        names = [self.name(sym.name, "gk_slot") for _ in range(width_of(sym.type))]
+        for name in names:
+            given[name] = f"in[{len(given)}]"
+        words = self.name("words", "")
+        self.line(f"gk_slot {words}[] = {{{', '.join([*names, '{0}'])}}};")
+        return self.from_words(sym.type, words, 0, sym.name)
 
     def _argument(self, sym: Sym, owner: str, given: dict[str, str]) -> Value:
         def passed(kind: str, type: str = "i64", divisor: int = 1) -> str:
@@ -132,6 +149,7 @@ class FunctionPrinter(StatementPrinter):
         may_alias = self.program.aliases.may_alias
         uses = (op.uses for _, op in self.program.walk() if isinstance(op, CallBack))
         shown = [x for used in uses for x in used]  # Python gets at these by other pointers.
+        shown += [x for x in self.program.body.defined() if holds_memory(x.type)]
         alone = {
             self.arrays[x].pointer
             for x in arrays
@@ -143,8 +161,20 @@ class FunctionPrinter(StatementPrinter):
         marker = ["    volatile i64 *line = context->marker(context);"] * (self.marks is not None)
         body = "\n".join(["    i64 fuel = GK_FUEL;", *marker, *self.lines, "    return 0;"])
         listed = ",\n    ".join(parameters)
+        if self.has_containers and not self.in_task and not self._calls_opaque:
+            self.functions += [f"#define {x} {x}_alone" for x in ("gk_hold", "gk_release")]
         self.functions.append(f"static int {name}(\n    {listed})\n{{\n{body}\n}}\n")
         self.functions.append(f"{head}{_TASK}\n{{\n    return {name}({arguments});\n}}\n")
+
+    @functools.cached_property
+    def has_containers(self) -> bool:
+        """Whether the source needs containers.h."""
+        return any(is_converted(sym.type) for sym in self.program.body.defined())
+
+    @property
+    def _calls_opaque(self) -> bool:
+        """Such a function may hand an array to another thread."""
+        return any(isinstance(op, ops.Opaque) for _, op in self.program.walk())
 
     # ---- Loops ----
 
@@ -249,7 +279,7 @@ class FunctionPrinter(StatementPrinter):
     def _has_no_exit(self, block: Block) -> bool:
         """Whether it is safe to run on after one of its checks has failed."""
         return not any(
-            isinstance(op, Position | CallBack)
+            isinstance(op, Position | CallBack | ContainerOp)
             or (op.observable and not isinstance(op, Comment))
             or (
                 sym.type.mutable

@@ -76,7 +76,7 @@ GK_INLINE i64 gk_slice_bound(i64 bound, i64 size, int backward) {
 GK_INLINE void *gk_allocate(gk_context *context, int held, f64 estimate, u64 bytes) {
     if (held * estimate > 0x1p16 && context->make_room(context, held * estimate)) return 0;
     i64 *holders = estimate < 0x1p46 ? __builtin_malloc(bytes + 16) : 0;
-    if (holders) *holders = 1;
+    if (holders) holders[0] = 1, holders[1] = 0;
     return holders;
 }
 
@@ -97,11 +97,18 @@ GK_INLINE int gk_can_allocate(f64 bytes) {
     return found;
 }
 
+/* After its count, a block has the function that frees it, unless that is `free`. */
+GK_INLINE void gk_free(void *owner) {
+    void (*own)(void *) = ((void (**)(void *))owner)[1];
+    if (own) own(owner);
+    else __builtin_free(owner);
+}
+
 static inline __attribute__((unused)) void gk_release(void **owner) {
     i64 *holders = *owner;
     if (gk_is_counted(holders) && (__atomic_load_n(holders, __ATOMIC_ACQUIRE) == 1 ||
                                    !__atomic_sub_fetch(holders, 1, __ATOMIC_ACQ_REL)))
-        __builtin_free(holders);
+        gk_free(holders);
     *owner = 0;
 }
 #define GK_OWNED __attribute__((cleanup(gk_release)))

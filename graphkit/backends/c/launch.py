@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import itertools
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from graphkit.backends.c.compiler import (
     has_vector_math,
     load_libraries,
 )
+from graphkit.backends.c.exchange import DoesNotFit
 from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.ownership import STREAM_WORDS, Strides, is_stream
 from graphkit.backends.c.reruns import undoing
@@ -29,16 +29,19 @@ from graphkit.backends.c.session import (
     Slots,
     address_of,
     check_address,
+    owner_slots,
 )
 from graphkit.backends.c.streams import stream_words
 from graphkit.backends.c.templates import TRANSCENDENTALS
+from graphkit.backends.c.words import is_in_words
 from graphkit.backends.c.writer import Failure
 from graphkit.backends.interface import Options
 from graphkit.backends.sampler import active_sampler, untimed
-from graphkit.ir import Array, Location, NDArray, Program, Scalar, Sym
+from graphkit.ir import Array, Location, NDArray, Program, Sym, TupleType
 from graphkit.ir.calling import written_inputs
 from graphkit.ir.core import filled
-from graphkit.transformers.native.obstacles import is_machine_type
+from graphkit.ir.op import INPUT
+from graphkit.transformers.native.storage import is_machine_type, width_of
 
 # In the order of `python_api` in runtime.h.
 _PYTHON_FUNCTIONS = [
@@ -99,6 +102,7 @@ class _Printed(NamedTuple):
     failures: list[Failure]
     callees: list[Callee]
     marks: Sequence[Location | None]
+    exchanges: bool
 
 
 class Python(NamedTuple):
@@ -133,7 +137,9 @@ class CompiledRegion:
         self._arrays = [(at, x in written) for at, x in inputs if is_machine_array(x)]
         self._streams = [at for at, x in enumerate(program.inputs) if is_stream(x.type)]
         self._out = Slots([x.type for x in program.results])
-        self._owners = _owner_slots(program.results)
+        owners = (x for sym in program.results for x in owner_slots(sym.type))
+        self._owners = [at for at, is_owner in enumerate(owners) if is_owner]
+        self._exchanges = any(map(_is_exchanged, program.body.defined()))
         self._buffer = ctypes.c_int64 * max(self._out.format.size // 8, 4)
         self._undo = undoing(program, blank)
         self._resumed: Collection[Sym] = ()
@@ -151,12 +157,12 @@ class CompiledRegion:
             return self._print(strides, is_marked)
         callees = [Callee(crossing, self.python.build) for crossing in printer.crossings]
         source = _declarations(source, self.build.options.exact) + source
-        return _Printed(source, printer.failures, callees, printer.marks or ())
+        return _Printed(source, printer.failures, callees, printer.marks or (), self._exchanges)
 
     @staticmethod
     def load_expected(regions: Sequence[CompiledRegion], build: Build) -> None:
         """Compile several regions at once."""
-        runtime, functions = _load([region.printed.source for region in regions], build)
+        runtime, functions = _load([region.printed for region in regions], build)
         for region, function in zip(regions, functions):
             layout = region._layout(region.expected)
             region._variants[region.expected] = _Variant(function, runtime, region.printed, *layout)
@@ -171,42 +177,53 @@ class CompiledRegion:
         variant = self._variants.get(kinds) or self._variant(kinds)
         if variant is None:
             return self.python.fallback(*arguments)  # type: ignore[no-any-return]
-        try:
-            packed = variant.slots.pack(*variant.words(*arguments))
-        except struct.error:
-            return self.python.serial(*arguments)  # type: ignore[no-any-return]
         if (sampler := active_sampler.get()) is None:
-            return self._run(variant, arguments, packed, None)
+            return self._run(variant, arguments, None)
         if (marked := self._marked.get(variant.kinds)) is None:
             marked = self._marked[variant.kinds] = self._loaded(variant.kinds, is_marked=True)
         with sampler.native(marked.printed.marks) as marker:
-            return self._run(marked, arguments, packed, marker)
+            return self._run(marked, arguments, marker)
 
-    def _run(self, variant: _Variant, arguments: Any, packed: bytes, marker: Any) -> Sequence[Any]:
-        out, printed, session = self._buffer(), variant.printed, None
-        if not (printed.callees or self._streams or self._owners):
-            failed = variant.function(packed, out, None, marker)
+    def _run(self, variant: _Variant, arguments: Any, marker: Any) -> Sequence[Any]:
+        printed, session = variant.printed, None
+        if printed.callees or self._streams or self._owners or self._exchanges:
+            session = Session(arguments, printed.callees, *variant.runtime)
+        try:
+            packed = variant.slots.pack(*variant.words(session, *arguments))
+        except struct.error:
+            return self._start_again(session, self.python.serial, arguments)
+        except DoesNotFit:
+            return self._start_again(session, self.python.fallback, arguments)
+        out = self._buffer()
+        if session is None:
+            if not (failed := variant.function(packed, out, None, marker)):
+                return self._out.read(None, out)
         else:
-            session = Session(arguments, printed.callees, variant.runtime)
             try:
                 session.lock(self._streams)
-                failed = variant.function(packed, out, ctypes.py_object(session), marker)
+                if not (failed := variant.function(packed, out, ctypes.py_object(session), marker)):
+                    return session.take(self._out, out, self._owners)
+                if printed.failures[failed - 1].gives_way:
+                    session.exchange.finish(updates=False)
             except Finished as finished:
                 return finished.args[0]  # type: ignore[no-any-return]
             finally:
                 session.unlock()
-        if not failed:
-            return (
-                self._out.read(None, out)
-                if session is None
-                else session.take(self._out, out, self._owners)
-            )
+                session.exchange.finish()
         failure = printed.failures[failed - 1]
         if not failure.gives_way:
             raise _error(failure, out)
         for at, value in (self._undo or {}).items():
             filled(arguments[at], value)
         return self.python.serial(*arguments)  # type: ignore[no-any-return]
+
+    @staticmethod
+    def _start_again(
+        session: Session | None, python: Callable[..., Any], arguments: Any
+    ) -> Sequence[Any]:
+        if session is not None:
+            session.exchange.finish(updates=False)
+        return python(*arguments)  # type: ignore[no-any-return]
 
     def _variant(self, kinds: tuple[Strides, ...]) -> _Variant | None:
         """None if C cannot take such arrays, or under `lenient` cannot be compiled for them."""
@@ -226,7 +243,7 @@ class CompiledRegion:
     @untimed()
     def _loaded(self, kinds: tuple[Strides, ...], is_marked: bool = False) -> _Variant:
         printed = self._print(kinds, is_marked)
-        runtime, (function,) = _load([printed.source], self.build)
+        runtime, (function,) = _load([printed], self.build)
         return _Variant(function, runtime, printed, *self._layout(kinds))
 
     def _layout(self, kinds: tuple[Strides, ...]) -> tuple[Any, struct.Struct, Callable[..., Any]]:
@@ -235,7 +252,11 @@ class CompiledRegion:
         known = iter(kinds)
         for at, sym in enumerate(self.program.inputs):
             name = f"x{at}"
-            if is_stream(sym.type):
+            if _is_exchanged(sym):
+                words.append(
+                    (NUMBER * width_of(sym.type), f"*session.exchange.words(types[{at}], {name})")
+                )
+            elif is_stream(sym.type):
                 words.append((ADDRESS * STREAM_WORDS, f"*stream_words({name})"))
             elif is_machine_array(sym):
                 free = {"dense": 0, "rows": sym.ndim - 1, "any": sym.ndim}[next(known)]
@@ -247,14 +268,15 @@ class CompiledRegion:
                 text = f"{name}.real, {name}.imag" if sym.numeric.kind == "c" else name
                 words.append((SCALAR_CODES[sym.numeric.kind], text))
         names = ", ".join(f"x{at}" for at in range(len(self.program.inputs)))
-        source = f"lambda {names}: ({''.join(f'{text}, ' for _, text in words)})"
-        function = eval(source, {"address_of": address_of, "stream_words": stream_words})
+        source = f"lambda session, {names}: ({''.join(f'{text}, ' for _, text in words)})"
+        known_names = {"address_of": address_of, "stream_words": stream_words}
+        function = eval(source, known_names | {"types": [x.type for x in self.program.inputs]})
         return kinds, struct.Struct("=" + "".join(code for code, _ in words)), function
 
 
 class _Variant(NamedTuple):
     function: Callable[..., int]
-    runtime: Any
+    runtime: tuple[Any, Any]
     printed: _Printed
     kinds: tuple[Strides, ...]
     slots: struct.Struct
@@ -268,17 +290,16 @@ def is_machine_array(sym: Sym) -> bool:
     return isinstance(sym.type, Array) and is_machine_type(sym.type)
 
 
+def _is_exchanged(sym: Sym) -> bool:
+    """Whether it would cross as words. A tuple of numbers does so only as an argument."""
+    is_argument = isinstance(sym.type, TupleType) and sym.op is INPUT and is_machine_type(sym.type)
+    return is_argument or is_in_words(sym.type)
+
+
 def _kind_of(array: NDArray) -> Strides:
     if any(stride % array.itemsize for stride in array.strides):
         return _UNEVEN  # type: ignore[no-any-return]
     return "rows" if array.strides[-1] == array.itemsize else "any"
-
-
-def _owner_slots(results: Sequence[Sym]) -> list[int]:
-    """Where the owners are among the slots of some results."""
-    sizes = [Slots([x.type]).format.size // 16 for x in results]
-    starts = zip(itertools.accumulate(sizes, initial=0), results)
-    return [at for at, x in starts if not (isinstance(x.type, Scalar) and is_machine_type(x.type))]
 
 
 def _error(failure: Failure, out: Any) -> BaseException:
@@ -293,13 +314,18 @@ def _serves(compiled: Strides, given: Strides) -> bool:
     return compiled == given or (compiled, given) == ("rows", "dense")
 
 
-def _load(sources: list[str], build: Build) -> tuple[Any, list[Callable[..., int]]]:
-    """The runtime, and for each source `gk_run` with all but its last four arguments."""
+def _load(printed: list[_Printed], build: Build) -> tuple[Any, list[Callable[..., int]]]:
+    """The runtime and any exchange, and for each source `gk_run` with all but its last four arguments."""
     check_address()
-    sources = [_header("kernel.h") + source for source in sources]
+    plain, with_containers = _header("kernel.h"), _header("kernel.h") + _header("containers.h")
+    sources = [(with_containers if x.exchanges else plain) + x.source for x in printed]
     # The runtime only keeps the books, and optimizing it would hold up the very first kernel.
-    sources.append('#pragma GCC optimize ("O0")\n' + _header("kernel.h") + _header("runtime.h"))
-    *libraries, runtime = load_libraries(sources, build.flags)
+    sources.append('#pragma GCC optimize ("O0")\n' + plain + _header("runtime.h"))
+    if any(x.exchanges for x in printed):
+        sources.append('#pragma GCC optimize ("O1")\n' + with_containers + _header("exchange.h"))
+    libraries = load_libraries(sources, build.flags)
+    runtime, *exchange = libraries[len(printed) :]
     threads = ctypes.c_int64(build.options.threads)
-    run = runtime.gk_run
-    return runtime, [functools.partial(run, _PYTHON_API, x.gk_region, threads) for x in libraries]
+    run = functools.partial(runtime.gk_run, _PYTHON_API)
+    functions = [functools.partial(run, x.gk_region, threads) for x in libraries[: len(printed)]]
+    return (runtime, exchange[0] if exchange else None), functions

@@ -6,6 +6,7 @@ from graphkit import ops
 from graphkit.analyzers.loops.ranges import Interval, RangeAnalyzer, Ranges
 from graphkit.ir import Op, Program, Sym, i64, index
 from graphkit.ir.op import INPUT
+from graphkit.ops.containers import Length
 from graphkit.ops.loop_level import Get, Position, Set, SliceBound
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses, needed
@@ -44,7 +45,7 @@ def _counters(program: Program, ranges: Ranges) -> set[Sym]:
     def sources(sym: Sym) -> list[Sym] | None:
         """Those that must be counters for it to be one."""
         op = sym.op
-        if ranges[sym].magnitude <= _START or isinstance(op, Position | SliceBound):
+        if ranges[sym].magnitude <= _START or isinstance(op, Position | SliceBound | Length):
             return []
         if isinstance(op, ops.Dim):  # NumPy keeps the size in bytes within 63 bits.
             return [] if op.array.dtype.itemsize > 1 else None

@@ -19,13 +19,15 @@ from graphkit.backends.c.expressions import NO_MEMORY, c_type, literal
 from graphkit.backends.c.writer import Writer
 from graphkit.ir import Array, Block, Program, Scalar, Sym, TupleType, Type
 from graphkit.ir.op import INPUT, is_standard
+from graphkit.ir.questions import containments_of
 from graphkit.ir.types import GeneratorType, RandomStateType
+from graphkit.ops.containers import Bytes, ContainerOp, Text
 from graphkit.ops.loop_level import Local
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import needed
 from graphkit.transformers.loops.coverage import is_contiguous_part
-from graphkit.transformers.native.obstacles import is_machine_type
 from graphkit.transformers.native.regions import CallBack, Inexpressible
+from graphkit.transformers.native.storage import CODES, is_machine_type, is_native_type, parts_held
 
 Strides = Literal["dense", "rows", "any"]
 """What is known of an array: it is C-contiguous, or each row is, or nothing."""
@@ -122,9 +124,13 @@ class ArrayPrinter(Writer):
         """New variables for a value of any type."""
         if isinstance(type, TupleType):
             return [self.variable(item, hint, is_dense) for item in type.items]
+        if (parts := parts_held(type)) is not None and is_native_type(type):
+            return [self.variable(part, hint) for part in parts]
+        if isinstance(type, Text | Bytes):
+            return self.variable(CODES, hint, is_dense=True)
         if isinstance(type, Scalar) and is_machine_type(type):
             return self.declare(hint, c_type(type), "0")
-        owner = self._owner("0")
+        owner = self.owner("0")
         if not isinstance(type, Array) or not is_machine_type(type):
             count = STREAM_WORDS * is_stream(type)
             return Foreign(owner, tuple(self.declare(hint, "void *", "0") for _ in range(count)))
@@ -137,28 +143,39 @@ class ArrayPrinter(Writer):
         pointer = self.declare(hint, f"{c_type(type)} *", "0")
         return Layout(pointer, tuple(sizes), tuple(strides), owner)
 
+    def nothing(self, type: Type) -> Value:
+        """What stands where there is no value of a native type."""
+        if (parts := parts_held(type)) is not None:
+            return [*map(self.nothing, parts)]
+        if not isinstance(type, Array | Text | Bytes):
+            return "0" if isinstance(type, Scalar) else Foreign("0")
+        array = type if isinstance(type, Array) else CODES
+        sizes = tuple(str(size or 0) for size in array.shape)
+        return Layout(f"(({c_type(array)} *)0)", sizes, ("1",) * len(sizes))
+
     def joining(self, sym: Sym, *sources: Sym) -> Value:
         """Variables for a value that a loop or a branch passes on."""
-        if not is_machine_type(sym.type) or isinstance(sym.type, TupleType):
+        if not is_native_type(sym.type):
             raise Inexpressible(f"a value of type {sym.type} that a loop or a branch passes on")
-        is_dense = sym.type.mutable and all(map(self.is_dense, sources or [sym]))
+        is_dense = isinstance(sym.type, Array) and all(map(self.is_dense, sources or [sym]))
         return self.variable(sym.type, sym.name, is_dense)
 
     def pass_on(self, targets: Sequence[Value], values: Sequence[Value]) -> None:
         """Assign all at once, holding the new owners before letting go of the old ones."""
         pairs = [(target, value) for target, value in zip(targets, values) if target != value]
-        held = [
-            value._replace(owner=self.declare("owner", "void *", f"gk_hold({value.owner})"))
-            if isinstance(value, Layout)
-            else value
-            for _, value in pairs
-        ]
+        held = [self._held_again(value) for _, value in pairs]
         changed = [target for target, _ in pairs]
         for owner in owners_of(changed):
             self.line(f"gk_release(&{owner});")
         self.assign(words_of(changed), words_of(held))
 
-    def _owner(self, value: str) -> str:
+    def _held_again(self, value: Value) -> Value:
+        if isinstance(value, Layout | Foreign):
+            return value._replace(owner=self.declare("owner", "void *", f"gk_hold({value.owner})"))
+        return value if isinstance(value, str) else [*map(self._held_again, value)]
+
+    def owner(self, value: str) -> str:
+        """A new variable that lets go of what it holds when its block ends."""
         name = self.name("memory", "void *")
         self.line(f"GK_OWNED void *{name} = {value};")
         return name
@@ -172,6 +189,8 @@ class ArrayPrinter(Writer):
             return [x for x in self.program.aliases.sources(sym) if x.type.mutable]
 
         def keeps_it(sym: Sym) -> bool:
+            if not isinstance(sym.type, Array | TupleType):  # A container takes any strides.
+                return False
             if sym.op is INPUT and not sources(sym):
                 return self.strides.get(sym, "dense") == "dense"
             if not isinstance(sym.op, ops.Project) and sym.scope in self._called_back:
@@ -199,8 +218,11 @@ class ArrayPrinter(Writer):
     def _escaping(self) -> frozenset[Sym]:
         """The arrays that may outlive their block, or that Python may get to see."""
         found = list(self.program.results)
-        for _, op in self.program.walk():
+        for sym, op in self.program.walk():
             found += (x for block in op.blocks for x in block.results)
+            found += (
+                (item for item, _ in containments_of(sym)) if isinstance(op, ContainerOp) else ()
+            )
             if isinstance(op, CallBack):
                 found += op.uses
             elif isinstance(op, ops.Reshape | ops.Ravel) and not self.is_dense(op.array):
@@ -238,7 +260,7 @@ class ArrayPrinter(Writer):
         valid = " && ".join(f"{size} >= 0" for size in sizes) or "1"
         self.require(valid, ValueError, "negative dimensions are not allowed")
         size, held = " * ".join([f"sizeof({type})", *sizes]), sum(map(len, self._held.values())) + 1
-        owner = self._owner(f"gk_allocate(context, {held}, (f64){size}, {size})")
+        owner = self.owner(f"gk_allocate(context, {held}, (f64){size}, {size})")
         self.require(owner, MemoryError, NO_MEMORY)
         pointer = self.declare(sym.name, f"{type} *", f"gk_contents({owner})")
         if not isinstance(op, ops.Empty):

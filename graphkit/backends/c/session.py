@@ -12,12 +12,14 @@ import numpy as np
 
 from graphkit.backends.c.compiler import CompilerError
 from graphkit.backends.c.crossings import Crossing
+from graphkit.backends.c.exchange import DoesNotFit, Exchange
 from graphkit.backends.c.ownership import STREAM_WORDS, is_stream
 from graphkit.backends.c.streams import stream_words
+from graphkit.backends.c.words import is_in_words, owner_words
 from graphkit.ir import Array, NDArray, Program, Scalar, TupleType, Type
 from graphkit.ir.core import Undefined
 from graphkit.ir.sharing import bit_generator
-from graphkit.transformers.native.obstacles import is_machine_type
+from graphkit.transformers.native.storage import is_machine_type, width_of
 
 ADDRESS, NUMBER = "Q8x", "q8x"
 SCALAR_CODES = {"b": "?15x", "i": NUMBER, "u": "Q8x", "f": "d8x", "c": "dd"}
@@ -26,10 +28,6 @@ _Reader = Callable[["Session", Iterator[Any]], Any]
 
 class Finished(Exception):
     """C has given way, and Python has run the rest of the region. It has the results."""
-
-
-class _DoesNotFit(Exception):
-    """A result that C cannot take."""
 
 
 def address_of(array: NDArray) -> int:
@@ -59,6 +57,8 @@ class Slots:
 def _codes(type: Type) -> str:
     if isinstance(type, TupleType):
         return "".join(map(_codes, type.items))
+    if is_in_words(type):
+        return NUMBER * width_of(type)
     if not is_machine_type(type):
         return ADDRESS * (1 + STREAM_WORDS * is_stream(type))
     assert isinstance(type, Scalar | Array)
@@ -69,10 +69,25 @@ def _codes(type: Type) -> str:
     )
 
 
+def owner_slots(type: Type) -> list[bool]:
+    """For each slot of a value, whether it has an owner."""
+    if isinstance(type, TupleType):
+        return [x for item in type.items for x in owner_slots(item)]
+    if is_in_words(type):
+        return owner_words(type)
+    has_owner = not (isinstance(type, Scalar) and is_machine_type(type))
+    return [has_owner and not at for at in range(Slots([type]).format.size // 16)]
+
+
 def _reader(type: Type) -> _Reader:
     if isinstance(type, TupleType):
         readers = [*map(_reader, type.items)]
         return lambda session, words: tuple([read(session, words) for read in readers])
+    if is_in_words(type):
+        count = width_of(type)
+        return lambda session, words: session.exchange.value(
+            type, [next(words) for _ in range(count)]
+        )
     if not is_machine_type(type):
         count = 1 + STREAM_WORDS * is_stream(type)
         return lambda session, words: session.object(*[next(words) for _ in range(count)])
@@ -132,7 +147,11 @@ class _Block:
 
 
 class Session:
-    def __init__(self, arguments: Sequence[Any], callees: Sequence[Callee], runtime: Any) -> None:
+    def __init__(
+        self, arguments: Sequence[Any], callees: Sequence[Callee], runtime: Any, exchange: Any
+    ) -> None:
+        """`runtime` and `exchange` are the libraries of those names."""
+        self.exchange = Exchange(exchange, self)
         self._arguments, self._callees, self._runtime = arguments, callees, runtime
         self._kept: dict[int, tuple[ctypes.c_int64, Any]] = {}
         """What C holds of Python's, by the address of the count of its holders."""
@@ -156,12 +175,14 @@ class Session:
         """What `call_back` runs. A pure crossing may come from any thread."""
         callee = self._callees[number]
         function, program, types, slots = callee.built
+        self.exchange.prune()
         values = callee.given.read(self, data)
         for owner, (holders, _) in list(self._kept.items()):
             if holders.value == 1:
                 self._kept.pop(owner, None)
         locks = [] if callee.crossing.is_pure else self.unlock()
         if callee.crossing.finishes:
+            self.exchange.finish()
             values += [_nested(x.type, iter(self._unfit)) for x in program.inputs[len(values) :]]
             raise Finished(function(*values))
         results = _flat(types, function(*values))
@@ -170,33 +191,42 @@ class Session:
             self._locks.append(lock)
         words: list[Any] = []
         try:
+            for at in callee.crossing.changed:
+                self.exchange.words(callee.crossing.given[at], values[at], is_changed=True)
             for at, (type, result) in enumerate(results):
                 self._write(type, result, words, at, callee.crossing)
             return slots.pack(1, *words)
-        except (_DoesNotFit, struct.error):
+        except (DoesNotFit, struct.error):
             self._unfit = [result for _, result in results]
             return bytes(slots.size)
 
     def _write(self, type: Type, value: Any, words: list[Any], at: int, crossing: Crossing) -> None:
-        if not is_machine_type(type):
+        if is_in_words(type):
+            words += (own := self.exchange.words(type, value))
+            self.exchange.hold([x for x, is_owner in zip(own, owner_words(type)) if is_owner])
+        elif not is_machine_type(type):
             words += self._keep(value), *(stream_words(value) if is_stream(type) else ())
         elif isinstance(type, Scalar):
             words += (value.real, value.imag) if type.kind == "c" else (value,)
         else:
-            flags, size = value.flags, value.itemsize
-            if at in crossing.new:
-                value = value if flags.carray else np.array(value, order="C")
-            elif (
-                not flags.aligned
-                or any(stride % size for stride in value.strides)
-                or (at in crossing.written and not flags.writeable)
-            ):
-                raise _DoesNotFit
-            strides = [stride // size for stride in value.strides]
-            words += self._keep(value), address_of(value), *value.shape, *strides
+            if at in crossing.new and not value.flags.carray:
+                value = np.array(value, order="C")
+            words += self._array_words(value, at in crossing.written, holders=2)
 
-    def _keep(self, value: Any) -> int:
-        holders = ctypes.c_int64(2)  # C and Python, so that C never frees it.
+    def lend(self, array: NDArray, is_written: bool = True) -> list[int]:
+        """The words of an array that C does not hold yet."""
+        return self._array_words(array, is_written, holders=1)
+
+    def _array_words(self, array: NDArray, is_written: bool, holders: int) -> list[int]:
+        flags, size = array.flags, array.itemsize
+        is_uneven = not flags.aligned or any(stride % size for stride in array.strides)
+        if is_uneven or (is_written and not flags.writeable):
+            raise DoesNotFit
+        strides = [stride // size for stride in array.strides]
+        return [self._keep(array, holders), address_of(array), *array.shape, *strides]
+
+    def _keep(self, value: Any, count: int = 2) -> int:
+        holders = ctypes.c_int64(count)  # Python is one of them, so that C never frees it.
         self._kept[ctypes.addressof(holders)] = holders, value
         return ctypes.addressof(holders)
 

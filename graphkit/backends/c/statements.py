@@ -9,16 +9,18 @@ from collections.abc import Mapping
 from graphkit import ops
 from graphkit.analyzers.naming import statement_name
 from graphkit.backends.c import streams, strided
-from graphkit.backends.c.crossings import CrossingPrinter
 from graphkit.backends.c.expressions import expression, literal
+from graphkit.backends.c.of_containers import ContainerPrinter
 from graphkit.backends.c.ownership import Foreign, Layout, Strides, Value
 from graphkit.backends.c.wide import cut_expression, wide_expression
-from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant
+from graphkit.ir import Array, Block, Location, Op, Program, Scalar, Sym, constant, unit
 from graphkit.ir.core import Check, Dim, MakeTuple, Project, Raise
+from graphkit.ops.containers import ContainerOp
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.loop_level import Comment, Get, Local, Position, Set
 from graphkit.passes.uses import needed
 from graphkit.transformers.native.regions import CallBack, Inexpressible
+from graphkit.transformers.native.storage import is_native_type
 
 _CHEAP = (
     ops.Add,
@@ -32,7 +34,7 @@ _CHEAP = (
 )
 
 
-class StatementPrinter(CrossingPrinter):
+class StatementPrinter(ContainerPrinter):
     def __init__(self, program: Program, strides: Mapping[Sym, Strides], resumes: bool) -> None:
         super().__init__(program, strides, resumes)
         self.exits = _exit_tests(program)
@@ -80,6 +82,12 @@ class StatementPrinter(CrossingPrinter):
                     self.allocate(sym, op)
             case ops.Undefined() if isinstance(sym.type, Array):
                 self.bind(sym, self.variable(sym.type, sym.name, is_dense=True))
+            case ops.Undefined() if not isinstance(sym.type, Scalar) and is_native_type(sym.type):
+                self.bind(sym, self.nothing(sym.type))
+            case ContainerOp():
+                self.on_containers(sym, op)
+                if sym.type is unit:
+                    self.bind(sym, [])
             case ops.Reshape() | ops.Ravel() if not self.is_dense(op.array):
                 self.bind(sym, result := self.variable(sym.type, sym.name), holds=True)
                 self.call_back([sym], [sym], [result])

@@ -25,6 +25,7 @@ from graphkit.ir import Program, Scalar, TupleType, Type, UnsupportedError
 from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
+from graphkit.transformers.calls.inlining import InlineIntoLoops
 from graphkit.transformers.loops.carrying import CarryColumns
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
@@ -49,6 +50,8 @@ class NumPyBackend(Backend):
     min_parallel_size: int = 600_000
     strategies: Sequence[Strategy] = field(default=(), kw_only=True)
 
+    takes_functions = True
+
     def __post_init__(self) -> None:
         if self.tile_size is not None and self.tile_size < 1:
             raise ValueError(f"tile_size must be at least 1, not {self.tile_size}")
@@ -60,6 +63,7 @@ class NumPyBackend(Backend):
         min_size = self.settings(options).min_size
         return Pipeline(
             [
+                InlineIntoLoops(),
                 *super().pipeline(options),
                 SelectMasked(min_size),
                 self._schedule(options),

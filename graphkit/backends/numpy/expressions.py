@@ -167,6 +167,11 @@ def _not(op: ops.Not, sym: Sym, code: Code, out: str | None) -> str:
 
 
 @expression.register
+def _invoke(op: ops.Invoke, sym: Sym, code: Code, out: str | None) -> str:
+    return _call(code.variable(op.function), *map(code.use, op.args))
+
+
+@expression.register
 def _dim(op: ops.Dim, sym: Sym, code: Code, out: str | None) -> str:
     return f"{atom(code, op.array)}.shape[{op.axis}]"
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
+from graphkit.backends.numpy import on_containers  # noqa: F401  It registers printers.
 from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
@@ -167,10 +168,12 @@ class BlockPrinter:
         )
 
     def statement(self, sym: Sym, op: Op) -> None:
-        if type(op) is ops.Const:
+        if type(op) in (ops.Const, ops.Function):
             return
         if type(op) is ops.Project and op.source in self.items:
             self.known[sym] = self.items[op.source][op.position]
+        elif type(op) is ops.Define:
+            self._definition(op)
         elif isinstance(op, ops.If) and is_standard(op):
             self._branch(sym, op)
         elif isinstance(op, ops.For | ops.While) and is_standard(op):
@@ -280,6 +283,14 @@ class BlockPrinter:
                 return
             self.names.share(op.carried[position], carried)
         self.names.share(value, carried)
+
+    def _definition(self, op: ops.Define) -> None:
+        body = op.body
+        parameters = ", ".join(self.names[x] for x in body.inputs)
+        with self.indented(f"def {self.names[op.function]}({parameters}):"):
+            self.statements(body)
+            results = body.results[0] if len(body.results) == 1 else body.results
+            self.line(f"return {tree(self, results)}")
 
     def _function(self, block: Block) -> str:
         name = self.names.fresh("block")

@@ -1,0 +1,148 @@
+"""Handing a run-time list to NumPy.
+
+The dtype and the rank of the array may depend on the items: an empty list gives `float64`, and a
+list of ints and floats gives whichever it has. The result is then of several kinds.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.frontend.activation import Activation, python
+from graphkit.frontend.dynamic.item_types import Contents, Family
+from graphkit.frontend.dynamic.packing import Container
+from graphkit.frontend.dynamic.sequences import SEQUENCES, call
+from graphkit.frontend.joins import Structure
+from graphkit.frontend.splitting import either
+from graphkit.ir import Array, Scalar, Shape, Sym, UnsupportedError, emit
+from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops import containers as c
+
+_JOINERS: dict[Any, Any] = {
+    x: x.__name__ for x in (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack)
+}
+_HINT = "Its items must be numbers, or arrays, tuples or lists of one rank."
+
+
+def has_lists(tree: Any) -> bool:
+    return any(isinstance(leaf, Container) for leaf in leaves(tree))
+
+
+def call_numpy(
+    frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A call of one of NumPy's functions, with each run-time list as an array."""
+    if args and isinstance(items := args[0], Container):
+        if function in (np.array, np.asarray) and kwargs.keys() <= {"dtype"}:
+            return as_array(items, *frame.known(args[1:]), **frame.known(kwargs))
+        if function in _JOINERS and kwargs.keys() <= {"axis"}:
+            return _joined(frame, _JOINERS[function], items, (*args[1:], *kwargs.values()))
+    args, kwargs = map_tree(
+        lambda x: as_array(x) if isinstance(x, Container) else x, (args, kwargs)
+    )
+    return frame.call(function, *args, **kwargs)
+
+
+def as_array(items: Container, dtype: Any = None) -> Any:
+    if items.cls not in SEQUENCES:
+        raise UnsupportedError(f"NumPy cannot take {items.what}", "Put list(...) around it.")
+    shape, dtypes, levels = _survey(items.family)
+    wanted = None if dtype is None else python(np.dtype, dtype)
+
+    def making(shape: Shape, dtype: Any) -> Callable[[], Sym]:
+        return lambda: emit(
+            c.ArrayOfItems(items.sym, Array(dtype if wanted is None else wanted, shape))
+        )
+
+    def by_dtype(dtype: Any, *others: Any) -> Any:
+        if not others or wanted is not None:
+            return making(shape, dtype)()
+        test = call("makes_dtype", items, np.zeros((), dtype)[()])
+        return either(test, making(shape, dtype), lambda: by_dtype(*others))
+
+    def from_level(level: int, first: Sym) -> Any:
+        """Go down the first items, for as long as there are some."""
+        if level == len(levels):
+            return by_dtype(*dtypes)
+        short = shape[: level + 1]
+
+        def deeper() -> Any:
+            is_last = level + 1 == len(levels)
+            return from_level(level + 1, first if is_last else emit(c.GetItem(first, 0)))
+
+        is_alike = short == shape and (wanted is not None or dtypes == [np.float64])
+        if is_alike or not levels[level].may_be_empty:
+            return deeper()
+        if not dtypes:
+            return making(short, np.float64)()
+        return either(emit(c.Length(first)) > 0, deeper, making(short, np.float64))
+
+    return from_level(0, items.sym) if dtypes else making(shape, np.float64)()
+
+
+def _survey(family: Family) -> tuple[Shape, list[Any], list[Family]]:
+    """The array's shape, the dtypes that it may have, and the lists that lead to its first item."""
+    shapes, columns = _shapes_and_dtypes(family.items)
+    if len(set(map(len, shapes))) > 1:
+        raise UnsupportedError("this list cannot be made an array", _HINT)
+    inner = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes))
+    options = list(family.items.options.values())
+    levels = _survey(options[0])[2] if len(options) == 1 and isinstance(options[0], Family) else []
+    return (None, *inner), _possible(columns), [family, *levels]
+
+
+def _shapes_and_dtypes(contents: Contents) -> tuple[list[Shape], list[set[Any]]]:
+    """The shapes of the items, and for each place in them the dtypes that it may have."""
+    contents.rely()
+    shapes: list[Shape] = []
+    columns: list[list[set[Any]]] = []
+    for kind, detail in contents.options.items():
+        if isinstance(kind, Scalar | Array):
+            shapes.append(detail.shape if isinstance(kind, Array) else ())
+            columns.append([{kind.dtype}])
+        elif isinstance(detail, Family) and detail.cls in SEQUENCES:
+            shape, dtypes, _ = _survey(detail)
+            shapes.append(shape)
+            columns.append([set(dtypes)] * bool(dtypes))
+        elif isinstance(kind, Structure) and isinstance(detail, list) and detail:
+            inner, found = zip(*map(_shapes_and_dtypes, detail))
+            shapes += ((len(detail), *shape) for part in inner for shape in part)
+            columns.append([column for part in found for column in part])
+        else:
+            raise UnsupportedError("this list cannot be made an array", _HINT)
+    return shapes, columns[0] if len(columns) == 1 else [
+        set().union(*itertools.chain(*columns))
+    ] * bool(columns)
+
+
+def _possible(columns: Sequence[set[Any]]) -> list[Any]:
+    """What NumPy may promote to, given at least one dtype from each column."""
+    found: set[Any] = {np.dtype(bool)}
+    for column in columns:
+        subsets = (x for n in range(len(column)) for x in itertools.combinations(column, n + 1))
+        own = {functools.reduce(np.promote_types, subset) for subset in subsets}
+        found = {np.promote_types(a, b) for a in found for b in own}
+    return sorted(found, key=str) if columns else []
+
+
+def _joined(frame: Activation, name: Any, items: Container, options: tuple[Any, ...]) -> Any:
+    shape, dtypes, _ = _survey(items.family)
+    if len(dtypes) != 1:
+        raise UnsupportedError(f"np.{name} needs a list of arrays of one dtype", _HINT)
+    options = frame.known(options)
+    samples = [np.zeros([2] * (len(shape) - 1), dtypes[0])] * 2
+    found = python(lambda: [getattr(np, name)(samples, *options)])[0]
+    return emit(c.JoinItems(name, items.sym, options, Array(found.dtype, (None,) * found.ndim)))
+
+
+def shuffle(frame: Activation, draw: Any, items: Container) -> None:
+    """NumPy shuffles a list with the same draws as an array."""
+    order = ops.arange(emit(c.Length(items.sym)))
+    frame.call(draw, order)
+    call("splice", items, 0, 2**62, call("taken", items, call("tolist", order)))

@@ -1,0 +1,93 @@
+"""Arrays from lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from graphkit.ir import (
+    AnyOf,
+    Array,
+    ConstraintError,
+    NDArray,
+    Operand,
+    Type,
+    Work,
+    loop_form,
+    operand,
+    pybool,
+    type_of,
+)
+from graphkit.ir.op import Form
+from graphkit.ops.containers.access import ContainerOp
+from graphkit.ops.containers.container_types import DequeType, ListType
+from graphkit.ops.containers.routines import in_python_only
+
+_RAGGED = "the items of an array must all have the same shape"
+
+in_python_only("makes_dtype", lambda items, like: np.array(items).dtype == like.dtype, pybool)
+
+
+class _FromList(ContainerOp):
+    def infer(self) -> Type:
+        return self.type  # type: ignore[attr-defined,no-any-return]
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return Work(size() * 0.25, "python")
+
+    def checked(self, array: NDArray) -> NDArray:
+        if not self.infer().accepts(array):
+            raise ConstraintError(f"expected {self.infer()}, got {type_of(array)}")
+        return array
+
+
+@loop_form
+def _shape(items: Any, rank: int) -> Any:
+    return (len(items), *(_shape(items[0], rank - 1) if rank > 1 else ()))
+
+
+@loop_form
+def _fill(out: Any, items: Any) -> None:
+    if len(items) != len(out):
+        raise ValueError(_RAGGED)
+    for at, item in enumerate(items):
+        if out.ndim == 1:
+            out[at] = item
+        else:
+            _fill(out[at], item)
+
+
+@loop_form
+def _filled(items: Any, dtype: Any, shape: Any) -> Any:
+    found = _shape(items, len(shape))
+    out = np.empty([own if size is None else size for own, size in zip(found, shape)], dtype)
+    _fill(out, items)
+    return out
+
+
+class ArrayOfItems(_FromList):
+    """`np.array(items, dtype)`, where that has this type."""
+
+    items: Operand = operand(AnyOf(ListType, DequeType))
+    type: Array
+
+    def _form(self, kind: str) -> Any:
+        args = self.items, self.type.dtype, self.type.shape
+        return Form(_filled, args, {}) if kind == "loop" else None
+
+    def evaluate(self, items: Any) -> NDArray:
+        return self.checked(np.array(items, self.type.dtype))
+
+
+class JoinItems(_FromList):
+    """`np.concatenate(items, axis)` or one of its kin, for a list of arrays."""
+
+    function: Literal["concatenate", "stack", "vstack", "hstack", "column_stack"]
+    items: Operand = operand(AnyOf(ListType, DequeType))
+    options: tuple[int | None, ...]
+    type: Array
+
+    def evaluate(self, items: Any) -> NDArray:
+        return self.checked(getattr(np, self.function)(list(items), *self.options))
