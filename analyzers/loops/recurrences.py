@@ -232,7 +232,7 @@ class _Link:
         if condition in self.influenced:
             return self.comparison(condition, values) if len(assigned) == 1 else None
         for value in assigned:
-            flag = constant(value) if value.dtype == bool else None
+            flag = constant(value) if getattr(value.type, "kind", "") == "b" else None
             self.operators.add(None if flag is None else np.bitwise_or if flag else np.bitwise_and)
         return versions
 

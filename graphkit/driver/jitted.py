@@ -11,11 +11,12 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from graphkit.backends import Backend
 from graphkit.driver import shipping
 from graphkit.driver.entry import MISS, Entries, entries_for
+from graphkit.driver.fallbacks import Refusals
 from graphkit.driver.kernel import Explanation, Kernel
 from graphkit.driver.numba_options import refuse_numba_options
 from graphkit.driver.profiles import Profile, measure
 from graphkit.driver.settings import Settings
-from graphkit.frontend.environment import Policy
+from graphkit.frontend.environment import ArgumentError, Policy
 from graphkit.frontend.staging import stage_call, stage_inline
 from graphkit.frontend.versions import remember
 from graphkit.ir import Sym, UnsupportedError
@@ -70,6 +71,7 @@ class JitFunction(Generic[P, R]):
         self.compilations = 0
         self._settings = settings
         self._policy = Policy()
+        self._refusals = Refusals()
         self._variants: tuple[_Variant, ...] = ()
         self.__call__ = lambda *args, **kwargs: self._call(args, kwargs)
         remember(function)
@@ -81,7 +83,16 @@ class JitFunction(Generic[P, R]):
         if found is None:
             if any(isinstance(leaf, Sym) for leaf in leaves((args, kwargs))):
                 return stage_inline(self.__wrapped__, args, kwargs)  # type: ignore[no-any-return]
-            found = self._compile(args, kwargs)
+            if self._refusals.covers(args, kwargs):
+                return self.__wrapped__(*args, **kwargs)
+            try:
+                found = self._compile(args, kwargs)
+            except (UnsupportedError, ArgumentError) as error:
+                if not self._settings.fallback:
+                    raise
+                self._refusals.add(getattr(self, "__name__", "the function"), error, args, kwargs)
+        if found is None:
+            return self.__wrapped__(*args, **kwargs)
         return found[0].kernel.function(*found[1])  # type: ignore[no-any-return]
 
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any] | None:
@@ -198,18 +209,20 @@ def jit(
     backend: str | Backend | None = None,
     exact: bool = False,
     threads: int | None = None,
+    fallback: bool = False,
     **others: Any,
 ) -> Any:
     """Compile a NumPy function when it is first called. Use it as `@jit` or `@jit(...)`.
 
     `passes` run first, on the staged program, and `pipeline` takes the place of the standard one.
     `backend` is "auto" by default, or with a pipeline "numpy". `exact` keeps the order of sums and
-    products. `threads` defaults to the usable CPUs.
+    products. `threads` defaults to the usable CPUs. With `fallback`, what cannot be compiled runs as
+    plain Python, with a warning.
     """
     refuse_numba_options(function, others)
     if backend is None:
         backend = "auto" if pipeline is None else "numpy"
-    settings = Settings(tuple(passes), pipeline, backend, exact, threads)
+    settings = Settings(tuple(passes), pipeline, backend, exact, threads, fallback)
     if function is None:
         return lambda function: JitFunction(function, settings)
     return JitFunction(function, settings)

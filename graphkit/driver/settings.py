@@ -23,6 +23,7 @@ class Settings:
     backend: str | Backend = "numpy"
     exact: bool = False
     threads: int | None = None
+    fallback: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend) and self.backend not in ("auto", "numpy", "c"):

@@ -62,6 +62,10 @@ def wraps_python(value: Any) -> bool:
     return isinstance(ufunc, np.ufunc) and all(set(loop) <= set("O->") for loop in ufunc.types)
 
 
+class ArgumentError(TypeError):
+    """An argument is of a kind that no kernel takes."""
+
+
 @dataclass
 class Policy:
     """What earlier calls have shown to vary. Paths are as in `External`."""
@@ -456,7 +460,7 @@ def _advice(value: Any) -> str:
 
 def _refusal(found: External, problem: str) -> Exception:
     if found.argument:
-        return TypeError(problem)
+        return ArgumentError(problem)
     return UnsupportedError(problem, "Convert it before the function is called.")
 
 

@@ -91,6 +91,11 @@ class Steps(StandIn):
         span = (self.stop - self.start) * ops.cast(self.holds(self.start), index)
         return dataclasses.replace(self, stop=self.start + span)
 
+    def known_item(self, i: int) -> Any:
+        if self.holds is not None:
+            self.holds(i)
+        return self.item(i)
+
     def rest(self) -> Steps:
         """All but the first step."""
         return dataclasses.replace(self, start=self.start + self.step)
@@ -125,7 +130,8 @@ class Steps(StandIn):
 
     def at(self, position: Any) -> Any:
         offset = position if is_known(self.step, 1) else position * self.step
-        return self.item(offset if is_known(self.start, 0) else self.start + offset)
+        item = self.known_item if self.unrolled else self.item
+        return item(offset if is_known(self.start, 0) else self.start + offset)
 
     def known(self) -> range:
         """The values of `i`, specialising the program on the bounds if it has to."""
@@ -194,12 +200,24 @@ def steps_of(iterable: Any) -> Steps:
     items = iterable if isinstance(iterable, list) else python(list, iterable)
     count = len(items)
 
-    def item(position: int) -> Any:
-        if len(items) != count:
-            raise UnsupportedError("a list changes length while it is iterated over", "Copy it.")
-        return items[position]
+    return Steps(0, count, 1, items.__getitem__, unrolled=True, holds=_unchanged(iterable))
 
-    return Steps(0, count, 1, item, unrolled=True)
+
+def _unchanged(container: Any) -> Callable[[Any], bool] | None:
+    """A known container that changes length while a loop runs over it is left to run time."""
+    if not isinstance(container, list | dict):
+        return None
+    length = len(container)
+
+    def holds(position: Any) -> bool:
+        if len(container) != length:
+            problem = f"a {type(container).__name__} changes length while it is iterated over"
+            decisions().require_late(
+                decisions().frame.context.sites(container), problem, "Copy it."
+            )
+        return True
+
+    return holds
 
 
 def _iterable(value: Any) -> Any:
@@ -223,12 +241,10 @@ def view_of(mapping: dict[Any, Any], with_keys: bool) -> Steps:
     keys = list(mapping)
 
     def item(position: int) -> Any:
-        if len(mapping) != len(keys):
-            raise UnsupportedError("a dict changes size while a view of it is used", "Copy it.")
         value = mapping[keys[position]]
         return (keys[position], value) if with_keys else value
 
-    return Steps(0, len(keys), 1, item, unrolled=True)
+    return Steps(0, len(keys), 1, item, unrolled=True, holds=_unchanged(mapping))
 
 
 def items_of(iterable: Any) -> list[Any]:
@@ -238,7 +254,7 @@ def items_of(iterable: Any) -> list[Any]:
     steps = steps_of(iterable)
     items: list[Any] = []
     for i in steps.known():
-        item = steps.item(i)
+        item = steps.known_item(i)
         while isinstance(item, Filtered):
             item = item.item() if _holds(item.condition) else Nested(())
         items += items_of(item.iterable) if isinstance(item, Nested) else [item]

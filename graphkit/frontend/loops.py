@@ -140,7 +140,9 @@ class LoopStatement:
         for i in steps.known():
             if self.frame.variables[STOP] is True:
                 break
-            self._unless_stopped(lambda: self._body(steps.item(i)))  # noqa: B023
+            self._unless_stopped(lambda: self._body(steps.known_item(i)))  # noqa: B023
+        if steps.holds is not None and self.frame.variables[STOP] is not True:
+            steps.holds(steps.stop)  # The last iteration may have added more.
 
     def _unless_stopped(self, action: Callable[[], None]) -> None:
         unless(self.frame, STOP, action, self.live)

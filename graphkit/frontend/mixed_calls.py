@@ -67,6 +67,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
 
     if isinstance(function, Method):
         return frame.context.own(split(method_call, function.owner, args, kwargs))
+    if args and type(args[0]) is list and _draw_name(function) == "shuffle":
+        frame.context.decisions.postpone(*frame.context.sites(args[0]))
     if as_arrays.has_lists((args, kwargs)):
         if _draw_name(function) == "shuffle":
             return as_arrays.shuffle(frame, function, *args)

@@ -6,7 +6,6 @@ calls code that could look.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,8 +16,9 @@ from graphkit.frontend.environment import Outside
 from graphkit.frontend.joins import UNBOUND, Maybe, is_number
 from graphkit.frontend.places import Places
 from graphkit.frontend.standins import External
-from graphkit.ir import Sym, UnsupportedError, emit, unit
+from graphkit.ir import Sym, UnsupportedError, emit
 from graphkit.ir.symbol import Scope
+from graphkit.ops.outside import StoreOutside
 
 
 @dataclass
@@ -27,7 +27,7 @@ class _Target:
     sym: Sym
     values: Any
     """The staged form of a list or a dict, or a dict of an object's attributes."""
-    store: Callable[..., Any]
+    is_object: bool
     first: dict[Any, Any] = field(default_factory=dict)
     """What each key that is assigned to held on entry."""
 
@@ -43,25 +43,25 @@ class WriteBacks:
     def attributes_of(self, value: Any) -> dict[str, Any]:
         """Those of an object from outside that the function assigns to."""
         target = self._targets.get(id(value))
-        return target.values if target is not None and target.store is setattr else {}
+        return target.values if target is not None and target.is_object else {}
 
     def assign(self, owner: External, name: str, old: Any, value: Any) -> None:
         """`owner.name = value`. If this is the first time, the attribute now holds `old`."""
-        target = self._target(owner, {}, setattr)
+        target = self._target(owner, {}, is_object=True)
         if name not in target.first and old is not UNBOUND:
             target.values[name] = old
         self._assign(target, name, old, value)
 
     def assign_item(self, owner: External, staged: Any, key: Any, value: Any) -> None:
-        self._assign(self._target(owner, staged, operator.setitem), key, staged[key], value)
+        self._assign(self._target(owner, staged, is_object=False), key, staged[key], value)
 
-    def _target(self, owner: External, values: Any, store: Callable[..., Any]) -> _Target:
+    def _target(self, owner: External, values: Any, is_object: bool) -> _Target:
         if self._outside.policy is None:
             problem = f"only jit can assign to {owner.what} from outside the function"
             raise UnsupportedError(problem, "Return the value, or write into an array.")
         if id(owner.value) not in self._targets:
             sym = self._outside.object_input(owner)
-            self._targets[id(owner.value)] = _Target(owner, sym, values, store)
+            self._targets[id(owner.value)] = _Target(owner, sym, values, is_object)
         return self._targets[id(owner.value)]
 
     def _assign(self, target: _Target, key: Any, old: Any, value: Any) -> None:
@@ -74,7 +74,7 @@ class WriteBacks:
     def flush(self, concrete: Callable[[Any], Any]) -> None:
         for target in self._targets.values():
             for key, first in target.first.items():
-                is_there = target.store is not setattr or key in target.values
+                is_there = not target.is_object or key in target.values
                 if is_there and (value := target.values[key]) is not first:
                     self._store(target, key, value, concrete)
 
@@ -82,12 +82,12 @@ class WriteBacks:
         if isinstance(value, Maybe):
             ops.cond(value.bound, lambda: self._store(target, key, value.value, concrete))
         else:
-            emit(ops.Opaque(target.store, (target.sym, key, concrete(value)), {}, unit))
+            emit(StoreOutside(target.sym, key, concrete(value), target.is_object))
 
     def require_same_sharing(self) -> None:
         """Whatever else was read must be an object that is assigned to, or not, as it is now."""
         for target in self._targets.values():
             shared = self._outside.require_sharing(target.owner)
-            if shared and target.store is not setattr:
+            if shared and not target.is_object:
                 problem = f"a {type(target.values).__name__} that is passed twice cannot be changed"
                 raise UnsupportedError(problem, "Pass it once.")

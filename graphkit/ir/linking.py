@@ -47,7 +47,12 @@ def with_only_recursion(program: Program) -> Program:
     """The program with every other call inlined."""
     summaries = {x: x.get(Summary) for x in definitions_in(program.body)}
     plain = {x for x, known in summaries.items() if known and not known.recursive}
-    return _Linker(program, inlined=plain).link() if plain else program
+    return relinked(program, plain) if plain else program
+
+
+def relinked(program: Program, inlined: Container[Sym] = ()) -> Program:
+    """The program without the functions that nothing calls, and with the calls of some inlined."""
+    return _Linker(program, inlined=inlined).link()
 
 
 def misplaced(program: Program) -> tuple[Sym, str] | None:

@@ -18,6 +18,8 @@ _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem"
 _LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
 _LATER_NAMES |= {"AsWritten", "CallBack", "ConstantSource", "Diagonal", "PythonObject"}
 _LATER_NAMES |= {"RandomStateType", "ScheduledByHand", "_Member"}
+_LATER_NAMES |= {"Define", "Function", "Invoke", "Prototype", "RecursionLimit", "StoreOutside"}
+_LATER_PACKAGE = "graphkit.ops.containers."  # And so do all of its classes.
 
 
 class _Dialect(NamedTuple):
@@ -77,7 +79,8 @@ def candidates(name: str) -> list[type]:
         return [known[name]] if name in known else _in_dialect(name)
     own = [cls for key, cls in known.items() if key.startswith("graphkit.")]
     others = [cls for cls in known.values() if cls not in own]
-    return (others or own) if name in _LATER_NAMES else (own or others)
+    is_later = name in _LATER_NAMES or all(x.__module__.startswith(_LATER_PACKAGE) for x in own)
+    return (others or own) if is_later else (own or others)
 
 
 def name_of(cls: type) -> str:

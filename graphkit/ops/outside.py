@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from graphkit.ir import (
     Op,
+    Operand,
     Sym,
     TupleType,
     Type,
     UnsupportedError,
     emit,
     mixed,
+    operand,
     unit,
     unpack,
 )
 from graphkit.ir.implementations import F
 from graphkit.ir.symbol import active_builder
 from graphkit.ir.trees import leaves
-from graphkit.ir.types import Text
+from graphkit.ir.types import PythonObject, Text
 from graphkit.ops.calls import Invocation
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
@@ -85,6 +88,20 @@ class Opaque(Invocation):
                 "Pass an array, or let the function find the list by itself.",
             )
         return self.checked(name, result)
+
+
+class StoreOutside(Op):
+    """Assign to an attribute of an object that the caller has, or to an item of it."""
+
+    owner: Operand = operand(PythonObject)
+    place: Any
+    value: Any = mixed(writes=True, aliased=True)
+    is_attribute: bool
+    result = unit
+    observable = True
+
+    def evaluate(self, owner: Any, value: Any) -> None:
+        (setattr if self.is_attribute else operator.setitem)(owner, self.place, value)
 
 
 class OpaqueFunction:

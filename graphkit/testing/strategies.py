@@ -15,6 +15,7 @@ from graphkit.testing.dialect import Dialect
 from graphkit.testing.families import FAMILIES
 from graphkit.testing.generator import Generator
 from graphkit.testing.inputs import draw_arguments
+from graphkit.testing.with_calls import AddCalls
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -46,13 +47,14 @@ def programs(
     ops: Iterable[Callable[..., Any]] = (),
     max_steps: int = 16,
     max_depth: int = 3,
+    calls: bool = False,
 ) -> SearchStrategy[Case]:
     """A Hypothesis strategy of valid programs with arguments.
 
     `only` and `without` choose among the features, and `dtypes` limits those of arguments, new
     arrays and casts. `ops` adds op classes, whose fields are drawn from their declarations, or
     functions that emit ops; one that never finds a place gets a warning. A step is a few
-    statements, and blocks nest at most `max_depth` deep.
+    statements, and blocks nest at most `max_depth` deep. With `calls`, there are functions too.
     """
     try:
         from hypothesis import strategies
@@ -72,7 +74,8 @@ def programs(
     def case(choices: Choices) -> Case:
         args, types = draw_arguments(choices)
         generator = Generator(choices, steps, max_steps, max_depth, dialect)
-        return Case(generator.program(args, types), args)
+        program = generator.program(args, types)
+        return Case(AddCalls(choices).run(program) if calls else program, args)
 
     for seed in range(_TRIALS):
         if dialect.unplaced:

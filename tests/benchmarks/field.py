@@ -20,6 +20,7 @@ import timeit
 import types
 import warnings
 
+import dynamic_programs  # noqa: F401  It adds to more_field_programs.
 import field_programs
 import more_field_programs
 import numpy as np
@@ -29,7 +30,7 @@ from run import console, geometric_mean, require_same, timed
 import graphkit as gk
 
 PROGRAMS = field_programs.PROGRAMS | more_field_programs.PROGRAMS
-GROUPS = "array", "loop", "small"
+GROUPS = "array", "loop", "small", "dynamic"
 
 
 def with_numba(function):

@@ -6,6 +6,7 @@ import itertools
 import random
 import re
 
+from differential.containers import ContainerWriter
 from differential.expressions import ExpressionWriter, Variable
 from differential.extremes import ExtremeWriter
 from differential.idioms import IdiomWriter
@@ -27,6 +28,7 @@ THEMES = {
     "memory_order": 3,
     "reused_buffer": 1,
     "sparse": 7,
+    "containers": 6,
 }
 
 
@@ -38,6 +40,7 @@ def random_function(seed, theme=None):
     profile = Profile.draw(rng)
     # Compiling takes most of the time, and many small functions find more than a few long ones.
     longest = rng.choice([200, 250, 300, 300, 350, 400, 400, 500, 900])
+    longest *= 2 if theme == "containers" else 1
     while len(source := with_signature(FunctionWriter(rng, profile).body(theme))) > longest:
         pass
     if "where=" in source:  # With overlap and a cast, NumPy itself changes what `where` leaves out.
@@ -68,6 +71,7 @@ class FunctionWriter(
     KeywordWriter,
     MemoryOrderWriter,
     SparseWriter,
+    ContainerWriter,
 ):
     def __init__(self, rng, profile):
         super().__init__(rng, profile)

@@ -84,7 +84,7 @@ def key_form(type: Type) -> Any:
 def is_native_op(sym: Sym) -> bool:
     """Whether an op of the containers, on native types, needs no loop form and no call back."""
     op = sym.op
-    if isinstance(op, c.Routine | c.ArrayOfItems | c.JoinItems):
+    if isinstance(op, c.Routine | c.AppendColumns | c.ArrayOfItems | c.JoinItems):
         return False
     table = op.inputs[0].type if op.inputs else None
     if isinstance(op, c.Listed):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from graphkit import Refusal, VerificationError
 from graphkit.analyzers.loops.dependence import loop_name
+from graphkit.analyzers.naming import statement_name
+from graphkit.ops.containers import ContainerOp
 from graphkit.transformers.native.obstacles import suits_native
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
+from graphkit.transformers.vectorize.appending import by_mask, only_append
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
@@ -36,6 +39,10 @@ class Lanes(Strategy):
         self.advice, self.anchors = advice, (Vectorize, "Vectorize")
 
     def propose(self, site: Site) -> Candidate:
+        if only_append(site) is not None:
+            return by_mask(
+                site, Vectorize(self.exact, always=self.always, strip_size=self.strip_size)
+            )
         planner = self._planner(site)
         time = 0 if self.always else Pricing(planner.nest).time(planner.plan)
         unused = [planner]  # Emitting adds to its guards, so a second time takes another.
@@ -45,6 +52,9 @@ class Lanes(Strategy):
 
     def _planner(self, site: Site) -> Planner:
         outer = site.transformer
+        for sym, op in site.statements[0].op.blocks[0].walk():
+            if isinstance(op, ContainerOp):
+                raise Refusal(f"{statement_name(sym)} works on one item at a time")
         return Planner(Nest(site.statements[0], outer.program, outer.analysis), self.exact)
 
     def _emit(self, site: Site, planner: Planner) -> Version:
@@ -59,6 +69,9 @@ class Lanes(Strategy):
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str:
         loop = site.statements[0]
+        refusal = refusal or (
+            None if only_append(site) is None else Refusal("it is too short to gain")
+        )
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
         advises = self.advice and not site.taken_inside and suits_native(loop, self.exact)
         advice = f"; {self.advice}" if advises else ""

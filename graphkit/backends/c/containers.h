@@ -42,7 +42,7 @@ GK_INLINE void gk_let_go_of_row(gk_rows *self, gk_word *row) {
 GK_APART void gk_clear(gk_rows *self) {
     for (i64 at = 0; self->owners && at < self->count; ++at)
         gk_let_go_of_row(self, self->first + at * self->width);
-    if (self->slots != gk_no_slots) __builtin_free(self->slots);
+    if (self->mask) __builtin_free(self->slots);
     __builtin_free(self->memory);
     self->first = self->memory = self->end = 0;
     self->slots = (u64 *)gk_no_slots;
@@ -177,7 +177,7 @@ GK_APART int gk_rebuild(gk_rows *self) {
     u64 *slots = size >> 32 ? 0 : __builtin_calloc(size, sizeof *slots);
     gk_word *memory = slots ? __builtin_realloc(self->memory, size / 2 * width * sizeof *memory) : 0;
     if (!memory) return __builtin_free(slots), 0;
-    if (self->slots != gk_no_slots) __builtin_free(self->slots);
+    if (self->mask) __builtin_free(self->slots);
     self->first = self->memory = memory;
     self->end = memory + size / 2 * width;
     self->slots = slots;

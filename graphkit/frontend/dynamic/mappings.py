@@ -80,13 +80,18 @@ class DictView(Aggregate):
 # ---- Making them ----
 
 
+def _is_mapping(value: Any) -> bool:
+    return issubclass(value.cls if isinstance(value, Container) else type(value), dict)
+
+
+def _pairs(frame: Activation, items: Any) -> Any:
+    return frame.call(frame.call(getattr, items, "items")) if _is_mapping(items) else items
+
+
 def new_dict(frame: Activation, cls: type, items: Any = (), /, **named: Any) -> Any:
     """`dict(items)`, or one of its kin."""
     decided = frame.context.decisions
-    is_mapping = isinstance(items, dict) or (
-        isinstance(items, Container) and issubclass(items.cls, dict)
-    )
-    pairs = frame.call(frame.call(getattr, items, "items")) if is_mapping else items
+    pairs = _pairs(frame, items)
     if cls is dict and not decided.is_late():
         with remedied_by([decided.site()]):
             known = map(items_of, known_items(pairs))
@@ -104,7 +109,8 @@ def new_defaultdict(frame: Activation, factory: Any = None, items: Any = (), /) 
 
 def new_counter(frame: Activation, items: Any = ()) -> Container:
     counts = made(family_here(Counter), [])
-    return in_plain_python(python_methods.count_all)(frame, counts, items)  # type: ignore[no-any-return]
+    _count(frame, counts, items)
+    return counts
 
 
 def new_set(frame: Activation, items: Any = ()) -> Any:
@@ -125,9 +131,7 @@ def from_keys(frame: Activation, keys: Any, value: Any = None) -> Any:
 
 @method(dict, "__ior__")
 def update(frame: Activation, table: Container, items: Any = (), /, **named: Any) -> Container:
-    if isinstance(items, dict) or (isinstance(items, Container) and issubclass(items.cls, dict)):
-        items = frame.call(frame.call(getattr, items, "items"))
-    for pairs in items, list(named.items()):
+    for pairs in _pairs(frame, items), list(named.items()):
         in_plain_python(python_methods.put_all)(frame, table, pairs)
     return table
 
@@ -139,7 +143,8 @@ def _update(frame: Activation, table: Container, /, *args: Any, **named: Any) ->
 
 @method(Counter, "update")
 def _count(frame: Activation, counts: Container, items: Any = ()) -> None:
-    in_plain_python(python_methods.count_all)(frame, counts, items)
+    adding = python_methods.add_counts if _is_mapping(items) else python_methods.count_all
+    in_plain_python(adding)(frame, counts, items)
 
 
 method(dict, "copy")(lambda frame, table: update(frame, made(table.family, []), table))

@@ -32,14 +32,14 @@ def put_all(found: Any, pairs: Any) -> Any:
     return found
 
 
-def count_all(counts: Any, items: Any = ()) -> Any:
-    if isinstance(items, dict):
-        for key, count in items.items():
-            counts[key] = counts.get(key, 0) + count
-    else:
-        for item in items:
-            counts[item] = counts.get(item, 0) + 1
-    return counts
+def count_all(counts: Any, items: Any) -> None:
+    for item in items:
+        counts[item] = counts.get(item, 0) + 1
+
+
+def add_counts(counts: Any, others: Any) -> None:
+    for key, count in others.items():
+        counts[key] = counts.get(key, 0) + count
 
 
 # ---- Lists ----

@@ -34,6 +34,11 @@ def _emptied(items: Any) -> Any:
     return emit(MakeCollection(items.type))
 
 
+@primitive
+def _new_list(type: Type) -> Any:
+    return emit(MakeCollection(type))
+
+
 # ---- Copying ----
 
 
@@ -45,16 +50,23 @@ def extend(items: Any, more: Any) -> None:
 
 @routine(lambda start, stop, step: list(range(start, stop, step)), ListType(index))
 def counted(start: int, stop: int, step: int) -> Any:
-    return [number for number in range(start, stop, step)]
+    found = _new_list(ListType(index))
+    for number in range(start, stop, step):
+        found.append(number)
+    return found
 
 
+@primitive
 def _python_numbers(array: Any) -> Type:
     return ListType(type_of(np.zeros(1, array.dtype).item()))
 
 
 @routine("tolist", _python_numbers)
 def tolist(array: Any) -> Any:
-    return [array[at].item() for at in range(len(array))]
+    found = _new_list(_python_numbers(array))
+    for number in array:
+        found.append(number.item())
+    return found
 
 
 @loop_form

@@ -89,6 +89,11 @@ def isspace(text: Any) -> Any:
     return code <= 32
 
 
+@routine(int, index)
+def parse_int(text: Any) -> Any:
+    return code - 48 if 48 <= (code := _code(text)) <= 57 else as_written("parse_int", text)
+
+
 @routine("upper", same_type)
 def upper(text: Any) -> Any:
     if isinstance(text, bytes) or (code := _code(text)) < 0:
@@ -113,5 +118,4 @@ in_python_only("encode", "encode", Bytes())
 in_python_only("decode", "decode", Text())
 in_python_only("concatenated", operator.add, same_type)
 in_python_only("stepped", lambda text, start, stop, step: text[start:stop:step], same_type)
-in_python_only("parse_int", int, index)
 in_python_only("parse_float", float, pyfloat)

@@ -1,4 +1,4 @@
-"""Arrays from lists."""
+"""Arrays from lists, and lists from arrays."""
 
 from __future__ import annotations
 
@@ -10,15 +10,20 @@ import numpy as np
 from graphkit.ir import (
     AnyOf,
     Array,
+    ArrayOf,
     ConstraintError,
     NDArray,
     Operand,
+    Operands,
+    Scalar,
     Type,
     Work,
     loop_form,
     operand,
+    operands,
     pybool,
     type_of,
+    unit,
 )
 from graphkit.ir.op import Form
 from graphkit.ops.containers.access import ContainerOp
@@ -91,3 +96,20 @@ class JoinItems(_FromList):
 
     def evaluate(self, items: Any) -> NDArray:
         return self.checked(getattr(np, self.function)(list(items), *self.options))
+
+
+class AppendColumns(ContainerOp):
+    """Append an item for each position in some vectors: its one value, or `as_tuples` all of them.
+
+    Each value is of the scalar type that is given for its vector.
+    """
+
+    items: Operand = operand(ListType, writes=True)
+    columns: Operands = operands(ArrayOf(rank=1))
+    kinds: tuple[Scalar, ...]
+    as_tuples: bool
+    result = unit
+
+    def evaluate(self, items: list[Any], columns: tuple[NDArray, ...]) -> None:
+        values = [x.tolist() if kind.weak else x for x, kind in zip(columns, self.kinds)]
+        items.extend(zip(*values) if self.as_tuples else values[0])

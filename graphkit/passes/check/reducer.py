@@ -2,7 +2,7 @@
 
 This is delta debugging: drop runs of statements, halving the length of the runs down to one. What
 used a dropped value gets a stand-in of the same type, so nearly every candidate is valid. Other
-edits put a block in the place of its op, and return less. Inputs stay, so arguments still fit.
+edits put a block in the place of its op or call, and return less. Inputs stay, so arguments still fit.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ import numpy as np
 
 from graphkit.ir import Array, Block, GraphkitError, Program, Scalar, Sym, as_sym, convert, verify
 from graphkit.ir.core import Project
+from graphkit.ir.linking import relinked
+from graphkit.ir.subprograms import Summary, definitions_in
 from graphkit.passes.check.metered import MeteredRun, StepLimitError
 from graphkit.passes.transformer import Transformer
 
@@ -68,6 +70,7 @@ class _Reducer:
     def reduce(self) -> Program:
         while True:
             start = self.program
+            self.apply(self.fewer_functions)
             self.apply(self.fewer_results)
             length = len(self.statements())
             while length > 1:
@@ -95,6 +98,12 @@ class _Reducer:
     def apply(self, edits: Callable[[], Iterable[_Edit]]) -> None:
         while any(map(self.attempt, edits())):
             pass
+
+    def fewer_functions(self) -> Iterator[_Edit]:
+        functions = definitions_in(self.program.body)
+        yield from [_Relink(())] * bool(functions)
+        plain = (x for x in functions if (known := x.get(Summary)) and not known.recursive)
+        yield from (_Relink([function]) for function in plain)
 
     def fewer_results(self) -> Iterator[_Edit]:
         results, symbols = self.program.results, self.program.body.symbols
@@ -234,3 +243,13 @@ class _Edit(Transformer):
             if math.prod(shape) <= _MAX_CONSTANT_SIZE:
                 return np.ones(shape, sym.dtype)
         raise GraphkitError(f"nothing can stand in for {sym}")
+
+
+class _Relink(_Edit):
+    """Drop the functions that nothing calls, and inline some."""
+
+    def __init__(self, inlined: Iterable[Sym]) -> None:
+        self.inlined = set(inlined)
+
+    def run(self, program: Program) -> Program:
+        return relinked(program, self.inlined)
