@@ -63,7 +63,8 @@ class CostEstimate:
     """The cost of each statement over all its runs, its blocks included, and the `total`.
 
     `dynamic` stands in for each size and trip count that is not known. Of blocks that exclude each
-    other, the dearer counts. A statement in a function counts for one call. Each op says what it takes, by `estimate_work`.
+    other, the dearer counts. A statement in a function counts for one call. Each op says what it
+    takes, by `estimate_work`.
     """
 
     def __init__(self, program: Program, dynamic: int = UNKNOWN) -> None:

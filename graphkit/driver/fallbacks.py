@@ -12,7 +12,7 @@ _REMEMBERED = 64
 
 
 class Refusals:
-    """Staging takes long, so a call like one that was refused goes straight to the plain function."""
+    """Staging takes long, so a call like a refused one goes straight to the plain function."""
 
     def __init__(self) -> None:
         self._calls: dict[Hashable, None] = {}
@@ -31,7 +31,7 @@ class Refusals:
 
 
 def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
-    def kind(value: Any) -> Hashable:
+    def kind(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return type(value), value.dtype, value.ndim
         return value if isinstance(value, bool) else getattr(value, "__code__", type(value))

@@ -216,8 +216,8 @@ def jit(
 
     `passes` run first, on the staged program, and `pipeline` takes the place of the standard one.
     `backend` is "auto" by default, or with a pipeline "numpy". `exact` keeps the order of sums and
-    products. `threads` defaults to the usable CPUs. With `fallback`, what cannot be compiled runs as
-    plain Python, with a warning.
+    products. `threads` defaults to the usable CPUs. With `fallback`, what cannot be compiled runs
+    as plain Python, with a warning.
     """
     refuse_numba_options(function, others)
     if backend is None:

@@ -113,7 +113,9 @@ def assign_outside(frame: Activation, owner: External, name: str, value: Any) ->
         raise VerificationError.of(
             dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
         )
-    is_plain = cls.__setattr__ is object.__setattr__ and not is_library(cls)
+    is_plain = inspect.getattr_static(cls, "__setattr__") is object.__setattr__ and not is_library(
+        cls
+    )
     if not is_plain and cls is not types.SimpleNamespace:
         problem = f"an attribute of {owner.what} cannot be assigned to"
         raise UnsupportedError(

@@ -225,7 +225,7 @@ def _iterable(value: Any) -> Any:
 
 
 def as_sequence(text: Any) -> Any:
-    """A string whose characters are read. An argument then becomes an input, and a long one a symbol."""
+    """A string whose characters are read. An argument becomes an input, a long one a symbol."""
     if isinstance(text, Sym):
         return text
     if (site := decisions().texts.get(id(text))) is not None:

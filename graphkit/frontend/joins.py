@@ -83,7 +83,9 @@ class MismatchError(Exception):
 
 def text_type(value: Any) -> Type | None:
     """That of a string or of bytes, known or not."""
-    known = {str: Text(), bytes: Bytes()}.get(type(value)) or type_in(value)
+    if type(value) in (str, bytes):
+        return Text() if type(value) is str else Bytes()
+    known = type_in(value)
     return known if isinstance(known, Text | Bytes) else None
 
 

@@ -245,9 +245,8 @@ def _holds(form: Any, value: Any, may_generalise: bool) -> bool:
     if type(form) is not type(value) and not (isinstance(form, Mixed) and isinstance(value, Mixed)):
         return False
     if isinstance(form, Mixed):
-        return form.kinds.keys() == value.kinds.keys() and signature(form) == signature(
-            _form(value, 0)
-        )
+        has_same_kinds: bool = form.kinds.keys() == value.kinds.keys()
+        return has_same_kinds and signature(form) == signature(_form(value, 0))
     if isinstance(form, External):
         return form.value is value.value
     if isinstance(form, Aggregate) and getattr(form, "family", None) is not None:

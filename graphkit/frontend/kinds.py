@@ -1,9 +1,9 @@
 """What a value may be, when its type differs between paths.
 
-A *kind* is a scalar or string type, the type of arrays of one dtype and rank, one fixed object such as
-`None`, or the class of a container. `Kinds` maps each kind that a value may have to the constants that it may then be, or to None
-if it may be anything of that kind. `total = 0.0` and a loop that adds `float32` values give
-`{pyfloat: (0.0,), f32: None}`.
+A *kind* is a scalar or string type, the type of arrays of one dtype and rank, one fixed object such
+as `None`, or the class of a container. `Kinds` maps each kind that a value may have to the
+constants that it may then be, or to None if it may be anything of that kind. `total = 0.0` and a
+loop that adds `float32` values give `{pyfloat: (0.0,), f32: None}`.
 """
 
 from __future__ import annotations

@@ -254,7 +254,8 @@ class LoopStatement:
             for name, x in starts.items()
         }
         # An inner loop is staged again with its outer one: start from what it settled on.
-        key, memory = (self.node, *forms, signature(forms)), frame.context.loop_forms
+        names = tuple(forms)
+        key, memory = (self.node, *names, signature(forms)), frame.context.loop_forms
         if key in memory:
             forms = _widened(forms, memory[key])
             forms = {name: unify_variable(frame, name, forms[name], starts[name]) for name in forms}
@@ -272,7 +273,7 @@ class LoopStatement:
             forms = wider
         else:
             raise MismatchError("a variable has another type after every iteration")
-        memory[key], builder.location = {name: forms[name] for name in key[1:-1]}, location
+        memory[key], builder.location = {name: forms[name] for name in names}, location
         extra = [] if going is None else [going]
         body = builder.extend(body, lambda: [*take(wider, ends), *extra])
         loop = emit(make(take(wider, starts), body))

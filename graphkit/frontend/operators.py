@@ -166,11 +166,8 @@ def _on_objects(frame: Activation, name: str, a: Any, b: Any, in_place: bool) ->
 def _repetition(frame: Activation, a: Any, b: Any) -> Any:
     """`[x] * n` as a run-time list, or None."""
     items, count = (a, b) if isinstance(a, list) else (b, a)
-    if (
-        not isinstance(items, list)
-        or getattr(type_in(count), "kind", "") not in ("i", "u")
-        or type_in(count).mutable
-    ):  # type: ignore[union-attr]
+    counted = type_in(count)
+    if not (isinstance(items, list) and isinstance(counted, Scalar) and counted.kind in "iu"):
         return None
     decided = frame.context.decisions
     if is_long(count, len(items)):

@@ -230,7 +230,7 @@ def _refusing(builder: Builder) -> Iterator[None]:
 
 
 def _as_staged(arguments: Any) -> Any:
-    """Inputs of the containers' types, and beside one of those any tuple, as their staged values."""
+    """Inputs of the containers' types, and beside one of those any tuple, as staged values."""
     inputs = [x for x in leaves(arguments) if isinstance(x, Sym)]
     convert = as_staged if any(isinstance(x.type, Collection) for x in inputs) else from_primitive
     found = {x: convert(x) for x in inputs}

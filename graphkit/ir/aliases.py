@@ -76,7 +76,8 @@ class Aliases:
     def of(cls, body: Block, overlaps: Iterable[tuple[Sym, Sym]]) -> Aliases:
         """Those of a finished program or function."""
         aliases, defined = cls(body.inputs, overlaps), body.defined()
-        aliases._held = held = {}
+        aliases._held = {}
+        held = aliases._held
         for sym in defined:
             if sym.op.blocks:
                 aliases.add_blocks(sym)

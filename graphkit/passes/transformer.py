@@ -375,7 +375,7 @@ def as_replacement(value: Any, type: Type) -> Sym:
 
 
 def _as_declared(values: Sequence[Sym], types: Sequence[Type], op: Op) -> list[Sym]:
-    """A recursive function keeps its types. Casting an array copies it, which a write would show."""
+    """A recursive function keeps its types. A cast copies an array, which a write would show."""
     for value, type in zip(values, types):
         if value in set(op.effects().writes) and not refines(value.type, type):
             raise PassError(f"{value} cannot be retyped, since a recursive function writes to it")

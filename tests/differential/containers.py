@@ -2,7 +2,7 @@
 
 
 class ContainerWriter:
-    """Part of `FunctionWriter`. `lists` has the names of lists of numbers, which may be one list."""
+    """Part of `FunctionWriter`. `lists` names lists of numbers, which may be one list."""
 
     def containers(self):
         self.lists, self.others, self.item = [], {}, "2"

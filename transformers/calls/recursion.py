@@ -1,14 +1,14 @@
 """Recursion as a loop with a stack.
 
 The bodies of functions that call each other are cut at those calls into *pieces*. One loop runs a
-piece in each turn. A call pushes what its caller still needs, and a return pops which piece is next.
+piece in each turn. A call pushes what its caller still needs, and a return pops the next piece.
 
-    def f(n):                      ->    while piece != DONE:
-        if n == 0: return 1                  if piece == ENTER:
-        return n * f(n - 1)                      if n == 0: piece, value = stack.pop(), 1
-                                                 else: frames.append(n); stack.append(RESUME); n -= 1
-                                             else:
-                                                 piece, value = stack.pop(), frames.pop() * value
+    def f(n):                  ->    while piece != DONE:
+        if n == 0: return 1              if piece == ENTER:
+        return n * f(n - 1)                  if n == 0: piece, value = stack.pop(), 1
+                                             else: frames.append(n); stack.append(RESUME); n -= 1
+                                         else:
+                                             piece, value = stack.pop(), frames.pop() * value
 """
 
 from __future__ import annotations

@@ -137,7 +137,7 @@ def _form_of(sym: Sym) -> Any:
         callee = sym.op.function.get(Summary)
         return callee and callee.body
     form = declared_form(sym.op, "loop")
-    return form and getattr(form.function, "__func__", form.function)
+    return None if form is None else getattr(form.function, "__func__", form.function)
 
 
 def _expanded(call: Sym) -> Program:

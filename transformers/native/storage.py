@@ -49,7 +49,7 @@ def shared_part(option: Type) -> Type:
 
 
 def parts_held(type: Type) -> tuple[Type, ...] | None:
-    """What a value is made of natively, or None for one that is whole. An `Either` has a tag first."""
+    """What a value is made of natively, or None if it is whole. An `Either` has a tag first."""
     if isinstance(type, c.Either):
         return (i64, *dict.fromkeys(map(shared_part, type.options)))
     return (
@@ -69,7 +69,7 @@ def width_of(type: Type) -> int:
 
 
 def key_form(type: Type) -> Any:
-    """Equal for types whose values are equal keys just if their words are. None if there is no such rule."""
+    """Equal for types whose keys are equal just if their words are. None for other types."""
     if isinstance(type, c.Either):
         forms = set(map(key_form, type.options))
         return "none yet" if not forms else "signed" if forms == {"signed"} else None

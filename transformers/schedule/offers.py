@@ -14,7 +14,7 @@ from graphkit.kit import Excerpt
 
 @dataclass(eq=False)
 class Site:
-    """Old statements that may be run in another way: a loop, a run of array statements or a span."""
+    """Old statements that may run another way: a loop, a run of array statements or a span."""
 
     statements: Sequence[Sym]
     results: Sequence[Sym]

@@ -77,7 +77,7 @@ class Exchange:
             return self._encode_containers(type, values, again)[:, None]
         rows = np.zeros((len(values), width_of(type)), np.int64)
         if isinstance(type, Array):
-            rows.flat = [word for x in values for word in self._keeper.lend(x)]
+            rows.flat[:] = [word for x in values for word in self._keeper.lend(x)]
         elif isinstance(type, c.Text | c.Bytes):
             self._encode_texts(type, values, rows)
         elif isinstance(type, c.Either):
@@ -135,7 +135,7 @@ class Exchange:
     def _decode(self, type: Type, rows: NDArray) -> list[Any]:
         if isinstance(type, Scalar):
             numbers = np.ascontiguousarray(rows).view(_WIDE[type.kind]).ravel().astype(type.dtype)
-            return numbers.tolist() if type.weak else list(numbers)  # type: ignore[no-any-return]
+            return numbers.tolist() if type.weak else list(numbers)
         if isinstance(type, Array):
             return [self._keeper.array(type, *words) for words in rows.tolist()]
         if isinstance(type, c.Text | c.Bytes):
@@ -192,7 +192,7 @@ class Exchange:
         return [twins[address] if address else placeholder(type) for address in addresses]
 
     def _inspect(self, addresses: Sequence[int]) -> tuple[NDArray, NDArray]:
-        """The addresses as an array, and for each its length, how it has changed, and its holders."""
+        """The addresses as an array, and for each its length, its changes and its holders."""
         given, found = np.array(addresses, np.int64), np.empty((len(addresses), 3), np.int64)
         self._call("gk_inspect", len(given), given, found)
         return given, found
@@ -200,7 +200,7 @@ class Exchange:
     def _update(
         self, type: c.Collection, addresses: Sequence[int], everything: bool = False
     ) -> None:
-        """Bring the twins that have changed up to date, or with `everything` all that they reach."""
+        """Update the twins that have changed, or with `everything` all that they reach."""
         given, states = self._inspect(addresses)
         if not everything:
             given, states = given[states[:, 1] > 0], states[states[:, 1] > 0]

@@ -315,7 +315,7 @@ def _serves(compiled: Strides, given: Strides) -> bool:
 
 
 def _load(printed: list[_Printed], build: Build) -> tuple[Any, list[Callable[..., int]]]:
-    """The runtime and any exchange, and for each source `gk_run` with all but its last four arguments."""
+    """The runtime and any exchange, and for each source `gk_run` short of its last 4 arguments."""
     check_address()
     plain, with_containers = _header("kernel.h"), _header("kernel.h") + _header("containers.h")
     sources = [(with_containers if x.exchanges else plain) + x.source for x in printed]
@@ -327,5 +327,6 @@ def _load(printed: list[_Printed], build: Build) -> tuple[Any, list[Callable[...
     runtime, *exchange = libraries[len(printed) :]
     threads = ctypes.c_int64(build.options.threads)
     run = functools.partial(runtime.gk_run, _PYTHON_API)
+    functions: list[Callable[..., int]]
     functions = [functools.partial(run, x.gk_region, threads) for x in libraries[: len(printed)]]
     return (runtime, exchange[0] if exchange else None), functions

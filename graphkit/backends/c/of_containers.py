@@ -67,7 +67,7 @@ class ContainerPrinter(CrossingPrinter):
         return row
 
     def _write(self, row: str, start: int, item: Sym, replaces: bool = False) -> int:
-        """Gives the word after the item. What it `replaces` is let go of last, as it may hold it."""
+        """Gives the word after the item. What it `replaces` may hold it, so is released last."""
         owners = [at for at, is_owner in enumerate(owner_words(item.type), start) if is_owner]
         old = [self.declare("old", "void *", f"{row}[{at}].p") for at in owners if replaces]
         for at, (field, text) in enumerate(self.held_words(item.type, self.get(item)), start):
@@ -171,9 +171,8 @@ class ContainerPrinter(CrossingPrinter):
                 tests.append(f"{row}[{at}].i == (i64){given[own]}")
         hash = self.declare("hash", "u64", f"GK_HASH({mixed})")
         slot, width = self.declare("slot", "u64", hash), row_layout(type).width
-        self.line(
-            f"while (({row} = gk_probe({rows}, {width}, {hash}, &{slot})) && !({' && '.join(tests) or 1}));"
-        )
+        is_equal = " && ".join(tests) or 1
+        self.line(f"while (({row} = gk_probe({rows}, {width}, {hash}, &{slot})) && !({is_equal}));")
         return row, hash
 
     def _put(self, type: Type, rows: str, key: Sym, value: Sym | None = None) -> None:
@@ -233,10 +232,8 @@ class ContainerPrinter(CrossingPrinter):
             case c.CompareTexts(relation, a, _):
                 both = ", ".join(f"{x.pointer}, {x.sizes[0]}" for x in (self.arrays[a], text))
                 is_equality = relation in ("==", "!=")
-                self.define(
-                    sym,
-                    f"{'!gk_same_text' if is_equality else 'gk_compare_texts'}({both}) {relation} 0",
-                )
+                compare = "!gk_same_text" if is_equality else "gk_compare_texts"
+                self.define(sym, f"{compare}({both}) {relation} 0")
         return None
 
     def _part(self, sym: Sym, text: Layout, start: str, size: str) -> None:

@@ -84,7 +84,7 @@ class WordPrinter(ArrayPrinter):
     def from_words(
         self, type: Type, array: str, start: int, hint: str, holds: bool = True
     ) -> Value:
-        """New variables with a value from an array of words or slots. With `holds`, it is counted."""
+        """New variables with a value from an array of words or slots. `holds` counts it."""
         places = (f"{array}[{at}]" for at in range(start, start + width_of(type)))
         return self._from(type, places, hint, holds)
 

@@ -41,7 +41,7 @@ class GivenContainers:
         return self._read[-1][1]
 
     def require_all_at_run_time(self) -> None:
-        """Guard on which reads give the same container. None of those may have taken it as known."""
+        """Guard on which reads give the same container. None of them may take it as known."""
         for found, _ in self._read:
             twins = [
                 x

@@ -229,7 +229,7 @@ def _compare_fields(frame: Activation, name: str, a: Any, b: Any) -> Any:
     if not isinstance(b, Aggregate) or b.cls is not a.cls:
         return python(getattr(operator, name), object(), object())
     names = [x.name for x in dataclasses.fields(a.cls) if x.compare]
-    return operators.binary(frame, name, *(tuple(map(x.member, names)) for x in (a, b)))
+    return operators.binary(frame, name, tuple(map(a.member, names)), tuple(map(b.member, names)))
 
 
 @method(object, "__setattr__")

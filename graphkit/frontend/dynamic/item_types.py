@@ -7,6 +7,7 @@ staging starts again, with the family as it is now.
 
 from __future__ import annotations
 
+import builtins
 import collections
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -78,7 +79,7 @@ class Contents(_Asked):
         if isinstance(kind, Structure):
             items = tuple(part.type(depth + 1) for part in detail)
             return TupleType(items) if kind.cls is tuple else c.NamedTupleType(kind.cls, items)
-        return c.Nothing() if kind == NONE else detail if isinstance(kind, Array) else kind  # type: ignore[no-any-return]
+        return c.Nothing() if kind == NONE else detail if isinstance(kind, Array) else kind
 
     # ---- Widening ----
 
@@ -103,6 +104,7 @@ class Contents(_Asked):
     def observe(self, values: Sequence[Any], depth: int = 0) -> None:
         """Make room for Python's own values. `TypeError` says which cannot be held."""
         for cls in set(map(type, values)):
+            group: list[Any]
             group = [x for x in values if type(x) is cls] if cls not in WEAK_TYPES else [cls()]
             if issubclass(cls, tuple) and depth < _DEEPEST:
                 for length in set(map(len, group)):
@@ -129,7 +131,7 @@ class Contents(_Asked):
             else:
                 self._add(kind, detail)
 
-    def items_of_tuples(self, cls: type, length: int) -> list[Contents]:
+    def items_of_tuples(self, cls: builtins.type, length: int) -> list[Contents]:
         kind = Structure(cls, length)
         if kind not in self.options:
             if cls is not tuple and not hasattr(cls, "_fields"):
@@ -167,7 +169,7 @@ CONTAINER_CLASSES = (list, set, collections.deque, *DICT_KINDS.values())
 
 
 class Family(_Asked):
-    """`parts` has the contents of the items, of a dict's keys and values, or of a record's fields."""
+    """`parts` has the contents of the items, a dict's keys and values, or a record's fields."""
 
     def __init__(self, cls: type, names: tuple[str, ...] = (), setting: Hashable = None) -> None:
         self.cls, self.names = cls, names

@@ -72,7 +72,7 @@ def backward_over_list(items: Container) -> Steps:
 def over_copy(
     container: Container, copy: Callable[[bool], Sym], item: Callable[[Sym, bool], Any]
 ) -> Steps:
-    """A loop over a deque, a dict or a set, through a list. Both functions are told if it changes."""
+    """A loop over a deque, a dict or a set, through a list. Both functions learn if it changes."""
     changes = _need() in decisions().late
     items = copy(changes)
     count = emit(c.Length(items))

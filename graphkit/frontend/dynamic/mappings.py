@@ -170,7 +170,7 @@ def look_up(frame: Activation, table: Container, key: Any) -> Any:
 @method(defaultdict, "__getitem__")
 def _look_up_or_make(frame: Activation, table: Container, key: Any) -> Any:
     family = table.family.root
-    factory = getattr(builtins, family.setting) if family.setting in FACTORIES else family.factory  # type: ignore[call-overload]
+    factory = getattr(builtins, family.setting) if family.setting in FACTORIES else family.factory
     if factory is None:
         return look_up(frame, table, key)
     return in_plain_python(python_methods.made_if_missing)(frame, table, key, factory)
@@ -255,7 +255,7 @@ def _view(part: Part) -> Callable[..., DictView]:
 
 
 for _part in "keys", "values", "items":
-    method(dict, _part)(_view(_part))  # type: ignore[arg-type]
+    method(dict, _part)(_view(_part))
 _ALL_VIEWS = tuple(_VIEWS.values())
 method((dict, set), "__iter__")(_over)
 method((dict, set), "as_list")(lambda frame, table: as_list(table))

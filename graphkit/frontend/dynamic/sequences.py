@@ -229,8 +229,6 @@ def append(frame: Activation, items: Container, item: Any, left: bool = False) -
 
 method(deque, "appendleft")(lambda frame, items, item: append(frame, items, item, left=True))
 method(deque, "extendleft")(in_plain_python(python_methods.prepend_all))
-method(deque, "popleft")(lambda frame, items: _pop(frame, items, 0))
-method(deque, "pop")(lambda frame, items: _pop(frame, items))
 method(SEQUENCES, "remove")(in_plain_python(python_methods.remove))
 
 
@@ -272,6 +270,10 @@ def _pop(frame: Activation, items: Container, key: Any = -1) -> Any:
     shrinks(items)
     frame.context.decisions.restart_if_stale()
     return loaded(items.family.items, emit(c.PopItem(items.sym, position_of(key))))
+
+
+method(deque, "popleft")(lambda frame, items: _pop(frame, items, 0))
+method(deque, "pop")(lambda frame, items: _pop(frame, items))
 
 
 @method((list, deque, dict, set), "clear")

@@ -54,7 +54,7 @@ class NamedTupleType(_Value):
 
 
 class Either(_Value):
-    """A value of any one of these types, which `Is` can tell apart. With none, there is no value."""
+    """A value of one of these types, which `Is` can tell apart. With none, there is no value."""
 
     options: tuple[Type, ...]
 

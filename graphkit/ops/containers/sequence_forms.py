@@ -35,7 +35,7 @@ def _emptied(items: Any) -> Any:
 
 
 @primitive
-def _new_list(type: Type) -> Any:
+def _new_list(type: ListType) -> Any:
     return emit(MakeCollection(type))
 
 
@@ -57,7 +57,7 @@ def counted(start: int, stop: int, step: int) -> Any:
 
 
 @primitive
-def _python_numbers(array: Any) -> Type:
+def _python_numbers(array: Any) -> ListType:
     return ListType(type_of(np.zeros(1, array.dtype).item()))
 
 

@@ -2,7 +2,8 @@
 
 This is delta debugging: drop runs of statements, halving the length of the runs down to one. What
 used a dropped value gets a stand-in of the same type, so nearly every candidate is valid. Other
-edits put a block in the place of its op or call, and return less. Inputs stay, so arguments still fit.
+edits put a block in the place of its op or call, and return less. Inputs stay, so arguments
+still fit.
 """
 
 from __future__ import annotations
