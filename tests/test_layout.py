@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = [
     "graphkit",
     "graphkit.ops",
+    "graphkit.ops.containers",
     "graphkit.ops.library",
     "graphkit.kit",
     "graphkit.analyzers",

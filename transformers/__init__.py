@@ -1,6 +1,5 @@
 """The standard passes that rewrite programs."""
 
-from graphkit.transformers.calls.inlining import Inline
 from graphkit.transformers.code_motion import LoopInvariantCodeMotion
 from graphkit.transformers.copy_elision import CopyElision
 from graphkit.transformers.loops.carrying import CarryColumns
@@ -11,6 +10,7 @@ from graphkit.transformers.simplify.common_subexpressions import CommonSubexpres
 from graphkit.transformers.simplify.constant_folding import ConstantFolding
 from graphkit.transformers.simplify.dead_code import DeadCode
 from graphkit.transformers.simplify.sweep import Simplify
+from graphkit.transformers.subroutines.inlining import Inline
 from graphkit.transformers.tiling.fuse import Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
 from graphkit.transformers.unrolling import Unroll

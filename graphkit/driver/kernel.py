@@ -15,7 +15,7 @@ from graphkit.ir import Program
 from graphkit.ir.calling import Signature
 from graphkit.passes import Pass, Pipeline
 from graphkit.passes.report.document import Document
-from graphkit.transformers.calls.recursion import RemoveCalls
+from graphkit.transformers.subroutines.recursion import RemoveCalls
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphkit import ops
 from graphkit.frontend.activation import Activation, DeadEndError, StagingRound, name_symbols
 from graphkit.frontend.branches import refusal, unify_variable
 from graphkit.frontend.joins import (
@@ -35,7 +36,7 @@ from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.sameness import state_of
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.standins import Aggregate, External
-from graphkit.ir import Array, Block, Location, Scalar, Sym, UnsupportedError
+from graphkit.ir import Array, Block, Location, Scalar, Sym, UnsupportedError, emit
 from graphkit.ir.subprograms import Prototype
 from graphkit.ir.symbol import Scope
 from graphkit.ir.types import refines
@@ -200,7 +201,11 @@ class KeptCall:
         given = take(forms, [arguments, {name: places[name] for name in variant.places}])
         results = dict(fill_from(variant.outputs, iter(invoke(self._symbol(variant), given))))
         if (result := results.pop(_RESULT)) is UNUSED:
-            raise DeadEndError if variant.scope is None else UnknownResultError(variant)
+            if variant.scope is not None:
+                raise UnknownResultError(variant)
+            # It never returns. Unless it raises, the call has no effect and may be removed.
+            emit(ops.Raise(RecursionError, ("maximum recursion depth exceeded",)))
+            raise DeadEndError
         for name, value in results.items():
             places[name] = value
         return result

@@ -10,7 +10,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.frontend.activation import DeadEndError, StagingRound
 from graphkit.frontend.decisions import decisions
-from graphkit.frontend.joins import UNUSED, Joining, MismatchError, fill_from, take, unify
+from graphkit.frontend.joins import NONE, UNUSED, Joining, MismatchError, fill_from, take, unify
 from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
 from graphkit.ir.builder import current_builder
@@ -65,6 +65,15 @@ def decided(tag: Any) -> Any:
     """A tag's value, if a branch around this code has tested it."""
     known = current_builder().assumed.get(tag, ()) if isinstance(tag, Sym) else ()
     return next((truth for scope, truth in known if scope.builder is not None), tag)
+
+
+def narrowed(value: Any) -> Any:
+    """What may be None or one other thing, where a branch has found that it is not None."""
+    if not (isinstance(value, Mixed) and len(value.tags) == 2 and NONE in value.tags):
+        return value
+    (other,) = set(value.tags) - {NONE}
+    is_other = decided(value.tags[NONE]) is False or decided(value.tags[other]) is True
+    return value.value_as(other) if is_other else value
 
 
 def has_split(block: Block) -> bool:

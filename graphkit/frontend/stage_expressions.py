@@ -23,16 +23,18 @@ from graphkit.frontend.dynamic.sequences import extend, listed
 from graphkit.frontend.items import get_item
 from graphkit.frontend.iteration import Filtered, Nested, Steps, items_of, steps_of
 from graphkit.frontend.specialising import NeedsValueError
+from graphkit.frontend.splitting import narrowed
 from graphkit.frontend.stage_statements import assign, condition
 from graphkit.frontend.standins import is_plain
 from graphkit.frontend.variables import assigned
+from graphkit.ir import Sym, as_sym, bool_, pybool
 
 # Given a list comprehension first, these act on the array of its items, which a loop can fill.
 _ARRAY_TAKERS = (np.array, np.asarray, np.sum, np.mean, np.max, np.min, np.argmax, np.argmin)
 _FEW_ITEMS = 16
 
 handles(ast.Constant)(lambda frame, node: node.value)
-handles(ast.Name)(lambda frame, node: frame.lookup(node.id))
+handles(ast.Name)(lambda frame, node: narrowed(frame.lookup(node.id)))
 handles(ast.Tuple)(lambda frame, node: tuple(_spread(frame, node.elts)))
 handles(ast.Lambda)(define)
 
@@ -149,7 +151,9 @@ def _compare(frame: Activation, node: ast.Compare) -> Any:
         result = operators.compare(frame, node.ops[position], left, right)
         if position + 1 == len(node.ops):
             return result
-        return branch(frame, result, lambda: compare_from(right, position + 1), lambda: result)
+        is_flag = isinstance(result, Sym) and result.type in (pybool, bool_)
+        failed = as_sym(result.type.python(False)) if is_flag else result
+        return branch(frame, result, lambda: compare_from(right, position + 1), lambda: failed)
 
     return compare_from(frame.stage(node.left), 0)
 

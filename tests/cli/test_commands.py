@@ -40,10 +40,10 @@ def count(x):
 def pick(x, i):
     return x[i]
 
-def grows(x):
+def refused(x):
     found = []
     for i in range(len(x)):
-        found.append(x[i])
+        found.append(x.strides)
     return found
 
 class Wrong(gk.Transformer):
@@ -244,7 +244,7 @@ def test_bench_shows_progress_on_a_terminal(cli, monkeypatch):
         ("run mine.py:same 1 -o out.csv", 2, "must end in .npy"),
         ("run mine.py:both f64[2] -o out.npy", 2, "use .npz"),
         ("run mine.py:pick f64[2] 5", 1, "IndexError"),
-        ("run mine.py:grows f64[2]", 1, "mine.py:29: "),
+        ("run mine.py:refused f64[2]", 1, "mine.py:29: "),
         ("run f.gk f32[3]", 2, "must be f64[3]"),
         ("run broken.py:f", 1, "broken.py:2: ZeroDivisionError"),
         ("run unparsed.py:f", 1, "unparsed.py, line 1"),

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from containers.cases import K, X, assert_as_in_python, collector
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from oracle import assert_same, count
 
 import graphkit as gk
@@ -302,4 +302,8 @@ def test_the_reducer_removes_calls():
     program = gk.trace(lambda a: double(double(a, a) + 1, a), gk.f64)
     reduced = reduce_program(program, lambda p: count(p, ops.Mul) > 0)
     assert not reduced.functions and count(reduced, ops.Mul) == 1
-    assert find(programs(calls=True), lambda drawn: bool(drawn.program.functions))
+
+
+def test_programs_draws_calls_when_asked():
+    once = settings(phases=[Phase.generate], database=None)
+    assert find(programs(calls=True), lambda drawn: bool(drawn.program.functions), settings=once)

@@ -41,9 +41,9 @@ def test_a_value_that_staging_needs_is_guarded():
 
 def test_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(jitted, "MAX_KERNELS", 3)
-    kernel = gk.jit(lambda x, label: x + len(label))
-    for label in ["a", "bb", "ccc", "dddd", "dddd", "a"]:
-        assert kernel(0, label) == len(label)
+    kernel = gk.jit(lambda x, items: x + len(items))
+    for length in 1, 2, 3, 4, 4, 1:
+        assert kernel(0, (0,) * length) == length
     assert kernel.compilations == 5
 
 
@@ -63,7 +63,7 @@ def test_check_compares_with_the_plain_function_on_copies():
 
 
 def test_one_switch_turns_jit_off():
-    kernel = gk.jit(lambda x: sorted(set(x.tolist())))
+    kernel = gk.jit(lambda x: sorted({*eval("x").tolist()}))
     with gk.set_jit(False):
         assert kernel(np.array([2, 1, 2])) == [1, 2]
     with pytest.raises(gk.UnsupportedError):
@@ -168,7 +168,6 @@ def test_unusual_arrays_give_numpys_answer(kind, backend, tmp_path):
         lambda: np.matrix([[1.0, 2.0], [3.0, 4.0]]),
         lambda: pytest.importorskip("pandas").Series([1.0, 2.0]),
         lambda: pytest.importorskip("pandas").DataFrame({"a": [1.0]}),
-        lambda: [1.0, 2.0],
         lambda: np.array([1, "a"], object),
         lambda: np.array(["2020"], "datetime64[Y]"),
     ],

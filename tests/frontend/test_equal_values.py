@@ -171,13 +171,12 @@ def test_sets_iterate_in_pythons_order(items):
     assert kernel(0) == function(0)
 
 
-def test_a_set_from_outside_cannot_be_changed():
+def test_a_set_from_outside_is_changed_in_place():
     def grow(items):
         items |= {2}
 
-    with pytest.raises(gk.UnsupportedError, match="a set from outside"):
-        gk.jit(grow)(items := {1})
-    assert items == {1}
+    gk.jit(grow)(items := {1})
+    assert items == {1, 2}
 
 
 @pytest.mark.parametrize(
@@ -208,8 +207,8 @@ def test_containers_compare_their_arrays_by_identity_first():
 
 
 def test_which_list_a_branch_chose_is_not_guessed():
-    with pytest.raises(gk.UnsupportedError, match="chosen at run time"):
-        gk.jit(lambda x, a, b: (a if x[0] > 0 else b) is a)(X, [X], [X])
+    chosen = gk.jit(lambda flag, a, b: (a if flag > 0 else b) is a)
+    assert [chosen(flag, [X], [X]) for flag in (1, 0)] == [True, False]
 
 
 def test_which_tuple_a_branch_or_a_loop_chose_is_not_guessed():

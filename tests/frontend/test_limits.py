@@ -53,10 +53,7 @@ BEYOND = {
     "nested ifs": (nested_ifs(90), "nested"),
     "helpers": (helpers(200), "nested"),
     "doubling helpers": (helpers(28, "g{}(x) + g{}(x)"), "unfolds"),
-    "endless recursion": ("def f(x): return f(x + 1)", "recursion"),
-    "forking recursion": ("def f(x): return x if x[0] > 9 else f(x + 1) + f(x + 2)", "recursion"),
-    "a huge list": (_function(["return [x[0] + i for i in range(10**12)]"]), "too many"),
-    "a huge repetition": (_function(["if x[0] > 9: x = [0] * 10**12", "return x"]), "too many"),
+    "a huge tuple": (_function(["if x[0] > 9: x = (0,) * 10**12", "return x"]), "too many"),
     "a huge unrolling": (_function(["for i in range(10**9): x = x.sum(i)"]), "must be known"),
 }
 
@@ -73,20 +70,18 @@ def test_beyond_the_limits(name):
         gk.jit(define(source, {"np": np}))(np.zeros(3))
 
 
-def test_advice_on_none_follows_the_value_and_not_a_name():
-    def optional(x):
-        found = None
-        if x[0] > 0:
-            found = x[1]
-        return found
+@pytest.mark.parametrize("body", ["f(x + 1)", "x if x[0] < 0 else f(x + 1) + f(x + 2)"])
+def test_endless_recursion_is_a_recursion_error(body):
+    with pytest.raises(RecursionError):
+        gk.jit(define(f"def f(x): return {body}", {}))(np.zeros(3))
 
+
+def test_advice_follows_the_value_and_not_a_name():
     def reshaped(x):
         None_of_it = x
         if x[0] > 0:
             None_of_it = x[1]
         return None_of_it
 
-    with pytest.raises(gk.UnsupportedError, match="in place of None"):
-        gk.stage(optional, gk.f64[2])
     with pytest.raises(gk.UnsupportedError, match="the same dtype, rank and structure"):
         gk.stage(reshaped, gk.f64[2])

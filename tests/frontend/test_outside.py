@@ -94,7 +94,7 @@ def test_a_global_array_that_is_also_an_argument():
 
 @pytest.mark.parametrize(
     "value",
-    [[1.0, 2.0], np.ma.array([1.0]), np.array(["text"]), np.array([None]), np.datetime64(1, "s")],
+    [np.ma.array([1.0]), np.array(["text"]), np.array([None]), np.datetime64(1, "s")],
     ids=repr,
 )
 def test_a_wrong_argument_is_named(value):
@@ -105,10 +105,10 @@ def test_a_wrong_argument_is_named(value):
 def test_a_refusal_comes_before_any_write():
     def late_refusal(x):
         x[0] = 9
-        return {v for v in x}
+        return x.strides
 
     x = X.copy()
-    with pytest.raises(gk.UnsupportedError, match="set comprehension"):
+    with pytest.raises(gk.UnsupportedError, match="strides"):
         gk.jit(late_refusal)(x)
     assert (x == X).all()
 

@@ -160,9 +160,23 @@ with np.errstate(all="ignore"): q = np.log(x) ;; q
 from math import sin as s ;; import numpy.linalg ;; s(a), numpy.linalg.norm(x)
 assert x.ndim == 1 and len(x) == len(y), f"bad {x.shape}" ;; if n < 0: raise ValueError(f"{n}") ;; a
 if x[0] > 99: q = x[len(x)] + undefined + A @ v3 ;; a
+q = [] ;; for v in x: q.append(v) ;; q
+q = [] ;; for i in range(len(x)): q.append(i) ;; q
+q = [] ;; if x[0] > 0: q.append(1) ;; q
+q, r = [1], [2] ;; s = q if x[0] > 0 else r ;; q[0] = 5 ;; s
+[v for v in x if v > 0]
+factorial(k[0])
+Model().apply(x)
+x[0] if x[0] > 0 else None
+{k[0]: 1}
+sorted(x)
+q = {1} ;; q.add(2) ;; a
+q = {} ;; while x[0] > 9: q[1] = 2 ;; q
 """
 
 RAISES = """
+TypeError: [v for v in x] * [v for v in y]
+TypeError: [v for v in x] * a
 IndexError: x[len(x)]
 IndexError: TABLE[k[0] + 3]
 IndexError: range(n)[m]
@@ -203,34 +217,19 @@ np.linalg.LinAlgError: np.linalg.inv(A * 0)
 """
 
 REFUSED = """
-cannot grow: q = [] ;; for v in x: q.append(v) ;; q
-cannot grow: q = [] ;; for i in range(len(x)): q.append(i) ;; q
-cannot grow: q = {} ;; while x[0] < 9: q[1] = 2 ;; q
-cannot grow: q = [] ;; if x[0] > 0: q.append(1) ;; q
-has chosen: q, r = [1], [2] ;; s = q if x[0] > 0 else r ;; q[0] = 5 ;; s
-from outside: TABLE.append(a)
-from outside: named["w"] = x ;; a
-length of a list: [v for v in x if v > 0]
 used twice: g = x.flat ;; sum(g), sum(g)
 used twice: g = zip(x, y) ;; list(g), list(g)
 used twice: g = (v for v in x) ;; for i in range(n): a += sum(g) ;; a
-recursion: factorial(k[0])
-attribute cannot be assigned: settings.rate = a ;; a
 global variable: global TABLE ;; TABLE = a ;; a
 yield: sum(counter())
 try: try: a = 1 ;; finally: pass ;; a
 a call of open: open("file")
 a call of bytes: np.random.bytes(n)
-a call of Model: Model()
 a call of apply_along_axis: np.apply_along_axis(helper, 0, M)
-None on another: x[0] if x[0] > 0 else None
 f64\\[6\\] on one path: q = x if x[0] > 0 else M ;; q
 must be known: M.sum(axis=k[0] % 2)
-key must be known: {k[0]: 1}
-sorted at run time: sorted(x)
-other than numbers: model
+which a kernel cannot: model
 operator cannot: x * model
-set cannot be changed: q = {1} ;; q.add(2) ;; a
 strides: x.strides
 take an iterator: np.sum(v for v in x)
 not supported: np.zeros(n, object)

@@ -296,5 +296,4 @@ def test_staging_does_not_take_a_value_from_the_overridden_evaluate():
     def pick(n):
         return ("a", "bb", "ccc", "dddd")[gk.emit(Difference(n, 1))]
 
-    with pytest.raises(gk.UnsupportedError, match="must be known when compiling"):
-        gk.stage(pick, 2)
+    assert gk.jit(pick)(2) == "bb"

@@ -25,9 +25,9 @@ from graphkit import (
 )
 from graphkit.analyzers.naming import statement_name
 from graphkit.kit import RecursionLimit, Summary, declared_form, exact_key, refines, stage_inline
-from graphkit.transformers.calls.recursion import without_calls
 from graphkit.transformers.loops.queries import contents
 from graphkit.transformers.simplify.sweep import Simplify
+from graphkit.transformers.subroutines.recursion import without_calls
 
 _MAX_DEPTH = 16
 _ROUNDING = ops.Elementwise, ops.MathCall, ops.Sum, ops.Prod, ops.Mean, ops.Scan, ops.MatMul

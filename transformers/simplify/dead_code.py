@@ -13,7 +13,7 @@ from typing import Any
 
 from graphkit import DELETE, Block, Flow, Op, PlannedTransformer, Program, Sym, TupleType, emit
 from graphkit.ops import Define, Dim, Project
-from graphkit.transformers.calls.pruning import PruneFunctions
+from graphkit.transformers.subroutines.pruning import PruneFunctions
 
 
 class _Marker:

@@ -90,6 +90,9 @@ def by_mask(site: Site, vectorize: Pass) -> Candidate:
 
     def version() -> Version:
         region, given = site.extract()
+        append = next(op for _, op in region.walk() if isinstance(op, c.Append))
+        if not all(isinstance(x.type, Scalar) for x in _values(append.item)):
+            raise Refusal("what it appends is made before it")
         program = vectorize.run(Simplify().run(_StoreInColumns().run(region)))
         if not vectorize.hits:
             raise Refusal("what it appends cannot be worked out for all iterations at once")

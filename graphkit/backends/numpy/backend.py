@@ -25,10 +25,10 @@ from graphkit.ir import Program, Scalar, TupleType, Type, UnsupportedError
 from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
-from graphkit.transformers.calls.inlining import InlineIntoLoops
 from graphkit.transformers.loops.carrying import CarryColumns
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
+from graphkit.transformers.subroutines.inlining import InlineIntoLoops
 from graphkit.transformers.tiling.fuse import Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
 from graphkit.transformers.tiling.rolls import SpellOutRolls

@@ -10,14 +10,17 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.backends.numpy.names import Names, printable
-from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index
+from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index, type_of
 from graphkit.ir.op import is_standard
 from graphkit.ops.arguments.slicing import is_whole
 from graphkit.ops.elementwise import is_weak
 from graphkit.ops.fused import SumOfProducts
 from graphkit.ops.loop_level import Comment
+from graphkit.passes.uses import Uses
 
 _SMALL_ARRAY = 256
+
+_LONGEST_TABLE = 1024
 
 
 class Compound(str):
@@ -30,6 +33,7 @@ class Statement(str):
 
 class Code(Protocol):
     names: Names
+    uses: Uses
 
     def use(self, value: Sym | Block) -> str:
         """An expression for an operand. It must be evaluated exactly once."""
@@ -132,6 +136,8 @@ def _plain_power(op: ops.Pow, out: str | None) -> bool:
 def _cast(op: ops.Cast, sym: Sym, code: Code, out: str | None) -> str:
     if out:
         return _default(op, sym, code, out)
+    if _looks_up_table(op.x, code) or _is_table_index(op, sym, code):
+        return code.use(op.x)
     if isinstance(op.x.type, Scalar):
         return _call(code.names.literal(op.to.python), code.use(op.x))
     return f"{atom(code, op.x)}.astype({code.names.literal(op.to.dtype)})"
@@ -193,7 +199,28 @@ def _shape_cast(op: ops.ShapeCast, sym: Sym, code: Code, out: str | None) -> str
 
 @expression.register
 def _load(op: ops.Load, sym: Sym, code: Code, out: str | None) -> str:
+    if _looks_up_table(sym, code):
+        table = code.names.bind(tuple(op.array.op.value.tolist()), "table")  # type: ignore[attr-defined]
+        return f"{table}[{tree(code, op.indices[0])}]"
     return _subscript(code, op.array, op.indices)
+
+
+def _looks_up_table(sym: Sym, code: Code) -> bool:
+    """Whether it reads a constant row only to make a Python number, as a tuple's item is read."""
+    op = sym.op
+    if type(op) is not ops.Load or type(op.array.op) is not ops.ArrayConst or op.array.ndim != 1:
+        return False
+    is_short = op.array.op.value.size <= _LONGEST_TABLE and sym.dtype.kind in "biuf"
+    made = type_of(sym.dtype.type().item())
+    casts = [x for x in code.uses[sym] if type(x.op) is ops.Cast and x.type is made]
+    return is_short and len(casts) == code.uses.counts[sym]
+
+
+def _is_table_index(op: ops.Cast, sym: Sym, code: Code) -> bool:
+    """A tuple takes NumPy's integers as they are."""
+    if sym.type is not index or not isinstance(op.x.type, Scalar) or op.x.type.kind not in "iu":
+        return False
+    return sum(_looks_up_table(x, code) for x in code.uses[sym]) == code.uses.counts[sym]
 
 
 @expression.register

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 
+from graphkit import ops
 from graphkit.backends.numpy.expressions import Code, Compound, Statement, atom, expression, tree
 from graphkit.ir import Op, Scalar, Sym, constant
 from graphkit.ops import containers as c
@@ -24,6 +25,20 @@ def _is_plain_dict(container: Sym) -> bool:
 
 def _is_spelled(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def as_get(op: ops.If, code: Code) -> str | None:
+    """`table.get(key, default)`, for a branch that does just that. It hashes the key once."""
+    test, (found,), (default,) = op.condition.op, op.then.results, op.otherwise.results
+    if not (isinstance(test, c.Contains) and isinstance(test.container.type, c.DictType)):
+        return None
+    is_item = isinstance(found.op, c.GetItem) and found.op.inputs == test.inputs
+    others = {*op.then.symbols, *op.otherwise.symbols} - {found}
+    if not is_item or not all(isinstance(x.op, ops.Const) for x in others):
+        return None
+    return (
+        f"{code.variable(test.container)}.get({code.variable(test.at)}, {code.variable(default)})"
+    )
 
 
 @expression.register
@@ -146,4 +161,7 @@ def _ord(op: c.CodePoint, sym: Sym, code: Code, out: str | None) -> str:
 def _routine(op: c.Routine, sym: Sym, code: Code, out: str | None) -> str:
     if isinstance(op.python, str):
         return _method(code, op.args[0], op.python, *op.args[1:])
-    return f"{code.names.bind(op.python, op.function)}({', '.join(map(code.use, op.args))})"
+    args = [*map(code.use, op.args)]
+    if op.function.startswith("bisect") and args[2:] == ["0", f"len({args[0]})"]:
+        del args[2:]
+    return f"{code.names.bind(op.python, op.function)}({', '.join(args)})"

@@ -7,21 +7,24 @@ write it. Until then it is *pending*; anything that writes first gives the pendi
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
-from graphkit.backends.numpy import on_containers  # noqa: F401  It registers printers.
 from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
-from graphkit.backends.numpy.expressions import Statement, print_op, tree
+from graphkit.backends.numpy.expressions import Compound, Statement, atom, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
-from graphkit.ir import Array, Block, Location, Op, Program, Sym, index, unit
+from graphkit.backends.numpy.on_containers import as_get
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, constant, index, unit
 from graphkit.ir.op import is_standard
+from graphkit.ops.containers import Bytes, GetItem, Length, Text
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses
 
 _LONGEST_INLINE = 160
+_LONGEST_CHOICE = 24  # Statements in a branch that is printed as an expression.
 _SMALLEST_FREED = 4096
 _SMALLEST_REUSED = 32_768  # From here NumPy computes in the memory of an operand that has no name.
 
@@ -43,6 +46,9 @@ class BlockPrinter:
         self.uses: Uses = analyze(program, Uses)
         self.liveness: Liveness = analyze(program, Liveness)
         self.variables: set[Sym] = set()
+        self._choices: set[Sym] = set()  # The branches that are printed as expressions.
+        self._tests: set[str] = set()  # The variables of which only the truth is read, at once.
+        self._iterated: set[Sym] = set()  # The items that a `for` itself reads.
         self._dying: list[Sym] = []  # The values whose last user is being printed.
 
     # ---- Operands ----
@@ -94,7 +100,10 @@ class BlockPrinter:
         self.depth, self.location = self.depth - 1, location
 
     def assign(self, targets: Sequence[str], values: Sequence[Sym]) -> None:
-        pairs = [(x, text) for x, text in zip(targets, map(self.use, values)) if x != text]
+        texts = (
+            self._test(x) if to in self._tests else self.use(x) for to, x in zip(targets, values)
+        )
+        pairs = [(x, text) for x, text in zip(targets, texts) if x != text]
         while pairs:  # One at a time is faster, where no other value needs the old one.
             (target, _), rest = pairs[0], pairs[1:]
             is_needed = any(re.search(rf"\b{target}\b", text) for _, text in rest)
@@ -168,14 +177,17 @@ class BlockPrinter:
         )
 
     def statement(self, sym: Sym, op: Op) -> None:
-        if type(op) in (ops.Const, ops.Function):
+        if type(op) in (ops.Const, ops.Function) or sym in self._iterated:
             return
         if type(op) is ops.Project and op.source in self.items:
             self.known[sym] = self.items[op.source][op.position]
+        elif type(op) is ops.Project and op.source in self._choices:
+            return
         elif type(op) is ops.Define:
             self._definition(op)
         elif isinstance(op, ops.If) and is_standard(op):
-            self._branch(sym, op)
+            if not self._choose(sym, op):
+                self._branch(sym, op)
         elif isinstance(op, ops.For | ops.While) and is_standard(op):
             self._loop(sym, op)
         elif (call := direct_call(sym, self)) is not None:
@@ -224,13 +236,48 @@ class BlockPrinter:
             for k in range(count)
         ]
 
-    def _branch(self, sym: Sym, op: ops.If) -> None:
-        outputs = self._outputs(sym, len(op.then.results))
-        test = self.use(op.condition)
-        match op.condition.op:
+    def _test(self, condition: Sym) -> str:
+        test = self.use(condition)
+        match condition.op:
             case ops.NotEqual(x, _) if x.type is index:  # As `if x:` was written.
                 test = test.removesuffix(" != 0")
-        with self.indented(f"if {test}:"):
+                if isinstance(x.op, Length) and (whole := re.fullmatch(r"len\((\w+)\)", test)):
+                    return whole[1]
+        return test
+
+    def _choose(self, sym: Sym, op: ops.If) -> bool:
+        """Print a branch as `a if test else b`, unless a side turns out to need a line."""
+        projections = self._projections(sym)
+        if not projections or not _is_choice(sym, op):
+            return False
+        before = len(self.lines), dict(self.pending), set(self.variables), self._heading
+        if op.condition in self.pending and (text := as_get(op, self)) is not None:
+            del self.pending[op.condition]
+        else:
+            test = self._test(op.condition)
+            then, otherwise = map(self._side, op.blocks)
+            text = Compound(f"{then} if ({test}) else {otherwise}")
+            if len(self.lines) > before[0]:
+                count, self.pending, self.variables, self._heading = before
+                del self.lines[count:]
+                self._choices.difference_update(x for block in op.blocks for x, _ in block.walk())
+                self.location = sym.location
+                return False
+        if projections[0] in self.names:  # It shares a variable, which pending values may read.
+            self._settle_all()
+        self._choices.add(sym)
+        self.define(projections[0], text)
+        return True
+
+    def _side(self, block: Block) -> str:
+        for sym, op in block:
+            self.statement(sym, op)
+        (result,) = block.results
+        return atom(self, result)
+
+    def _branch(self, sym: Sym, op: ops.If) -> None:
+        outputs = self._outputs(sym, len(op.then.results))
+        with self.indented(f"if {self._test(op.condition)}:"):
             self._run_into(op.then, outputs)
         if op.otherwise.symbols or outputs:
             with self.indented("else:"):
@@ -242,6 +289,7 @@ class BlockPrinter:
         for variable, result in zip(op.carried, op.body.results):
             self._share_variable(variable, result, op.body)
         going = [] if op.keep_going is None else [self.names.fresh("going")]
+        self._tests.update(going)
         if isinstance(op, ops.While):
             self.assign(carried + going, [*op.inits, op.condition])
             header = f"while {going[0]}:"
@@ -252,6 +300,9 @@ class BlockPrinter:
                 [start, stop, step] if step != "1" else [stop] if start == "0" else [start, stop]
             )
             header = f"for {self.names[op.iterator]} in range({', '.join(bounds)}):"
+            if (item := self._item_of_each_turn(op)) is not None:
+                self._iterated.add(item)
+                header = f"for {self.names[item]} in {self.variable(item.op.inputs[0])}:"
         moved = [x for x in op.inits if x in self._dying and x not in op.body.captured]
         self._free(moved)
         self.variables.difference_update(moved)
@@ -263,6 +314,23 @@ class BlockPrinter:
         self._hold(sym, carried)
         if (projections := self._projections(sym)) is not None:
             self._free(x for k, x in enumerate(op.carried) if k not in projections)
+
+    def _item_of_each_turn(self, op: ops.For) -> Sym | None:
+        """The first statement of a loop that only counts to read each item of a row in turn."""
+        first = next(iter(op.body.symbols), None)
+        if first is None or (constant(op.start), constant(op.step)) != (0, 1):
+            return None
+        if first.op.inputs[1:] != (op.iterator,) or self.uses.counts[op.iterator] != 1:
+            return None
+        row = first.op.inputs[0]
+        is_text = type(first.op) is GetItem and isinstance(row.type, Text | Bytes)
+        if not (is_text or type(first.op) is ops.Load) or row in op.carried:
+            return None
+        match op.stop.op:
+            case ops.Dim(whole, 0) | Length(whole):
+                return first if whole is row else None
+        is_whole = not is_text and row.numeric.shape == (constant(op.stop),) != (None,)
+        return first if is_whole else None
 
     def _share_variable(self, carried: Sym, value: Sym, body: Block) -> None:
         """Have the branch or loop that makes a carried scalar's next value assign to it."""
@@ -298,3 +366,15 @@ class BlockPrinter:
             self.statements(block)
             self.line(f"return {tree(self, block.results)}")
         return name
+
+
+def _is_choice(sym: Sym, op: ops.If) -> bool:
+    """Whether a branch only works out one value, in a few steps, on one line of the source."""
+    if len(op.then.results) != 1 or op.then.results[0].type.mutable:
+        return False
+    walk = (x for block in op.blocks for x, _ in block.walk() if type(x.op) is not ops.Const)
+    inner = list(itertools.islice(walk, _LONGEST_CHOICE + 1))
+    return len(inner) <= _LONGEST_CHOICE and all(
+        x.location == sym.location and not (isinstance(x.type, Array) or x.op.has_writes)
+        for x in inner
+    )

@@ -148,6 +148,9 @@ def _after(frame: Activation, items: Container, first: Any) -> Container:
 def repeated(frame: Activation, items: Any, times: Any) -> Any:
     if isinstance(type_in(times), Array):
         return _on_array(frame, "mul", items, times)
+    if isinstance(times, Container):
+        problem = f"can't multiply sequence by non-int of type '{times.cls.__name__}'"
+        raise VerificationError.of(TypeError(problem))
     items = as_container(items)
     if not isinstance(times := as_index(times), int) or times < 1:
         items.family.allow_empty()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Type, emit, index, loop_form, pybool, type_of
+from graphkit.ir import emit, index, loop_form, pybool, type_of
 from graphkit.ops.containers.access import MakeCollection
 from graphkit.ops.containers.container_types import ListType
 from graphkit.ops.containers.routines import (

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphkit import Op, PlannedTransformer, Program, Sym, analyze, ops
 from graphkit.kit import Summary, Uses, needed
-from graphkit.transformers.calls.pruning import PruneFunctions
+from graphkit.transformers.subroutines.pruning import PruneFunctions
 
 
 class Inline(PlannedTransformer):

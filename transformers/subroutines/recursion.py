@@ -36,7 +36,7 @@ from graphkit import (
 )
 from graphkit.kit import RecursionLimit, Summary, copy_statements, located, mirror
 from graphkit.ops import containers
-from graphkit.transformers.calls.cutting import Descent, Fork, Jump, Piece, Pieces, summary_of
+from graphkit.transformers.subroutines.cutting import Descent, Fork, Jump, Piece, Pieces, summary_of
 
 _DONE = -1
 Copies = dict[Sym, Sym]
