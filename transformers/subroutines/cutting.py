@@ -64,14 +64,16 @@ def summary_of(call: ops.Invoke) -> Summary:
 class Pieces:
     """Those of a recursive function, and of the others that call it back.
 
-    `states` are the pieces that start a turn of the loop, and `resumed` those that follow a call.
-    `live` has what each piece needs from before it. `fixed` has the parameters that only ever hold
-    one argument of the first call, with its position.
+    `states` are the pieces that start a turn of the loop, `resumed` those that follow a call, and
+    `heads` those that test whether a loop of the function's own runs again. `live` has what each
+    piece needs from before it. `fixed` has the parameters that only ever hold one argument of the
+    first call, with its position.
     """
 
     def __init__(self, callee: Summary) -> None:
         self.callee = callee
         self._all: list[Piece] = []
+        self.heads: list[Piece] = []
         self._entries = {body: self._piece(Jump(None, ())) for body in _cycle_of(callee.body)}
         for body, entry in self._entries.items():
             result = _result_of(body)
@@ -85,8 +87,16 @@ class Pieces:
         self.fixed = self._fixed()
         self.live = self._live()
         ways = Counter(x for piece in self._all for x in piece.following)
-        joins = [x for x in self._all if ways[x] > 1 and not _is_short_ending(x)]
+        joins = [x for x in self._all if ways[x] > 1 and not self._is_short_ending(x)]
         self.states = list(dict.fromkeys([*self._entries.values(), *self.resumed, *joins]))
+
+    def _is_short_ending(self, piece: Piece) -> bool:
+        size = sum(1 + sum(len(block.defined()) for block in x.op.blocks) for x in piece.statements)
+        return (
+            isinstance(piece.exit, Jump)
+            and size <= _SHORT_PIECE
+            and all(x in self.heads or self._is_short_ending(x) for x in piece.following)
+        )
 
     def _declared(self, body: Block) -> Type:
         """The type of a call of one of the functions."""
@@ -135,6 +145,7 @@ class Pieces:
     def _loop(self, sym: Sym, op: ops.For | ops.While, after: Piece) -> Piece:
         body, going = op.body, _made(sym, ops.Undefined(pybool), pybool)
         head = self._piece(Jump(None, ()), inputs=[going, *body.inputs])
+        self.heads.append(head)
         truth = _made(sym, ops.Const(True), pybool)
         results = list(body.results[: len(op.inits)])
         if isinstance(op, ops.While):
@@ -185,15 +196,6 @@ class Pieces:
 
 def _is_variable(sym: Sym) -> bool:
     return constant(sym) is None and not isinstance(sym.type, ops.Prototype)
-
-
-def _is_short_ending(piece: Piece) -> bool:
-    size = sum(1 + sum(len(block.defined()) for block in x.op.blocks) for x in piece.statements)
-    return (
-        isinstance(piece.exit, Jump)
-        and size <= _SHORT_PIECE
-        and all(map(_is_short_ending, piece.following))
-    )
 
 
 def _cycle_of(body: Block) -> list[Block]:

@@ -164,6 +164,18 @@ class _Machine:
             sides = (functools.partial(self._dispatch, x, number, limit, registers) for x in halves)
             return ops.cond(number < self.numbers[halves[1][0]], *sides)
         (piece,) = states
+        if piece not in self.pieces.heads:
+            return self._enter(piece, limit, registers)
+
+        def turn(_: Sym, limit: Sym, *registers: Sym) -> tuple[Sym, ...]:
+            following = self._enter(piece, limit, registers)
+            return (*following, following[0] == self.numbers[piece])
+
+        # Iterations that make no call stay in a loop of their own.
+        body = trace_block(turn, index, index, *self.registers)
+        return unpack(emit(ops.While(True, [number, limit, *registers], body)))
+
+    def _enter(self, piece: Piece, limit: Sym, registers: Sequence[Sym]) -> Sequence[Sym]:
         copies = self.fixed | dict(
             zip(self._parameters(piece), self._read(self._taken_by(piece), registers))
         )

@@ -80,5 +80,5 @@ FITS = {
     "absolute": "{0} != GK_MIN_I64",
     "floor_divide": "{0} != GK_MIN_I64 || {1} != -1",
     "power": "{1} < 0 || gk_power_fits({0}, {1})",
-    "left_shift": "!{0} || {1} < 0 || ((u64){1} < 64 && (i64)((u64){0} << {1}) >> {1} == {0})",
+    "left_shift": "(u64){1} <= (u64)__builtin_clrsbll({0}) || !{0} || {1} < 0",
 }
