@@ -94,7 +94,7 @@ class Timing:
             return total * (1 / len(op.blocks)) if op.exclusive else total
         if is_bulk(sym):
             return self.elements(sym, target) + target.call
-        if sym.type.mutable:
+        if sym.type.mutable and not isinstance(op, ops.Invoke):
             return Time(3 * target.statement)  # A view.
         if self._work(sym)[::2] == (0, 0):
             return Time()

@@ -14,7 +14,8 @@ PAGE = Path(__file__).with_name("op-reference.md")
 INTRODUCTION = """\
 # Op reference
 
-Each op that `graphkit.ops` exports, as declared. `python docs/op_reference.py` writes this page.
+Each op that `graphkit.ops` and `graphkit.ops.containers` export, as declared.
+`python docs/op_reference.py` writes this page.
 
 Fields are in the order that the constructor, `match` and the [text format](ir.md#text) use. `%x` is
 an operand, `%x...` any number of operands, `%x?` an optional one, `{x}` a block, and `~x` a mix of
@@ -77,11 +78,12 @@ def summary(thing: object) -> str:
 
 
 def page() -> str:
-    things = [getattr(ops, name) for name in sorted(ops.__all__)]
+    things = [getattr(x, name) for x in (ops, ops.containers) for name in sorted(x.__all__)]
     public = [x for x in things if isinstance(x, type) and issubclass(x, gk.Op)]
     modules = defaultdict(list)
     for op in public:
-        modules[op.__module__.rpartition(".")[2], op.__module__].append(op)
+        title = op.__module__.replace("containers.", "containers: ").rpartition(".")[2]
+        modules[title, op.__module__].append(op)
     lines = [INTRODUCTION]
     for (name, module), members in sorted(modules.items()):
         lines += [f"## {name.replace('_', ' ').capitalize()}\n", summary(sys.modules[module]), ""]

@@ -321,6 +321,9 @@ def _counted(count: Any, item: Callable[[Any], Any], *sources: Steps) -> Steps:
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Steps:
+    if any(isinstance(x, Aggregate) and x.parts() for x in iterables):
+        lists = [x for x in iterables if isinstance(x, list)]  # They cannot be unrolled beside it.
+        decisions().postpone(*decisions().frame.context.sites(*lists))
     parts = [flat_steps(iterable) for iterable in iterables]
     counts = [part.count() for part in parts]
     for count in counts[1:] if strict else ():

@@ -24,7 +24,7 @@ from graphkit.ir.op import Containment, Effects, Op, Work, no_work
 from graphkit.ir.symbol import Metadata, Sym
 from graphkit.ir.types import TupleType, Type, index, refines, unit
 
-_RECURSIVE_CALLS = 100  # What stands in for a number that cannot be known.
+_RECURSIVE_CALLS = 1000  # What stands in for a number that cannot be known.
 
 
 class Prototype(Type):

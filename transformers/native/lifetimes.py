@@ -12,6 +12,8 @@ from graphkit.transformers.loops.queries import contents
 from graphkit.transformers.native.regions import Inexpressible
 from graphkit.transformers.native.storage import is_converted
 
+_EACH_CONTAINER = 30_000
+
 
 def spans(statements: Sequence[Sym]) -> Iterator[Sequence[Sym]]:
     """The runs of statements over which containers live, and each recursive call beside them."""
@@ -65,6 +67,11 @@ def require_few_crossings(statements: Sequence[Sym], uses: Uses) -> None:
     if not owners:
         return
     around = owners[-1].op.blocks[0]
+    functions = (x.op.function.get(Summary) for x in owners if isinstance(x.op, ops.Define))
+    if any(x and x.recursive for x in functions):
+        inside = (x for statement in statements for x in contents(statement))
+        if any(_recurses(x) or isinstance(x.op, c.ContainerOp) for x in inside):
+            raise Inexpressible("a recursion, which runs in C as a whole or not at all")
     for sym in (x for statement in statements for x in statement.op.uses if is_converted(x.type)):
         if (sym.time < around.scope.time or sym in set(around.inputs)) and not isinstance(
             sym.op, c.TextConst
@@ -72,6 +79,15 @@ def require_few_crossings(statements: Sequence[Sym], uses: Uses) -> None:
             raise Inexpressible(
                 f"{sym.name or 'a container'}, which would be copied each time that the loop starts"
             )
+
+
+def crossing_time(statements: Sequence[Sym], results: Sequence[Sym]) -> float:
+    """Nanoseconds to start copying what a region takes and gives. Its items come on top."""
+    inside = {x for sym in statements for x in contents(sym)}
+    given = {x for sym in statements for x in sym.op.uses if x not in inside}
+    crossing = (x for x in (*given, *results) if is_converted(x.type))
+    parts = (part for x in crossing for part in types_within(x.type))
+    return _EACH_CONTAINER * sum(isinstance(x, c.Collection | c.Text | c.Bytes) for x in parts)
 
 
 def require_order_of_sets(region: Program, is_called_back: Callable[[Sym], object]) -> None:

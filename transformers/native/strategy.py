@@ -135,6 +135,8 @@ class NativeLoops(Strategy):
         start = self._start_of_run(site) if site.is_run else self._start_of_loop(site)
         if start is None:
             return None
+        if not self.eager:
+            start += lifetimes.crossing_time(site.statements, site.results)
         return Candidate(self._time(site, left) + start, functools.partial(self._emit, site))
 
     def _called_back(self, site: Site) -> dict[Sym, str]:

@@ -40,6 +40,7 @@ from graphkit.transformers.loops.queries import contents, is_scheduled_by_hand
 from graphkit.transformers.schedule.offers import Site, Strategy, Version
 
 _WORTHWHILE = 1.3
+_SPAN_MARGIN = 3  # Left to its loops, a span also copies what passes between them.
 """How many times faster than the code as written a candidate must be, as times are rough."""
 
 
@@ -208,7 +209,8 @@ class Schedule(PlannedTransformer, Composite):
         """What must not be negative for an offer to be the fastest, or None if it never is."""
         rivals = [site.time(NUMPY) * (1 / _WORTHWHILE), *(other.time for other in others)]
         # An outer loop with a few long inner ones may be just as well left, but gains nothing.
-        rivals += [] if site.is_run else [self._serial_time(site) * _WORTHWHILE]
+        margin = _WORTHWHILE if site.spanned_by is None else _SPAN_MARGIN
+        rivals += [] if site.is_run else [self._serial_time(site) * margin]
         inside = self._hidden.union(*map(contents, site.statements))
         claims = []
         for lead in (rival - offer.time for rival in rivals):

@@ -59,6 +59,7 @@ def only_append(site: Site) -> Sym | None:
     is_plain = isinstance(append.container.type, c.ListType) and all(
         isinstance(x.op, ops.If) for x in inner
     )
+    is_plain &= append.container in loop.body.captured  # Every turn appends to the same list.
     ranges = site.transformer.analysis(RangeAnalyzer) if is_plain else {}
 
     def fits_an_array(sym: Sym) -> bool:

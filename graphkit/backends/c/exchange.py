@@ -51,6 +51,8 @@ class Exchange:
         self._twins: dict[c.Collection, dict[int, Any]] = collections.defaultdict(dict)
         """For each type, the Python containers by those addresses. Each counts as a holder."""
         self._limit = _FEW_TWINS
+        self.has_ended = False
+        """Once C has returned, a list that only one place holds needs no twin."""
 
     def _call(self, name: str, *args: Any) -> Any:
         given = [x.ctypes if isinstance(x, np.ndarray) else ctypes.c_int64(x) for x in args]
@@ -164,6 +166,8 @@ class Exchange:
 
     def _decode_either(self, type: c.Either, rows: NDArray) -> list[Any]:
         tags = rows[:, 0]
+        if type.options and len(tags) and (tags == tags[0]).all():
+            return self._decode(option := type.options[tags[0]], rows[:, _place(type, option)])
         found = [
             iter(self._decode(x, rows[tags == tag, _place(type, x)]))
             for tag, x in enumerate(type.options)
@@ -180,9 +184,11 @@ class Exchange:
             if is_text
             else codes.astype(np.uint8).tobytes()
         )
-        return [whole[start:end] for start, end in zip([0, *ends], ends)]
+        return list(whole) if is_text and (rows[:, 2] == 1).all() else _cut(whole, ends)
 
     def _decode_containers(self, type: c.Collection, addresses: list[int]) -> list[Any]:
+        if self.has_ended and (lists := self._decode_unshared(type, addresses)) is not None:
+            return lists
         twins, distinct = self._twins[type], [x for x in dict.fromkeys(addresses) if x]
         new = [x for x in distinct if x not in twins]
         self.hold(new)
@@ -190,6 +196,24 @@ class Exchange:
         self._natives.update((id(twins[address]), address) for address in new)
         self._update(type, distinct, everything=type.holds_memory)
         return [twins[address] if address else placeholder(type) for address in addresses]
+
+    def _decode_unshared(self, type: c.Collection, addresses: list[int]) -> list[Any] | None:
+        """None unless all are lists with one holder, which no twin is."""
+        if not isinstance(type, c.ListType) or not all(addresses):
+            return None
+        given, states = self._inspect(addresses)
+        if (states[:, 2] > 1).any():
+            return None
+        return _cut(self._items(type, given, states), states[:, 0].cumsum().tolist())
+
+    def _items(self, type: c.Collection, given: NDArray, states: NDArray) -> list[Any]:
+        """Those of all the containers, one after another."""
+        layout = row_layout(type)
+        rows = np.empty((states[:, 0].sum(), layout.width), np.int64)
+        self._call("gk_read", len(given), given, rows)
+        is_single = len(parts_of_type(type)) == 1 and not isinstance(type, c.RecordType)
+        rows = rows[:, layout.is_table :]
+        return self._columns(type, rows)[0] if is_single else self._decode_parts(type, rows)
 
     def _inspect(self, addresses: Sequence[int]) -> tuple[NDArray, NDArray]:
         """The addresses as an array, and for each its length, its changes and its holders."""
@@ -206,13 +230,7 @@ class Exchange:
             given, states = given[states[:, 1] > 0], states[states[:, 1] > 0]
         if not len(given):
             return
-        layout = row_layout(type)
-        rows = np.empty((states[:, 0].sum(), layout.width), np.int64)
-        self._call("gk_read", len(given), given, rows)
-        is_single = len(parts_of_type(type)) == 1 and not isinstance(type, c.RecordType)
-        rows = rows[:, layout.is_table :]
-        items = self._columns(type, rows)[0] if is_single else self._decode_parts(type, rows)
-        twins, start = self._twins[type], 0
+        items, twins, start = self._items(type, given, states), self._twins[type], 0
         for address, (length, change, _) in zip(given.tolist(), states.tolist()):
             if change:
                 _refill(type, twins[address], items[start : start + length], change)
@@ -239,6 +257,10 @@ class Exchange:
                 del self._natives[id(twins.pop(address))]
             self._call("gk_let_go_of_all", len(unused), unused)
         self._limit = 2 * len(self._natives) + _FEW_TWINS
+
+
+def _cut(whole: Any, ends: list[int]) -> list[Any]:
+    return [whole[start:end] for start, end in zip([0, *ends], ends)]
 
 
 def _place(either: c.Either, option: Type) -> slice:

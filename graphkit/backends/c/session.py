@@ -254,6 +254,7 @@ class Session:
 
     def take(self, slots: Slots, data: Any, owners: Sequence[int]) -> list[Any]:
         """The results of the region. They come with a hold on the owner in each of these slots."""
+        self.exchange.has_ended = True
         results = slots.read(self, data)
         for at in owners:
             self._runtime.gk_let_go(ctypes.c_void_p(data[2 * at]))

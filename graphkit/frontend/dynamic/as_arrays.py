@@ -20,7 +20,8 @@ from graphkit.frontend.dynamic.packing import Container
 from graphkit.frontend.dynamic.sequences import SEQUENCES, call
 from graphkit.frontend.joins import Structure
 from graphkit.frontend.splitting import either
-from graphkit.ir import Array, Scalar, Shape, Sym, UnsupportedError, emit
+from graphkit.ir import Array, Scalar, Shape, Sym, UnsupportedError, constant, emit
+from graphkit.ir.builder import current_builder
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops import containers as c
 
@@ -77,13 +78,25 @@ def as_array(items: Container, dtype: Any = None) -> Any:
             return from_level(level + 1, first if is_last else emit(c.GetItem(first, 0)))
 
         is_alike = short == shape and (wanted is not None or dtypes == [np.float64])
-        if is_alike or not levels[level].may_be_empty:
+        if is_alike or not levels[level].may_be_empty or _is_known_to_have_items(first):
             return deeper()
         if not dtypes:
             return making(short, np.float64)()
         return either(emit(c.Length(first)) > 0, deeper, making(short, np.float64))
 
     return from_level(0, items.sym) if dtypes else making(shape, np.float64)()
+
+
+def _is_known_to_have_items(items: Sym) -> bool:
+    """Whether this is under `if items:`, and nothing has been written since."""
+    builder = current_builder()
+    for test, known in builder.assumed.items():
+        match test.op:
+            case ops.NotEqual(count, zero) | ops.Greater(count, zero) if constant(zero) == 0:
+                is_length = isinstance(count.op, c.Length) and count.op.container is items
+                if is_length and (builder.scope, True) in known and builder.is_current(count):
+                    return True
+    return False
 
 
 def _survey(family: Family) -> tuple[Shape, list[Any], list[Family]]:

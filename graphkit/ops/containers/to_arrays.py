@@ -27,7 +27,7 @@ from graphkit.ir import (
 )
 from graphkit.ir.op import Form
 from graphkit.ops.containers.access import ContainerOp
-from graphkit.ops.containers.container_types import DequeType, ListType
+from graphkit.ops.containers.container_types import DequeType, ListType, parts_of_type
 from graphkit.ops.containers.routines import in_python_only
 
 _RAGGED = "the items of an array must all have the same shape"
@@ -72,6 +72,22 @@ def _filled(items: Any, dtype: Any, shape: Any) -> Any:
     return out
 
 
+@loop_form
+def _joined(vectors: Any, dtype: Any, as_rows: bool) -> Any:
+    if len(vectors) == 0:
+        raise ValueError("need at least one array")
+    if as_rows:
+        return _filled(vectors, dtype, (None, None))
+    total = start = 0
+    for vector in vectors:
+        total += len(vector)
+    out = np.empty(total, dtype)
+    for vector in vectors:
+        out[start : start + len(vector)] = vector
+        start += len(vector)
+    return out
+
+
 class ArrayOfItems(_FromList):
     """`np.array(items, dtype)`, where that has this type."""
 
@@ -93,6 +109,15 @@ class JoinItems(_FromList):
     items: Operand = operand(AnyOf(ListType, DequeType))
     options: tuple[int | None, ...]
     type: Array
+
+    def _form(self, kind: str) -> Form | None:
+        (item,) = parts_of_type(self.items.type)
+        if kind != "loop" or not isinstance(item, Array) or self.options not in ((), (0,)):
+            return None
+        # Beyond vectors, NumPy's result takes its memory order from the items.
+        if self.function == "column_stack" or len(item.shape) != 1:
+            return None
+        return Form(_joined, (self.items, self.type.dtype, len(self.type.shape) == 2), {})
 
     def evaluate(self, items: Any) -> NDArray:
         return self.checked(getattr(np, self.function)(list(items), *self.options))
