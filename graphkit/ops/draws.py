@@ -80,10 +80,10 @@ _OTHERS = {
     "shuffle": "x axis",
 }
 # The draws that native loops make themselves, from a `RandomState` and from a `Generator`.
-_OF_BOTH = """exponential gumbel laplace logistic lognormal normal poisson rand randint randn random
-random_sample standard_exponential standard_normal triangular uniform"""
-_OF_GENERATORS = """beta binomial chisquare gamma geometric integers pareto rayleigh standard_cauchy
-standard_gamma standard_t weibull"""
+_OF_BOTH = """beta binomial chisquare exponential gamma gumbel laplace logistic lognormal normal
+poisson rand randint randn random random_sample standard_exponential standard_gamma standard_normal
+triangular uniform"""
+_OF_GENERATORS = "geometric integers pareto rayleigh standard_cauchy standard_t weibull"
 _COMMON_LEGACY = set(_OF_BOTH.split())
 _COMMON = _COMMON_LEGACY | set(_OF_GENERATORS.split())
 

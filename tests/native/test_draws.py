@@ -18,11 +18,12 @@ uniform(-t, 3); exponential(t); lognormal(t, t); laplace(1, t); gumbel(t); logis
 triangular(0, t, 9); poisson(t * 9); poisson(); normal(0, 0 * t); uniform(t, t); poisson(t * 0)
 random(3).sum(); normal(t, 1, (2, 3))[1, 1]; normal(x, t)[2]; poisson(x * x).sum(); choice(7)
 choice(x); choice(x, 2)[1]; standard_normal(i % 3).sum()
+binomial(i, t / 9); binomial(i, 1 - t / 9); binomial(900, 0.4); binomial(9, i % 2); gamma(t)
+gamma(t, 2); gamma(1); standard_gamma(t / 9); beta(t, 2); beta(t, t); chisquare(t)
 """
 OF_GENERATOR = """
 integers(9); integers(-i - 1, 2**40); integers(i, i, endpoint=True); integers(0, 5, 3)[2]
-binomial(i, t / 9); binomial(900, 0.4); geometric(t / 9); gamma(t); gamma(t, 2); standard_gamma(t)
-beta(t, 2); chisquare(t); standard_t(t); pareto(t); weibull(t); rayleigh(t); standard_cauchy()
+geometric(t / 9); standard_t(t); pareto(t); weibull(t); rayleigh(t); standard_cauchy()
 """
 OF_RANDOM_STATE = """
 rand(); randn(); rand(2, 2)[1, 0]; randn(3)[0]; random_sample(); randint(9); randint(-4, i + 1)

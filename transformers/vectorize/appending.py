@@ -26,17 +26,15 @@ from graphkit import (
     emit,
     i64,
     index,
-    inline,
     ops,
-    trace_block,
 )
-from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.loops.ranges import Interval, RangeAnalyzer
 from graphkit.analyzers.timing import NUMPY, Time
 from graphkit.kit import Uses
 from graphkit.ops import containers as c
 from graphkit.transformers.schedule.offers import Candidate, Site, Version
 from graphkit.transformers.simplify.sweep import Simplify
+from graphkit.transformers.vectorize.rewriting import vectorized
 
 _STRIP = 2**16
 _EACH_ITEM = 15  # Nanoseconds, if about half of the iterations append.
@@ -90,17 +88,12 @@ def by_mask(site: Site, vectorize: Pass) -> Candidate:
     each = Time(statements * 3 * NUMPY.arithmetic + _EACH_ITEM)
 
     def version() -> Version:
-        region, given = site.extract()
+        region, _ = site.extract()
         append = next(op for _, op in region.walk() if isinstance(op, c.Append))
         if not all(isinstance(x.type, Scalar) for x in _values(append.item)):
             raise Refusal("what it appends is made before it")
-        program = vectorize.run(Simplify().run(_StoreInColumns().run(region)))
-        if not vectorize.hits:
-            raise Refusal("what it appends cannot be worked out for all iterations at once")
-        fast = trace_block(lambda: inline(program, *(site.transformer[x] for x in given)))
-        return Version(
-            fast, remarks=[(f"{loop_name(loop)} is vectorized, and appends by a mask", loop)]
-        )
+        rewritten = Simplify().run(_StoreInColumns().run(region))
+        return vectorized(site, rewritten, vectorize, "and appends by a mask")
 
     return Candidate(site.timing.trips(loop) * each + statements * NUMPY.call, version)
 

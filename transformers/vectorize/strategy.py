@@ -10,11 +10,13 @@ from graphkit.transformers.native.obstacles import suits_native
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.vectorize.appending import by_mask, only_append
+from graphkit.transformers.vectorize.compressing import selections_in
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.pricing import Pricing
 from graphkit.transformers.vectorize.remarks import describe, why_slower
+from graphkit.transformers.vectorize.rewriting import at_full_length
 
 
 class Lanes(Strategy):
@@ -40,14 +42,20 @@ class Lanes(Strategy):
 
     def propose(self, site: Site) -> Candidate:
         if only_append(site) is not None:
-            return by_mask(
-                site, Vectorize(self.exact, always=self.always, strip_size=self.strip_size)
-            )
+            return by_mask(site, self._alone())
         planner = self._planner(site)
+        if selections_in(planner.nest):
+            return at_full_length(site, self._alone())
         time = 0 if self.always else Pricing(planner.nest).time(planner.plan)
         unused = [planner]  # Emitting adds to its guards, so a second time takes another.
         return Candidate(
             time, lambda: self._emit(site, unused.pop() if unused else self._planner(site))
+        )
+
+    def _alone(self) -> Schedule:
+        """The pass for a loop that has been rewritten."""
+        return Schedule(
+            [Lanes(self.exact, always=self.always, strip_size=self.strip_size, advice="")]
         )
 
     def _planner(self, site: Site) -> Planner:
@@ -69,9 +77,10 @@ class Lanes(Strategy):
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str:
         loop = site.statements[0]
-        refusal = refusal or (
-            None if only_append(site) is None else Refusal("it is too short to gain")
-        )
+        if refusal is None and (
+            only_append(site) is not None or selections_in(self._planner(site).nest)
+        ):
+            refusal = Refusal("it is too short to gain")
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
         advises = self.advice and not site.taken_inside and suits_native(loop, self.exact)
         advice = f"; {self.advice}" if advises else ""

@@ -136,7 +136,8 @@ class Exchange:
 
     def _decode(self, type: Type, rows: NDArray) -> list[Any]:
         if isinstance(type, Scalar):
-            numbers = np.ascontiguousarray(rows).view(_WIDE[type.kind]).ravel().astype(type.dtype)
+            wide = np.ascontiguousarray(rows).view(_WIDE[type.kind]).ravel()
+            numbers = wide.astype(type.dtype, copy=False)
             return numbers.tolist() if type.weak else list(numbers)
         if isinstance(type, Array):
             return [self._keeper.array(type, *words) for words in rows.tolist()]
@@ -230,11 +231,11 @@ class Exchange:
             given, states = given[states[:, 1] > 0], states[states[:, 1] > 0]
         if not len(given):
             return
-        items, twins, start = self._items(type, given, states), self._twins[type], 0
-        for address, (length, change, _) in zip(given.tolist(), states.tolist()):
+        items = _cut(self._items(type, given, states), states[:, 0].cumsum().tolist())
+        twins = self._twins[type]
+        for address, change, own in zip(given.tolist(), states[:, 1].tolist(), items):
             if change:
-                _refill(type, twins[address], items[start : start + length], change)
-            start += length
+                _refill(type, twins[address], own, change)
 
     def finish(self, updates: bool = True) -> None:
         """Let Python see all the changes, if it `updates`, and let go of the twins."""
@@ -260,6 +261,8 @@ class Exchange:
 
 
 def _cut(whole: Any, ends: list[int]) -> list[Any]:
+    if len(ends) == 1:
+        return [whole]
     return [whole[start:end] for start, end in zip([0, *ends], ends)]
 
 

@@ -151,6 +151,52 @@ GK_INLINE f64 gk_paired_normal(gk_bits *bits, void *kept) {
     return scale * y;
 }
 
+/* A RandomState's gamma variate: Marsaglia and Tsang's method above a shape of 1, and rejection from
+ * an exponential below. Every operation has to round as NumPy's does. */
+static __attribute__((unused)) f64 gk_paired_gamma(gk_bits *bits, void *kept, f64 shape) {
+    if (shape == 1) return -__builtin_log(1 - bits->next_double(bits->state));
+    while (shape < 1) {
+        f64 uniform = bits->next_double(bits->state);
+        f64 bound = -__builtin_log(1 - bits->next_double(bits->state)), base = uniform;
+        if (uniform > 1 - shape) {
+            f64 tail = -__builtin_log((1 - uniform) / shape);
+            base = 1 - shape + shape * tail;
+            bound += tail;
+        }
+        f64 found = __builtin_pow(base, 1 / shape);
+        if (found <= bound) return found;
+    }
+    f64 centre = shape - 1.0 / 3, spread = 1 / __builtin_sqrt(9 * centre);
+    for (;;) {
+        f64 normal = gk_paired_normal(bits, kept), root = 1 + spread * normal;
+        if (root <= 0) continue;
+        f64 cube = root * root * root, uniform = bits->next_double(bits->state);
+        if (uniform < 1 - 0.0331 * (normal * normal) * (normal * normal) ||
+            __builtin_log(uniform) < 0.5 * normal * normal + centre * (1 - cube + __builtin_log(cube)))
+            return centre * cube;
+    }
+}
+
+GK_INLINE f64 gk_paired_beta(gk_bits *bits, void *kept, f64 a, f64 b) {
+    f64 first = gk_paired_gamma(bits, kept, a);
+    return first / (first + gk_paired_gamma(bits, kept, b));
+}
+
+/* A RandomState's binomial with a small mean: a walk up the distribution function. */
+static __attribute__((unused)) i64 gk_walked_binomial(gk_bits *bits, i64 n, f64 chance) {
+    f64 p = chance <= 0.5 ? chance : 1 - chance, q = 1 - p, mean = n * p;
+    f64 of_none = __builtin_exp(n * __builtin_log(q));
+    i64 last = __builtin_fmin(n, mean + 10 * __builtin_sqrt(mean * q + 1));
+    for (;;) {
+        f64 left = bits->next_double(bits->state), mass = of_none;
+        for (i64 count = 0; count <= last; ++count) {
+            if (left <= mass) return chance <= 0.5 ? count : n - count;
+            left -= mass;
+            mass = (n - count) * p * mass / ((count + 1) * q);
+        }
+    }
+}
+
 GK_INLINE i64 gk_bounded(void *fill, gk_bits *bits, u64 least, u64 greatest, _Bool is_masked) {
     u64 found;
     ((void (*)(gk_bits *, u64, u64, i64, _Bool, u64 *))fill)(bits, least, greatest - least, 1,

@@ -1,7 +1,7 @@
 """Drawing from NumPy's random streams in C, with NumPy's own code for the distributions.
 
 A bit generator publishes its functions, and the library behind `Generator` exports those of the
-distributions. `RandomState` makes normals in pairs, with code that it does not export.
+distributions. `RandomState` does not export its own, which `kernel.h` follows step by step.
 """
 
 from __future__ import annotations
@@ -89,6 +89,7 @@ _OF_GENERATOR = _BOTH | {
     "integers": _bounded(0),
 }
 _STANDARD_EXPONENTIAL = f"-__builtin_log(1.0 - {_UNIFORM})"
+_GAMMA = "gk_paired_gamma($bits, $spare, {})"
 _OF_RANDOM_STATE = _BOTH | {
     **dict.fromkeys(["rand", "random_sample"], _BOTH["random"]),
     **dict.fromkeys(["randn", "standard_normal"], _Distribution(_PAIRED)),
@@ -99,6 +100,16 @@ _OF_RANDOM_STATE = _BOTH | {
     "standard_exponential": _Distribution(_STANDARD_EXPONENTIAL),
     "exponential": _positive("exponential", scale=1.0)._replace(
         draw=f"$scale * {_STANDARD_EXPONENTIAL}"
+    ),
+    "standard_gamma": _Distribution(_GAMMA.format("$shape"), "$shape > 0"),
+    "gamma": _OF_GENERATOR["gamma"]._replace(draw=f"$scale * {_GAMMA.format('$shape')}"),
+    "chisquare": _Distribution(f"2 * {_GAMMA.format('$df / 2')}", "$df / 2 > 0"),
+    "beta": _Distribution(
+        "gk_paired_beta($bits, $spare, $a, $b)", "$a > 0 && $b > 0 && ($a > 1 || $b > 1)"
+    ),
+    "binomial": _Distribution(
+        "gk_walked_binomial($bits, $n, $p)",
+        "$n >= 0 && $p >= 0 && $p <= 1 && ($p <= 0.5 ? $p : 1 - $p) * $n <= 30",
     ),
     "randint": _bounded(1),
 }
