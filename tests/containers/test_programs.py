@@ -87,6 +87,12 @@ def some_rows_are_shared(keys):
     return rows, [row[:] for row in rows]
 
 
+@case(40_000)
+def a_long_result(n):
+    pairs = [(i, i / 2) for i in range(n)]
+    return pairs[::2], pairs
+
+
 @case(K)
 def the_list_changes_between_turns(keys):
     first, target = [3, 1], [0]

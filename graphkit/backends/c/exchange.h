@@ -39,21 +39,22 @@ int gk_fill(const gk_layout *layout, i64 count, gk_rows **all, const i64 *length
     return 1;
 }
 
-/* For each container: its length, how it has changed, and how many hold it. */
-void gk_inspect(i64 count, gk_rows **all, i64 (*found)[3]) {
+/* For each container: its length, how it has changed, how many hold it, and where its rows are. */
+void gk_inspect(i64 count, gk_rows **all, i64 (*found)[4]) {
     for (i64 at = 0; at < count; ++at) {
         found[at][0] = all[at]->is_table ? all[at]->live : all[at]->count;
         found[at][1] = all[at]->changed;
         found[at][2] = all[at]->holders;
+        found[at][3] = (i64)all[at]->first;
     }
 }
 
-/* Copy out their rows. They count as unchanged from now on. */
+/* Copy their rows to any `out`. They count as unchanged from now on. */
 void gk_read(i64 count, gk_rows **all, gk_word *out) {
     for (gk_rows **each = all; each < all + count; ++each) {
         gk_rows *self = *each;
         i64 size = self->count * self->width, step = self->is_table ? self->width : size;
-        for (i64 at = 0; at < size; at += step)
+        for (i64 at = 0; out && at < size; at += step)
             if (!self->is_table || self->first[at].u) {
                 __builtin_memcpy(out, self->first + at, step * sizeof *out);
                 out += step;

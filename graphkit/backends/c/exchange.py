@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import ctypes
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -29,6 +30,7 @@ from graphkit.transformers.native.storage import parts_held, shared_part, width_
 _WIDE = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}
 _SHRUNK = 2  # As in containers.h.
 _FEW_TWINS = 256
+_MANY_WORDS = 2**15  # A longer list is read where it lies.
 
 
 class DoesNotFit(Exception):
@@ -210,15 +212,20 @@ class Exchange:
     def _items(self, type: c.Collection, given: NDArray, states: NDArray) -> list[Any]:
         """Those of all the containers, one after another."""
         layout = row_layout(type)
-        rows = np.empty((states[:, 0].sum(), layout.width), np.int64)
-        self._call("gk_read", len(given), given, rows)
+        shape = int(states[:, 0].sum()), layout.width
+        if len(given) == 1 and math.prod(shape) > _MANY_WORDS and not layout.is_table:
+            memory = (ctypes.c_int64 * math.prod(shape)).from_address(int(states[0, 3]))
+            rows = np.asarray(memory).reshape(shape)
+            self._call("gk_read", 1, given, 0)
+        else:
+            self._call("gk_read", len(given), given, rows := np.empty(shape, np.int64))
         is_single = len(parts_of_type(type)) == 1 and not isinstance(type, c.RecordType)
         rows = rows[:, layout.is_table :]
         return self._columns(type, rows)[0] if is_single else self._decode_parts(type, rows)
 
     def _inspect(self, addresses: Sequence[int]) -> tuple[NDArray, NDArray]:
-        """The addresses as an array, and for each its length, its changes and its holders."""
-        given, found = np.array(addresses, np.int64), np.empty((len(addresses), 3), np.int64)
+        """The addresses as an array, and for each its length, changes, holders and first row."""
+        given, found = np.array(addresses, np.int64), np.empty((len(addresses), 4), np.int64)
         self._call("gk_inspect", len(given), given, found)
         return given, found
 

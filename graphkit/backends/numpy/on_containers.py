@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import operator
 
 from graphkit import ops
 from graphkit.backends.numpy.expressions import Code, Compound, Statement, atom, expression, tree
@@ -161,6 +162,9 @@ def _ord(op: c.CodePoint, sym: Sym, code: Code, out: str | None) -> str:
 def _routine(op: c.Routine, sym: Sym, code: Code, out: str | None) -> str:
     if isinstance(op.python, str):
         return _method(code, op.args[0], op.python, *op.args[1:])
+    if op.python is operator.contains:
+        whole, part = (atom(code, x) for x in op.args)
+        return Compound(f"{part} in {whole}")
     args = [*map(code.use, op.args)]
     if op.function.startswith("bisect") and args[2:] == ["0", f"len({args[0]})"]:
         del args[2:]

@@ -7,7 +7,6 @@ write it. Until then it is *pending*; anything that writes first gives the pendi
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -15,16 +14,16 @@ from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
 from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
 from graphkit.backends.numpy.expressions import Compound, Statement, atom, print_op, tree
+from graphkit.backends.numpy.idioms import is_choice, item_of_each_turn
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.backends.numpy.on_containers import as_get
-from graphkit.ir import Array, Block, Location, Op, Program, Sym, constant, index, unit
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, index, unit
 from graphkit.ir.op import is_standard
-from graphkit.ops.containers import Bytes, GetItem, Length, Text
+from graphkit.ops.containers import Length
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses
 
 _LONGEST_INLINE = 160
-_LONGEST_CHOICE = 24  # Statements in a branch that is printed as an expression.
 _SMALLEST_FREED = 4096
 _SMALLEST_REUSED = 32_768  # From here NumPy computes in the memory of an operand that has no name.
 
@@ -36,6 +35,7 @@ class BlockPrinter:
         self, names: Names, program: Program, buffers: Mapping[Sym, str], direct: Mapping[Sym, Sym]
     ) -> None:
         self.names, self.buffers, self.direct = names, buffers, direct
+        self.program = program
         self.lines: list[str] = []
         self.depth = 1
         self.location: Location | None = None
@@ -248,7 +248,7 @@ class BlockPrinter:
     def _choose(self, sym: Sym, op: ops.If) -> bool:
         """Print a branch as `a if test else b`, unless a side turns out to need a line."""
         projections = self._projections(sym)
-        if not projections or not _is_choice(sym, op):
+        if not projections or not is_choice(sym, op):
             return False
         before = len(self.lines), dict(self.pending), set(self.variables), self._heading
         if op.condition in self.pending and (text := as_get(op, self)) is not None:
@@ -300,7 +300,7 @@ class BlockPrinter:
                 [start, stop, step] if step != "1" else [stop] if start == "0" else [start, stop]
             )
             header = f"for {self.names[op.iterator]} in range({', '.join(bounds)}):"
-            if (item := self._item_of_each_turn(op)) is not None:
+            if (item := item_of_each_turn(sym, self.program)) is not None:
                 self._iterated.add(item)
                 header = f"for {self.names[item]} in {self.variable(item.op.inputs[0])}:"
         moved = [x for x in op.inits if x in self._dying and x not in op.body.captured]
@@ -310,27 +310,19 @@ class BlockPrinter:
         with self.indented(header):
             self._run_into(op.body, carried + going)
             if going and isinstance(op, ops.For):
-                self.line(f"if not {going[0]}: break")
+                self._break_unless(going[0])
         self._hold(sym, carried)
         if (projections := self._projections(sym)) is not None:
             self._free(x for k, x in enumerate(op.carried) if k not in projections)
 
-    def _item_of_each_turn(self, op: ops.For) -> Sym | None:
-        """The first statement of a loop that only counts to read each item of a row in turn."""
-        first = next(iter(op.body.symbols), None)
-        if first is None or (constant(op.start), constant(op.step)) != (0, 1):
-            return None
-        if first.op.inputs[1:] != (op.iterator,) or self.uses.counts[op.iterator] != 1:
-            return None
-        row = first.op.inputs[0]
-        is_text = type(first.op) is GetItem and isinstance(row.type, Text | Bytes)
-        if not (is_text or type(first.op) is ops.Load) or row in op.carried:
-            return None
-        match op.stop.op:
-            case ops.Dim(whole, 0) | Length(whole):
-                return first if whole is row else None
-        is_whole = not is_text and row.numeric.shape == (constant(op.stop),) != (None,)
-        return first if is_whole else None
+    def _break_unless(self, going: str) -> None:
+        """If the last line has only just set the flag, test its value in its place."""
+        code, mark, place = self.lines[-1].partition(TRACEBACK_ONLY)
+        indent, is_set, value = code.partition(f"{going} = ")
+        if not is_set or indent != "    " * self.depth:
+            return self.line(f"if not {going}: break")
+        self.lines[-1] = f"{indent}if not ({value}): break{mark}{place}"
+        return None
 
     def _share_variable(self, carried: Sym, value: Sym, body: Block) -> None:
         """Have the branch or loop that makes a carried scalar's next value assign to it."""
@@ -366,15 +358,3 @@ class BlockPrinter:
             self.statements(block)
             self.line(f"return {tree(self, block.results)}")
         return name
-
-
-def _is_choice(sym: Sym, op: ops.If) -> bool:
-    """Whether a branch only works out one value, in a few steps, on one line of the source."""
-    if len(op.then.results) != 1 or op.then.results[0].type.mutable:
-        return False
-    walk = (x for block in op.blocks for x, _ in block.walk() if type(x.op) is not ops.Const)
-    inner = list(itertools.islice(walk, _LONGEST_CHOICE + 1))
-    return len(inner) <= _LONGEST_CHOICE and all(
-        x.location == sym.location and not (isinstance(x.type, Array) or x.op.has_writes)
-        for x in inner
-    )
