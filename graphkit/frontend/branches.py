@@ -136,6 +136,8 @@ def refusal(context: Context, error: Exception, where: str) -> NeedsValueError:
     if any(x is None for x in values) or (values and all(map(text_type, values))):
         sites.add(UNIONS)
     hint = f"Give it the same dtype, rank and structure {where}."
+    if len({len(x) for x in values if type(x) is tuple}) > 1:
+        hint = "Use a list for what has another length at other times."
     return with_sites(NeedsValueError(str(error), hint, location), sites)  # type: ignore[no-any-return]
 
 

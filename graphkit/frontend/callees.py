@@ -172,6 +172,10 @@ def _refusal(function: Any, module: str, owner: Any) -> UnsupportedError:
         hint = f"Use a {'set' if function is frozenset else 'list of ints, or an array'}."
     elif function in (np.datetime64, np.timedelta64) or module == "datetime":
         hint = "Work with times as integers."
+    elif hasattr(function, "cache_info"):
+        hint = "Keep what it has worked out in a dict, or wrap it with gk.opaque."
+    elif module in ("itertools", "copy"):
+        hint = "Write it as a loop or a comprehension."
     elif isinstance(function, type):
         hint = "Make the object outside and pass it in, or use a plain class or a dataclass."
     return UnsupportedError(f"a call of {name} cannot be compiled", hint)

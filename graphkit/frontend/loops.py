@@ -54,7 +54,7 @@ from graphkit.frontend.joins import (
 from graphkit.frontend.mixed import Mixed, all_of
 from graphkit.frontend.places import is_place
 from graphkit.frontend.specialising import GrowthError, NeedsValueError
-from graphkit.frontend.splitting import has_split
+from graphkit.frontend.splitting import allow_any_kinds, has_split
 from graphkit.frontend.variables import assigned
 from graphkit.ir import (
     Block,
@@ -134,7 +134,10 @@ class LoopStatement:
             self._body(steps.item(steps.start))
             self._unless_stopped(lambda: self.run_for(rest, peels + 1))
 
-        branch(self.frame, steps.count() > 0, first, live=self.live)
+        runs = steps.count() > 0
+        if isinstance(runs, Sym) and self.frame.context.guards.peek(runs) is None:
+            allow_any_kinds(runs)  # As `sum` gives 0 for no arrays.
+        branch(self.frame, runs, first, live=self.live)
 
     def _unroll(self, steps: Steps) -> None:
         for i in steps.known():

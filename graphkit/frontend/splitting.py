@@ -76,6 +76,11 @@ def narrowed(value: Any) -> Any:
     return value.value_as(other) if is_other else value
 
 
+def allow_any_kinds(test: Sym) -> None:
+    """Let the sides of a branch on this test give values that differ as those of a split may."""
+    test.set(_Split())
+
+
 def has_split(block: Block) -> bool:
     return any(sym.get(_Split) for sym, _ in block.walk())
 

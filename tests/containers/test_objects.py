@@ -2,6 +2,7 @@
 
 import dataclasses
 import heapq
+import itertools
 import types
 import warnings
 from dataclasses import dataclass, field
@@ -252,9 +253,23 @@ def catching(x):
         return 0.0
 
 
+def growing_tuple(x):
+    found = ()
+    for item in x:
+        if item > 0:
+            found += (item,)
+    return found
+
+
 @pytest.mark.parametrize(
     ("function", "advice"),
-    [(linked, "link them by index"), (generator, "Append the items"), (catching, "with `if`")],
+    [
+        (linked, "link them by index"),
+        (generator, "Append the items"),
+        (catching, "with `if`"),
+        (growing_tuple, "Use a list"),
+        (lambda x: list(itertools.accumulate(x)), "as a loop"),
+    ],
 )
 def test_what_is_refused_gets_advice_that_fits(function, advice):
     with pytest.raises(gk.UnsupportedError, match=advice):

@@ -87,6 +87,31 @@ def some_rows_are_shared(keys):
     return rows, [row[:] for row in rows]
 
 
+@case([np.ones(2), np.ones(3)], K)
+def an_array_is_picked_by_data(arrays, keys):
+    total = 0.0
+    for key in keys:
+        arrays[key % 2] += 1
+        total += arrays[key % 2].sum()
+    return total
+
+
+@case(X.reshape(8, 5), 0.0)
+@case(X.reshape(8, 5), 9.0)
+def sum_of_arrays(rows, least):
+    chosen = [row * 2 for row in rows if row[0] > least]
+    return sum(chosen)
+
+
+@case(K, 0)
+@case(K, 1)
+def reads_what_is_always_empty(keys, which):
+    items, table = [], {}
+    for key in [x for x in keys if x]:
+        _ = items[key] if which else table[key]
+    return 1
+
+
 @case(40_000)
 def a_long_result(n):
     pairs = [(i, i / 2) for i in range(n)]
@@ -125,6 +150,14 @@ def test_it_does_what_python_does(function, args, backend):
 def test_everyday_programs_compile_as_they_are(name):
     function, make_args = everyday.CASES[name]
     gk.jit(function).check(*make_args(200))
+
+
+def test_an_array_in_a_list_may_be_read_only():
+    arrays = [np.ones(2), np.broadcast_to(1.0, 3)]
+    total = gk.jit(lambda a, k: sum(a[i % 2].sum() for i in k), backend="c")
+    assert total(arrays, K) == total.__wrapped__(arrays, K)
+    with pytest.raises(ValueError, match="read-only"):
+        gk.jit(an_array_is_picked_by_data, backend="c")(arrays, K)
 
 
 def test_a_recursion_runs_in_c_as_a_whole():

@@ -84,7 +84,8 @@ def _may_write_nothing(region: Program) -> list[int]:
         for x in filter(_is_array, () if isinstance(op, ops.Store) else op.effects().writes)
         if not all(x.numeric.shape) or isinstance(op, ops.Scatter | ops.ScatterAt)
     )
-    return [at for at, x in enumerate(region.inputs) if overlap(region.aliases.roots(x), roots)]
+    arrays = ((at, x) for at, x in enumerate(region.inputs) if _is_array(x))
+    return [at for at, x in arrays if overlap(region.aliases.roots(x), roots)]
 
 
 def _is_array(sym: Sym) -> bool:

@@ -178,7 +178,9 @@ def _packed(contents: Contents, value: Any) -> Sym:
 
 def loaded(contents: Contents, sym: Sym) -> Any:
     """The staged value of what has been read from a container."""
-    if not contents.options:  # Nothing is ever put there, so the read has failed.
+    if not contents.options:  # Nothing is ever put there. The read fails, but may be dropped.
+        is_keyed = any(isinstance(x.type, c.DictType | c.SetType) for x in sym.op.inputs)
+        emit(ops.Raise(KeyError if is_keyed else IndexError, ("the container is empty",)))
         raise DeadEndError
     if not isinstance(sym.type, c.Either):
         return _opened(contents, next(iter(contents.options)), sym)
