@@ -126,6 +126,8 @@ class Steps(StandIn):
             return len(range(start, stop, step))
         if is_known(start, 0) and is_known(step, 1) and isinstance(stop.op, ops.Dim):
             return stop
+        if isinstance(step, Sym):
+            emit(ops.Check(step != 0, "range() arg 3 must not be zero", ValueError))
         return ops.scalar_max(stop - start if is_known(step, 1) else -((start - stop) // step), 0)
 
     def at(self, position: Any) -> Any:

@@ -112,6 +112,25 @@ def reads_what_is_always_empty(keys, which):
     return 1
 
 
+@case(2000)
+def sieve(n):
+    is_prime = [True] * n
+    for p in range(2, n):
+        if is_prime[p]:
+            is_prime[p * p :: p] = [False] * len(range(p * p, n, p))
+    return is_prime
+
+
+@case(K, np.array([-3, 2, 1, -1]))
+@case(K, np.array([0]))
+def slices_with_steps(keys, steps):
+    items = [int(key) for key in keys if key]
+    for step in steps:
+        items[-40:9:step] = items[-40:9:step][::-1]
+        del items[7 :: step * 5]
+    return items
+
+
 @case(40_000)
 def a_long_result(n):
     pairs = [(i, i / 2) for i in range(n)]

@@ -49,6 +49,39 @@ def remove(items: Any, item: Any) -> None:
     del items[items.index(item)]
 
 
+def places_of(items: Any, start: Any, stop: Any, step: Any) -> range:
+    """The positions that a slice takes."""
+    count = len(items)
+    low, high = (0, count) if step > 0 else (-1, count - 1)
+
+    def bound(given: Any, if_rising: int, if_falling: int) -> Any:
+        if given is None:
+            return if_rising if step > 0 else if_falling
+        return max(given + count, low) if given < 0 else min(given, high)
+
+    return range(bound(start, low, high), bound(stop, high, low), step)
+
+
+def get_stepped(items: Any, places: range) -> Any:
+    return [items[at] for at in places]
+
+
+def set_stepped(items: Any, places: range, key: Any, values: Any) -> None:
+    start, stop, step = key
+    if step == 1:
+        items[start:stop] = values
+    elif len(values) != len(places):
+        raise ValueError("a slice with a step needs as many items as it has")
+    else:
+        for at, value in zip(places, values):
+            items[at] = value
+
+
+def delete_stepped(items: Any, places: range, step: Any) -> None:
+    for gone, at in enumerate(places):
+        del items[at - gone if step > 0 else at]
+
+
 def heappushpop(heap: Any, item: Any) -> Any:
     return heapq.heapreplace(heap, item) if heap and heap[0] < item else item
 

@@ -30,7 +30,7 @@ from graphkit.frontend.iteration import Steps, as_index, known_items, steps_of
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.standins import Aggregate
-from graphkit.ir import Array, Sym, UnsupportedError, VerificationError, emit, index
+from graphkit.ir import Array, Sym, VerificationError, emit, index
 from graphkit.ops import containers as c
 
 SEQUENCES = list, deque
@@ -198,6 +198,8 @@ def _over_deque(frame: Activation, items: Container) -> Steps:
 @method(SEQUENCES, "__getitem__")
 def _get(frame: Activation, items: Container, key: Any) -> Any:
     if isinstance(key, slice) and items.cls is list:
+        if isinstance(key.step, Sym | Mixed):
+            return _stepped(frame, python_methods.get_stepped, items, key)
         return _like(items, call("sliced", items, *bounds_of(key)))
     return loaded(items.family.items, emit(c.GetItem(items.sym, position_of(key))))
 
@@ -207,20 +209,34 @@ def _set(frame: Activation, items: Container, key: Any, value: Any) -> None:
     if not isinstance(key, slice) or items.cls is not list:
         emit(c.SetItem(items.sym, position_of(key), stored(items.family.items, value)))
         return
-    start, stop, step = bounds_of(key)
-    if step != 1:
-        raise UnsupportedError("a slice with a step cannot be changed in a list", "Write a loop.")
     more = extend(frame, made(items.family, []), value)
-    shrinks(items)
-    call("splice", items, start, stop, more)
+    if _has_step(key):
+        _stepped(
+            frame, python_methods.set_stepped, items, key, (key.start, key.stop, key.step), more
+        )
+    else:
+        shrinks(items)
+        call("splice", items, *bounds_of(key)[:2], more)
 
 
 @method(SEQUENCES, "__delitem__")
 def _delete(frame: Activation, items: Container, key: Any) -> None:
-    if isinstance(key, slice):
-        _set(frame, items, key, ())
-    else:
+    if not isinstance(key, slice):
         _pop(frame, items, key)
+    elif _has_step(key) and items.cls is list:
+        _stepped(frame, python_methods.delete_stepped, items, key, key.step)
+    else:
+        _set(frame, items, key, ())
+
+
+def _has_step(key: slice) -> bool:
+    return isinstance(key.step, Sym | Mixed) or key.step not in (None, 1)
+
+
+def _stepped(frame: Activation, action: Any, items: Container, key: slice, *more: Any) -> Any:
+    bounds = [x if x is None else as_index(x) for x in (key.start, key.stop, key.step)]
+    places = in_plain_python(python_methods.places_of)(frame, items, *bounds)
+    return in_plain_python(action)(frame, items, places, *more)
 
 
 @method(SEQUENCES, "append")
