@@ -47,7 +47,7 @@ def draws(a, x):
 
 def masks(a, x):
     for i in range(len(a)):
-        x[i] = a[i][a[i] > 0.5].sum()
+        x[i] = a[i][a[i] > 0.5].argmax()
 
 
 def reshapes(a, x):
@@ -57,7 +57,7 @@ def reshapes(a, x):
 
 def scatters(a, x):
     for i in range(len(a)):
-        a[i, a[i] > x[i]] = x[i]
+        a[i, (a[i] > x[i]).astype(int)] = x[i]
 
 
 def halves(a, x):
@@ -106,7 +106,7 @@ def test_a_remark_names_the_call_or_quotes_the_line():
     line = dedupes.__code__.co_firstlineno + 2
     assert f"because of np.unique on line {line}" in remarks(dedupes, "c")
     assert "np.percentile on line" in remarks(middles, "numpy")
-    assert "`x[i] = a[i][a[i] > 0.5].sum()` on line" in remarks(masks, "numpy")
+    assert "`x[i] = a[i][a[i] > 0.5].argmax()` on line" in remarks(masks, "numpy")
 
 
 def test_a_line_whose_value_is_needed_is_not_called_removed():

@@ -34,7 +34,7 @@ from graphkit.kit import Uses
 from graphkit.ops import containers as c
 from graphkit.transformers.schedule.offers import Candidate, Site, Version
 from graphkit.transformers.simplify.sweep import Simplify
-from graphkit.transformers.vectorize.rewriting import vectorized
+from graphkit.transformers.vectorize.rewritten import vectorized
 
 _STRIP = 2**16
 _EACH_ITEM = 15  # Nanoseconds, if about half of the iterations append.

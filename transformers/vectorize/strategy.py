@@ -16,7 +16,7 @@ from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.pricing import Pricing
 from graphkit.transformers.vectorize.remarks import describe, why_slower
-from graphkit.transformers.vectorize.rewriting import at_full_length
+from graphkit.transformers.vectorize.rewritten import at_full_length
 
 
 class Lanes(Strategy):
