@@ -166,3 +166,27 @@ def test_the_length_of_an_arange_is_found_in_floats():
     kernel = dynamic(last_edges, np.zeros(3), 0)
     for stop in 365 * day + 1, 365 * day, 2 * day + 1, -1:
         assert_same(last_edges, kernel, np.zeros(3), stop)
+
+
+@pytest.mark.parametrize("step", [1, 2, -1])
+def test_ravel_is_a_copy_of_a_strided_vector(step):
+    def overwrite(a):
+        for i in range(len(a)):
+            a.ravel()[::2] = i
+
+    found, expected = np.arange(9.0), np.arange(9.0)
+    gk.jit(overwrite, backend="c")(found[::step])
+    overwrite(expected[::step])
+    assert found.tolist() == expected.tolist()
+
+
+def test_the_length_of_an_array_that_stays_in_python():
+    def count(halves, first):
+        total = 0
+        for _ in range(first, 0):
+            if halves:
+                total += 1
+        return total
+
+    kernel = gk.compile(gk.stage(count, gk.f16[None], gk.index), backend="c")
+    assert kernel(np.ones(1, np.float16), -5) == 5

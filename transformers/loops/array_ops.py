@@ -155,7 +155,11 @@ class LowerToLoops(Transformer):
     def _reshape(self, sym: Sym, op: ops.Reshape | ops.Ravel) -> Sym | None:
         """One that only splits axes is a view. Any other is a copy, where nobody can tell."""
         window, type = self._tables.window(op.array), sym.numeric
-        if len(op.inputs) == 1 and (split := window.split(type.shape, sym)) is not None:
+        # `ravel` copies even a vector, if that is strided.
+        may_be_view = len(op.inputs) == 1 and (
+            isinstance(op, ops.Reshape) or self._is_only_read(sym)
+        )
+        if may_be_view and (split := window.split(type.shape, sym)) is not None:
             return self._view(sym, op, split)
         is_small = (
             all(isinstance(n, int) for n in window.sizes) and math.prod(window.sizes) <= _SMALL

@@ -62,6 +62,9 @@ class StatementPrinter(ContainerPrinter):
         match op:
             case ops.Const(value):
                 self.values[sym] = literal(value, sym.numeric.element)
+            case Dim(array) if array not in self.arrays:  # Its dtype keeps it in Python.
+                self.bind(sym, result := self.variable(sym.type, sym.name), holds=True)
+                self.call_back([sym], [sym], [result])
             case Dim(array, axis):
                 size = self.arrays[array].sizes[axis]
                 self.values[sym] = (
