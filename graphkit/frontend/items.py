@@ -18,6 +18,7 @@ from graphkit.frontend.dynamic.packing import Container, at_run_time
 from graphkit.frontend.iteration import Flat, Steps, as_index, as_sequence, items_of, steps_of
 from graphkit.frontend.joins import as_text, fill_from, loosened, take, text_type, type_in, unify
 from graphkit.frontend.mixed import Mixed, has_mixed, promoted, with_integers_promoted
+from graphkit.frontend.mixed_lists import has_many, in_one_dtype
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Aggregate, External, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError, constant, emit
@@ -44,7 +45,8 @@ def get_item(frame: Activation, container: Any, key: Any) -> Any:
     if container is np.s_ or container is np.index_exp:
         return container[key]
     if container is np.r_ or container is np.c_:
-        return split(functools.partial(_concatenation, frame, container), key)
+        join = functools.partial(_concatenation, frame, container)
+        return in_one_dtype(join, key, weak=True) if has_many(key) else split(join, key)
     if isinstance(container, range | Steps) and has_symbols((key, container.start, container.stop)):
         return _of_range(container, key)
     if isinstance(key, Sym) and isinstance(container, tuple | list):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from graphkit import ops
 from graphkit.frontend import agreement, callees, intrinsics
 from graphkit.frontend.activation import Activation
-from graphkit.frontend.attributes import example_of
 from graphkit.frontend.dynamic import as_arrays
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import (
@@ -23,6 +21,7 @@ from graphkit.frontend.mixed import (
     promoted,
     with_integers_promoted,
 )
+from graphkit.frontend.mixed_lists import has_many, in_one_dtype
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, Method
 from graphkit.ir import Array, Scalar, Sym, index
@@ -48,7 +47,8 @@ _CONVERSIONS: dict[Any, Any] = {
     **dict.fromkeys([math.gcd, math.lcm], operator.index),
 }
 _METHODS_OF_INTEGERS = {"reshape", "transpose", "item"}
-_MAX_SPLIT_ITEMS = 2
+# These take a list of separate operands, among which a Python number yields to NumPy's.
+_OF_OPERANDS = {np.select, np.choose, np.concatenate}
 
 
 def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -83,19 +83,23 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         args = with_integers_promoted(args)
     if not has_mixed((function, args, kwargs)) or _passes_on(function, args):
         return plain_call(function, args, kwargs)
-    if isinstance(function, OpaqueFunction) and not callable(function.result) and _has_many(args):
+    if isinstance(function, OpaqueFunction) and not callable(function.result) and has_many(args):
         return frame.context.own(split(plain_call, function, map_tree(_boxed, args), kwargs))
-    if function in _CONVERSIONS and _has_many(args):
+    if function in _CONVERSIONS and has_many(args):
         return plain_call(function, map_tree(converted, args), kwargs)
     rule = agreement.same_loop if _is_elementwise(function, args) else _RULES.get(function)
     if rule is not None and not kwargs:
         return agreement.operate(function, rule, functools.partial(frame.call, function), *args)
     if _is_numpy(function) and _converts_alike(leaves((args, kwargs))):
         return plain_call(function, *promoted((args, kwargs)))
-    crowded = [at for at, arg in enumerate(args) if _has_many(arg)]
+    crowded = [at for at, arg in enumerate(args) if has_many(arg)]
     if crowded and _is_numpy(function):
         before, items, after = args[: crowded[0]], args[crowded[0]], args[crowded[0] + 1 :]
-        return _in_one_dtype(lambda x: call(frame, function, (*before, x, *after), kwargs), items)
+
+        def again(alike: Any) -> Any:
+            return call(frame, function, (*before, alike, *after), kwargs)
+
+        return in_one_dtype(again, items, weak=function in _OF_OPERANDS)
     return frame.context.own(split(plain_call, function, args, kwargs))
 
 
@@ -103,6 +107,8 @@ def _passes_on(function: Any, args: tuple[Any, ...]) -> bool:
     """Whether staging this function never asks for the type of an argument."""
     if isinstance(function, Mixed | Direct):
         return False
+    if function in (list, sorted, reversed) and args and type(args[0]) in (list, tuple):
+        return True
     if function is getattr:
         return len(args) == 2
     if isinstance(getattr(function, "__self__", None), list | dict | tuple | str | bytes | set):
@@ -166,25 +172,5 @@ def _converts_alike(arguments: list[Any]) -> bool:
     )
 
 
-def _has_many(items: Any) -> bool:
-    """Whether it is a list of numbers or arrays, with too many mixed ones to split on all."""
-    parts = leaves(items)
-    plain = [part for part in parts if not isinstance(part, Mixed)]
-    return len(parts) - len(plain) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
-
-
 def _boxed(leaf: Any) -> Any:
     return leaf.boxed() if is_mixed_scalar(leaf) else leaf
-
-
-def _in_one_dtype(action: Callable[[Any], Any], items: Any) -> Any:
-    """`action(items)`, with each item converted to the dtype of the array that NumPy would make."""
-
-    def widened(dtype: Any, item: Any) -> Any:
-        return np.promote_types(dtype, np.result_type(example_of(item)))
-
-    def converted(dtype: Any) -> Any:
-        return action(map_tree(lambda item: split(ops.cast, item, dtype), items))
-
-    common = functools.reduce(functools.partial(split, widened), leaves(items), np.dtype(bool))
-    return split(converted, common)

@@ -232,6 +232,13 @@ def test_a_loop_is_vectorized_once_its_types_are_final(line):
         "math.hypot(*[min(p, 3) for p in u]), math.fsum([min(p, 3) for p in u])",
         "math.gcd(*[min(p, 6) for p in u]), math.lcm(*[min(p, 6) for p in u])",
         "np.add.reduce([min(p, 3) for p in u])",
+        "np.r_[*[min(p, 3) for p in u]], np.c_[*[min(p, 3.5) for p in u]]",
+        "np.r_[*[p if p > 999 else 1 for p in u], u], np.diag([min(p, 3) for p in u])",
+        "np.select([h == v for v in h], [max(v, 0) for v in h])",
+        "np.select([u == p for p in u], [p if p > 999 else 0.5 for p in u], np.float32(2))",
+        "np.choose(u % 12, [min(p, 3) for p in u])",
+        "np.concatenate([min(p, 3) for p in u], axis=None)",
+        "[x * 100 for x in sorted([min(p, 3) for p in u])]",
         "u[:1].reshape(*[min(p | 1, 1) if p > 9 else p // 10 + 1 for p in u]).ndim",
     ],
 )

@@ -26,6 +26,16 @@ def function(*stacks):
         out[n] = call(*[x[n] for x in stacks])
     return out
 """
+WITH_LISTS = """
+def call(ARGUMENTS):
+    return CALL
+
+def as_lists(value):
+    return value if np.ndim(value) == 0 else [as_lists(value[n]) for n in range(len(value))]
+
+def function(*arrays):
+    return call(*[as_lists(x) for x in arrays])
+"""
 CLOSE = {"rtol": 1e-6, "atol": 1e-9}
 
 
@@ -89,6 +99,40 @@ def test_a_fresh_result_shares_no_memory(expression):
     for sym, result in zip(program.results, results if isinstance(results, tuple) else [results]):
         for source, array in zip(program.inputs, given):
             assert program.aliases.may_alias(sym, source) or not np.shares_memory(result, array)
+
+
+def takes_lists(expression):
+    function, names = function_of(expression, WITH_LISTS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function(*[arguments(0)[name] for name in names])
+    except Exception:
+        return False
+    return "np." in expression
+
+
+@pytest.mark.parametrize("expression", list(filter(takes_lists, expressions())))
+def test_a_list_of_symbols_stands_for_an_array(expression):
+    function, names = function_of(expression, WITH_LISTS)
+    given = [arguments(0)[name] for name in names]
+    assert_same(function, gk.jit(function, backend="numpy"), *given, **CLOSE)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.linalg.solve([S[0], S[1], S[2]], w)",
+        "np.linalg.inv([[k, k + 1], [k + 2, k * 3]])",
+        "np.linalg.cholesky(((1 + t, t), (t, 2)))",
+        "np.array_split([x, y], 3, axis=1)",
+        "np.split([x, y], [3, 1], axis=-1)",
+        "np.split([x, y], 2)",
+    ],
+)
+def test_a_matrix_that_is_written_as_rows(expression):
+    function, names = function_of(expression, ALONE)
+    given = [arguments(0)[name] for name in names]
+    assert_same(function, gk.jit(function, backend="numpy"), *given, **CLOSE)
 
 
 def test_every_form_is_tried():

@@ -26,7 +26,10 @@ def quietly() -> Iterator[None]:
 
 
 def samples(arguments: Any) -> Iterator[Any]:
-    """Well-conditioned stand-ins for the symbols, from the cheapest to the most faithful."""
+    """Well-conditioned stand-ins for the symbols, from the cheapest to the most faithful.
+
+    The first item of `arguments` is a call's positional arguments.
+    """
     arrays = [x.type for x in leaves(arguments) if isinstance(x, Sym) and isinstance(x.type, Array)]
     sizes = sorted({size for type in arrays for size in type.shape if size and size > 8})
     shrunk = {size: 9 + position for position, size in enumerate(sizes)}
@@ -41,6 +44,9 @@ def samples(arguments: Any) -> Iterator[Any]:
                 floats = (1 + (integer == 0) - 1 / count for count in itertools.count(2))
                 sample = functools.partial(_sample, order, table, unknown, integer, floats)
                 yield map_tree(sample, arguments)
+                if any(map(_is_square_list, arguments[0])):
+                    args, *rest = map_tree(sample, arguments)
+                    yield tuple(map(_conditioned, arguments[0], args)), *rest
 
 
 def _sample(
@@ -65,3 +71,27 @@ def _sample(
     elif type.kind in "fc" and values.size:
         values = np.arange(1, values.size + 1).reshape(shape) ** 0.5 / values.size
     return np.array(values, type.dtype, order=order)
+
+
+def _is_square_list(value: Any) -> bool:
+    """Whether it is a square matrix with symbols in it, written as a list of rows."""
+
+    def is_row(row: Any) -> bool:
+        if isinstance(row, Sym):
+            return isinstance(row.type, Array) and row.type.shape in ((len(value),), (None,))
+        is_flat = isinstance(row, list | tuple) and len(leaves(row)) == len(row) == len(value)
+        return is_flat and not any(isinstance(x, Sym) and x.ndim for x in row)
+
+    if not isinstance(value, list | tuple) or not all(map(is_row, value)):
+        return False
+    return any(isinstance(leaf, Sym) for leaf in leaves(value))
+
+
+def _conditioned(argument: Any, sample: Any) -> Any:
+    """The sample of a square list as a positive definite matrix, with items of the same types."""
+    if not _is_square_list(argument):
+        return sample
+    return [
+        [type(item)(len(sample) * (i == j)) for j, item in enumerate(row)]
+        for i, row in enumerate(sample)
+    ]

@@ -20,6 +20,7 @@ from graphkit.ops.library.sizes import (
     Shapes,
     Size,
     Sizes,
+    Undecided,
     agreed_shape,
     along,
     are_positions,
@@ -97,6 +98,8 @@ def _block(arrays: Any, /) -> Sizes:
 
 @declare("array_split")
 def _array_split(a: Any, sections: Any, /, axis: Any = 0) -> Shapes:
+    if isinstance(a, list | tuple) and axis != 0:
+        raise Undecided  # NumPy takes the length of a list for that of any axis.
     found = shape(a)
     length = found[axis]
     if isinstance(sections, list | tuple):
@@ -115,7 +118,7 @@ def _clamped(bound: Size, length: Size) -> Size:
 
 @declare("split")
 def _split(a: Any, sections: Any, /, axis: Any = 0) -> Shapes:
-    if isinstance(sections, list | tuple):
+    if isinstance(sections, list | tuple) or isinstance(a, list | tuple):
         return _array_split(a, sections, axis)
     return replaced(shape(a), axis, shape(a)[axis] // operator.index(sections))
 

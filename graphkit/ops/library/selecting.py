@@ -140,7 +140,10 @@ def _diagflat(v: Any, /, k: Any = 0) -> Sizes:
 
 
 @declare(
-    "diag", fresh=lambda v, k=0: np.ndim(v) == 1, loop_form=moving.diag, lane_form=moving.diag_lanes
+    "diag",
+    fresh=lambda v, k=0: isinstance(v, list | tuple) or v.ndim == 1,
+    loop_form=moving.diag,
+    lane_form=moving.diag_lanes,
 )
 def _diag(v: Any, /, k: Any = 0) -> Sizes:
     return _diagflat(v, k) if len(shape(v)) == 1 else _diagonal(v, k)

@@ -1,0 +1,58 @@
+"""Lists with so many mixed items that NumPy cannot be called once for each choice of their types.
+
+NumPy converts all the items to one dtype, so only that dtype has to be split on.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphkit import ops
+from graphkit.frontend.attributes import example_of
+from graphkit.frontend.joins import type_in
+from graphkit.frontend.mixed import Mixed
+from graphkit.frontend.splitting import split
+from graphkit.ir import type_of
+from graphkit.ir.trees import leaves, map_tree
+
+_MAX_SPLIT_ITEMS = 2
+_PYTHON_NUMBERS = [bool, int, float, complex]
+
+
+def has_many(items: Any) -> bool:
+    """Whether it is a list of numbers or arrays, with too many mixed ones to split on all."""
+    parts = leaves(items)
+    plain = [part for part in parts if not isinstance(part, Mixed)]
+    return len(parts) - len(plain) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+
+
+def in_one_dtype(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:
+    """`action(items)`, with each item converted to the dtype that NumPy would bring them to.
+
+    With `weak`, Python's numbers yield to NumPy's, as in `np.result_type` but not `np.array`.
+    """
+
+    def is_weak(item: Any) -> bool:
+        return weak and type(example_of(item)) in _PYTHON_NUMBERS
+
+    def wider_dtype(dtype: Any, item: Any) -> Any:
+        if is_weak(item):
+            return dtype
+        own = np.result_type(example_of(item))
+        return own if dtype is None else np.promote_types(dtype, own)
+
+    def wider_number(number: Any, item: Any) -> Any:
+        own = type(example_of(item)) if is_weak(item) else bool
+        return max(number, own, key=_PYTHON_NUMBERS.index)
+
+    def converted(dtype: Any, number: Any) -> Any:
+        to = type_of(number()) if dtype is None else np.result_type(dtype, number())
+        return action(map_tree(lambda item: split(ops.cast, item, to), items))
+
+    dtype = functools.reduce(functools.partial(split, wider_dtype), leaves(items), None)
+    number = functools.reduce(functools.partial(split, wider_number), leaves(items), bool)
+    return split(converted, dtype, number)
