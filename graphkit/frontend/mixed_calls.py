@@ -27,6 +27,7 @@ from graphkit.frontend.standins import Direct, Method
 from graphkit.ir import Array, Scalar, Sym, index
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.elementwise import sample
+from graphkit.ops.library import in_scipy
 from graphkit.ops.outside import OpaqueFunction
 from graphkit.ops.scalars import MATH_TYPES
 
@@ -72,12 +73,7 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
     if as_arrays.has_lists((args, kwargs)):
         if _draw_name(function) == "shuffle":
             return as_arrays.shuffle(frame, function, *args)
-        if (
-            _is_numpy(function)
-            or isinstance(function, np.ufunc)
-            or _method_name(function)
-            or _draw_name(function)
-        ):
+        if _takes_arrays(function):
             return as_arrays.call_numpy(frame, function, args, kwargs)
     if _method_name(function) in _METHODS_OF_INTEGERS:
         args = with_integers_promoted(args)
@@ -152,6 +148,14 @@ def _is_numpy(function: Any) -> bool:
     module = getattr(function, "__module__", None) or ""
     is_function = module.partition(".")[0] == "numpy" and not isinstance(function, type)
     return is_function and function not in _KEEPING
+
+
+def _takes_arrays(function: Any) -> bool:
+    """Whether a list is as good to it as the array of its items."""
+    if isinstance(function, np.ufunc) or _method_name(function) or _draw_name(function):
+        return True
+    is_scipy = in_scipy.name_of(function) is not None
+    return is_scipy or _is_numpy(function) or function in (*_KEEPING, math.dist)
 
 
 def _converts_alike(arguments: list[Any]) -> bool:

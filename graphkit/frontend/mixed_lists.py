@@ -14,7 +14,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.frontend.attributes import example_of
 from graphkit.frontend.joins import type_in
-from graphkit.frontend.mixed import Mixed
+from graphkit.frontend.mixed import Mixed, is_mixed_scalar
 from graphkit.frontend.splitting import split
 from graphkit.ir import type_of
 from graphkit.ir.trees import leaves, map_tree
@@ -27,7 +27,14 @@ def has_many(items: Any) -> bool:
     """Whether it is a list of numbers or arrays, with too many mixed ones to split on all."""
     parts = leaves(items)
     plain = [part for part in parts if not isinstance(part, Mixed)]
-    return len(parts) - len(plain) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+    return sum(map(_differs_in_dtype, parts)) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+
+
+def _differs_in_dtype(item: Any) -> bool:
+    """Arrays that differ only in rank stay mixed when they are converted."""
+    if not isinstance(item, Mixed):
+        return False
+    return is_mixed_scalar(item) or len({getattr(x, "dtype", None) for x in item.kinds}) > 1
 
 
 def in_one_dtype(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:

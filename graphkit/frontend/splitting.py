@@ -13,8 +13,9 @@ from graphkit.frontend.decisions import decisions
 from graphkit.frontend.joins import NONE, UNUSED, Joining, MismatchError, fill_from, take, unify
 from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
-from graphkit.ir.builder import current_builder
+from graphkit.ir.builder import current_builder, emit_failure
 from graphkit.ir.trees import leaves, map_tree
+from graphkit.ops.calls import NoSampleError
 from graphkit.ops.logic import implied_tests
 
 _JOINING = Joining(copied=lambda container: None, tagged=True, loose=True)
@@ -100,7 +101,8 @@ def either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> A
     """`then() if tag else otherwise()`, whose values may be of any two kinds."""
     if isinstance(tag, bool):
         return then() if tag else otherwise()
-    builder, sides = current_builder(), (_side(then), _side(otherwise))
+    refused: list[NoSampleError] = []
+    builder, sides = current_builder(), (_side(then, refused), _side(otherwise, refused))
     try:
         form = unify(sides[0][1], sides[1][1], _JOINING)
     except MismatchError as mismatch:
@@ -115,18 +117,22 @@ def either(tag: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> A
     for result in results:
         result.set(_Split())
     if form is UNUSED:
-        raise DeadEndError
+        raise refused[0] if refused else DeadEndError
     return fill_from(form, iter(results))
 
 
-def _side(action: Callable[[], Any]) -> tuple[Block, Any]:
+def _side(action: Callable[[], Any], refused: list[NoSampleError]) -> tuple[Block, Any]:
     """The block that stages `action`, and its value, which is unused if it is certain to fail."""
     value = UNUSED
 
     def build() -> tuple[tuple[()], None]:
         nonlocal value
-        with StagingRound():
-            value = action()
+        try:
+            with StagingRound():
+                value = action()
+        except NoSampleError as error:  # As for the one axis of an array of no rows.
+            emit_failure(UnsupportedError(error.args[0]))
+            refused.append(error)
         return (), None
 
     return current_builder().block(build, unknown_writes=False), value

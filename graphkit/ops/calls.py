@@ -43,6 +43,10 @@ _IGNORING_OUT = {"fft.hfft", "fft.ifft2", "fft.irfft2"}  # In some versions of N
 _LARGEST_CONSTANT = 4096
 
 
+class NoSampleError(UnsupportedError):
+    """A function refuses every sample of its arguments. The call is emitted, and then a `Raise`."""
+
+
 class Invocation(Op):
     """The family of ops that call a Python function, and check that it gives the `type`."""
 
@@ -345,11 +349,11 @@ def invoke(
         own = {id(x): sym for x, sym in pairs if _is_array(sym)}
         return _like(result, emit(make(_result_type(name, result))), own)
     problem = f"the type of {name} cannot be worked out: on sample arguments, {failures[0]}"
-    dynamic = any(_is_array(x) and None in x.numeric.shape for x in leaves(arguments))
-    if dynamic and not all(isinstance(failure, TypeError) for failure in failures):
-        raise UnsupportedError(problem, "Check the arguments, or wrap the call with gk.opaque.")
     # If the real arguments are wrong too, let NumPy say so in its own way.
     emit(Raise(UnsupportedError, (problem, emit(make(unit)))))
+    dynamic = any(_is_array(x) and None in x.numeric.shape for x in leaves(arguments))
+    if dynamic and not all(isinstance(failure, TypeError) for failure in failures):
+        raise NoSampleError(problem, "Check the arguments, or wrap the call with gk.opaque.")
     raise VerificationError(problem, UnsupportedError(problem))
 
 

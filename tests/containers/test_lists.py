@@ -2,10 +2,12 @@
 
 import bisect
 import heapq
+import math
 from collections import deque, namedtuple
 
 import numpy as np
 import pytest
+import scipy.special
 from containers.cases import K, X, assert_as_in_python, collector
 from oracle import count
 
@@ -25,6 +27,33 @@ def array_of_what_is_found(x, limit):
             places.append(i)
             pairs.append((i, v))
     return np.array(places), np.array(pairs), x[places], np.array(places, np.float32)
+
+
+@case(X, 0.0)
+@case(X, 9.0)
+def numpy_takes_an_empty_list_for_indices(x, limit):
+    hits = [i % 5 for i in range(len(x)) if x[i] > limit]
+    return np.bincount(hits, minlength=5), np.take(x, hits), np.delete(x, hits)
+
+
+@case(X.reshape(10, 4), 0.0)
+@case(X.reshape(10, 4), 9.0)
+def functions_that_need_two_axes(x, limit):
+    rows = [row for row in x if row[0] > limit]
+    table = np.array(rows)
+    return np.median(rows, axis=1), np.fliplr(table), np.concatenate([rows, rows, rows], 1)
+
+
+@case(X, 0.0)
+def lists_for_other_libraries(x, limit):
+    found = [v for v in x if v > limit]
+    return scipy.special.logsumexp(found), np.real(found), math.dist(found, found[::-1])
+
+
+@case(X, 0.0)
+@case(X, 9.0)
+def array_of_complex_numbers(x, limit):
+    return np.array([complex(v, 1) for v in x if v > limit])
 
 
 @case(X, 0.0)
@@ -277,3 +306,11 @@ def test_a_program_with_lists_is_text_too():
     program = gk.stage(heaps, X, K)
     assert gk.parse(str(program)) == program
     assert gk.interpret(program, X, K) == heaps(X, K)
+
+
+def test_a_list_is_not_taken_for_an_array_where_numpy_tells_them_apart():
+    def blocks(x):
+        return np.block([[row, row] for row in x if row[0] > 0])
+
+    with pytest.raises(gk.UnsupportedError, match="cannot take a list that is built at run time"):
+        gk.jit(blocks)(X.reshape(10, 4))

@@ -26,16 +26,15 @@ def function(*stacks):
         out[n] = call(*[x[n] for x in stacks])
     return out
 """
-WITH_LISTS = """
-def call(ARGUMENTS):
-    return CALL
-
+AS_LISTS = """
 def as_lists(value):
     return value if np.ndim(value) == 0 else [as_lists(value[n]) for n in range(len(value))]
 
-def function(*arrays):
-    return call(*[as_lists(x) for x in arrays])
+def with_lists(*arrays):
+    return (lambda ARGUMENTS: CALL)(*[as_lists(x) for x in arrays])
 """
+WITH_LISTS = AS_LISTS + ALONE.replace("CALL", "with_lists(ARGUMENTS)")
+LISTS_FOR_EACH = AS_LISTS + FOR_EACH.replace("CALL", "with_lists(ARGUMENTS)")
 CLOSE = {"rtol": 1e-6, "atol": 1e-9}
 
 
@@ -118,18 +117,39 @@ def test_a_list_of_symbols_stands_for_an_array(expression):
     assert_same(function, gk.jit(function, backend="numpy"), *given, **CLOSE)
 
 
+@pytest.mark.parametrize("expression", list(filter(takes_lists, expressions(with_lanes=True))))
+def test_a_lane_form_takes_lists(expression):
+    function, names = function_of(expression, LISTS_FOR_EACH)
+    stacks = [np.stack([arguments(seed)[name] for seed in range(3)]) for name in names]
+    vectorized = Vectorize(always=True).run(Simplify().run(gk.stage(function, *stacks)))
+    assert_same(function, gk.compile(vectorized), *stacks, **CLOSE)
+
+
+def test_a_median_of_neighbours_is_vectorized():
+    def despike(x, out):
+        for i in range(1, len(x) - 1):
+            out[i] = np.median([x[i - 1], x[i], x[i + 1]])
+
+    args = np.random.default_rng(0).random(500), np.zeros(500)
+    vectorized = Vectorize(always=True).run(Simplify().run(gk.stage(despike, *args)))
+    assert count(vectorized, ops.For) == 0
+    assert_same(despike, gk.compile(vectorized), *args)
+
+
 @pytest.mark.parametrize(
     "expression",
     [
         "np.linalg.solve([S[0], S[1], S[2]], w)",
         "np.linalg.inv([[k, k + 1], [k + 2, k * 3]])",
         "np.linalg.cholesky(((1 + t, t), (t, 2)))",
+        "np.linalg.inv(np.eye(3) + S * 0 > 0)",
+        "np.linalg.multi_dot([V[i], A[: k + 1], A.T[: k + 3]])",
         "np.array_split([x, y], 3, axis=1)",
         "np.split([x, y], [3, 1], axis=-1)",
         "np.split([x, y], 2)",
     ],
 )
-def test_a_matrix_that_is_written_as_rows(expression):
+def test_arguments_that_are_hard_to_sample(expression):
     function, names = function_of(expression, ALONE)
     given = [arguments(0)[name] for name in names]
     assert_same(function, gk.jit(function, backend="numpy"), *given, **CLOSE)

@@ -258,3 +258,16 @@ def test_complex_numbers(kind):
     assert regions(compiled.kernel(out, 0, values[0], values[0]))
     for which, z, w in itertools.product(range(4), values, values[::5]):
         assert_same(complex_numbers, compiled, out, which, z, w, rtol=1e-14, atol=0)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.bool_])
+@pytest.mark.parametrize("limit", [0.5, 2.0])
+def test_a_complex_number_is_stored_in_a_real_array_or_never(backend, dtype, limit):
+    def store(x, out, limit):
+        for i in range(len(x)):
+            if x[i] > limit:
+                out[i] = complex(x[i], 1)
+
+    args = np.linspace(0, 1, 500), np.zeros(500, dtype), limit
+    assert_same(store, gk.jit(store, backend=backend), *args)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphkit import DType, Scalar, Sym, as_sym, constant, emit, f64, index, ops, pyfloat
+from graphkit import DType, Scalar, Sym, as_sym, constant, emit, f64, index, ops, pycomplex, pyfloat
 from graphkit.analyzers.loops.addressing import Cut, Region
 from graphkit.analyzers.loops.affine import Affine, Atom
 from graphkit.analyzers.loops.guards import evaluate, plus, times
@@ -137,6 +137,9 @@ def position(entry: Any, size: Size) -> Size:
 
 def stored(value: Sym, element: Scalar) -> Sym:
     """A scalar as `array[i] = value` converts it: into a signed integer, it has to fit."""
+    if value.type is pycomplex and element.kind not in "cb":
+        emit(ops.Check(False, "a complex number cannot be stored in a real array", TypeError))
+        value = value.real
     if (
         element.kind == "i"
         and value.numeric.kind != "c"

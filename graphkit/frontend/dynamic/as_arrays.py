@@ -24,10 +24,13 @@ from graphkit.ir import Array, Scalar, Shape, Sym, UnsupportedError, constant, e
 from graphkit.ir.builder import current_builder
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops import containers as c
+from graphkit.ops.arguments.samples import quietly
 
 _JOINERS: dict[Any, Any] = {
     x: x.__name__ for x in (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack)
 }
+# To these a list means something other than the array of its items.
+_NOT_AS_ARRAYS = np.block, np.histogramdd
 _HINT = "Its items must be numbers, or arrays, tuples or lists of one rank."
 
 
@@ -44,13 +47,35 @@ def call_numpy(
             return as_array(items, *frame.known(args[1:]), **frame.known(kwargs))
         if function in _JOINERS and kwargs.keys() <= {"axis"}:
             return _joined(frame, _JOINERS[function], items, (*args[1:], *kwargs.values()))
-    args, kwargs = map_tree(
-        lambda x: as_array(x) if isinstance(x, Container) else x, (args, kwargs)
-    )
-    return frame.call(function, *args, **kwargs)
+    if function in _NOT_AS_ARRAYS:
+        problem = f"np.{function.__name__} cannot take a list that is built at run time"
+        raise UnsupportedError(problem, "Pass it arrays, as np.array or np.concatenate gives.")
+    items = next(x for x in leaves((args, kwargs)) if isinstance(x, Container))
+
+    def call_with(value: Any) -> Any:
+        given, options = map_tree(lambda x: value if x is items else x, (args, kwargs))
+        return frame.call(function, *given, **options)
+
+    def call_with_nothing() -> Any:
+        with quietly():
+            return call_with([])
+
+    def call_with_items() -> Any:
+        return call_with(as_array(items, has_items=True))
+
+    if not _may_be_no_indices(items):
+        return call_with(as_array(items))
+    return either(emit(c.Length(items.sym)) > 0, call_with_items, call_with_nothing)
 
 
-def as_array(items: Container, dtype: Any = None) -> Any:
+def _may_be_no_indices(items: Container) -> bool:
+    """Whether it may be an empty list of integers, which `np.take` takes but not as an array."""
+    if items.cls not in SEQUENCES or _is_known_to_have_items(items.sym):
+        return False
+    return items.family.may_be_empty and any(x.kind in "biu" for x in _survey(items.family)[1])
+
+
+def as_array(items: Container, dtype: Any = None, *, has_items: bool = False) -> Any:
     if items.cls not in SEQUENCES:
         raise UnsupportedError(f"NumPy cannot take {items.what}", "Put list(...) around it.")
     shape, dtypes, levels = _survey(items.family)
@@ -78,7 +103,8 @@ def as_array(items: Container, dtype: Any = None) -> Any:
             return from_level(level + 1, first if is_last else emit(c.GetItem(first, 0)))
 
         is_alike = short == shape and (wanted is not None or dtypes == [np.float64])
-        if is_alike or not levels[level].may_be_empty or _is_known_to_have_items(first):
+        is_filled = (has_items and not level) or _is_known_to_have_items(first)
+        if is_alike or is_filled or not levels[level].may_be_empty:
             return deeper()
         if not dtypes:
             return making(short, np.float64)()

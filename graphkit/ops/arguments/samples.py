@@ -36,6 +36,8 @@ def samples(arguments: Any) -> Iterator[Any]:
     static = sorted({size for type in arrays for size in type.shape if size is not None})
     small = all((static_size(type.shape) or 0) <= _LARGEST_SAMPLE for type in arrays)
     tables = [shrunk, {}] if shrunk and small else [shrunk]
+    if any(None in type.shape for type in arrays):  # Each may have to match another static size.
+        tables.append({size: 4 for size in static if size > 1})
     for order, table in itertools.product("CF", tables):  # The order matters to `copy=False`.
         dynamic = [4, *(table.get(size, size) for size in static), 3, 2, 1, 12]
         for unknown in dynamic if any(None in type.shape for type in arrays) else dynamic[:1]:
@@ -67,6 +69,7 @@ def _sample(
     if shape == [1] and type.dtype == np.int32:  # LAPACK would take it for a pivot, unchecked.
         values[0] = 0
     if len(shape) >= 2 and shape[-1] == shape[-2]:
+        values = values * (type.kind != "b")
         values = values + np.eye(shape[-1]) * shape[-1] * min(integer, 1)  # Positive definite.
     elif type.kind in "fc" and values.size:
         values = np.arange(1, values.size + 1).reshape(shape) ** 0.5 / values.size

@@ -130,7 +130,7 @@ def trace(a: Any, offset: Any = 0) -> Any:
 
 
 def trace_lanes(lanes: int, a: Any, offset: Any = 0) -> Any:
-    return np.trace(a, shared(offset, lanes), lanes, lanes + 1)
+    return np.trace(lifted(a, lanes), shared(offset, lanes), lanes, lanes + 1)
 
 
 @loop_form

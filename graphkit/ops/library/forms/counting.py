@@ -9,7 +9,14 @@ import numpy as np
 from graphkit.ir import Sym, loop_form
 from graphkit.ops.creation import array
 from graphkit.ops.library.forms.sorting import bisect
-from graphkit.ops.library.forms.support import element, flattened, is_integer, only_if, require
+from graphkit.ops.library.forms.support import (
+    element,
+    flattened,
+    is_integer,
+    lifted,
+    only_if,
+    require,
+)
 
 _FEW_BINS = 32  # In lanes, each element is compared with every edge.
 
@@ -126,8 +133,9 @@ def _even_bin(value: Any, edges: Any) -> Any:
 
 def histogram_lanes(lanes: int, a: Any, bins: Any = 10, range: Any = None) -> Any:
     """For edges that are known, and the same in every lane."""
-    only_if(type(bins) is int and bins <= _FEW_BINS and isinstance(a, Sym))
+    only_if(type(bins) is int and bins <= _FEW_BINS)
     only_if(isinstance(range, tuple | list) and not any(isinstance(x, Sym) for x in range))
+    a = lifted(a, lanes)
     try:
         edges: Any = array(np.histogram_bin_edges(np.zeros(0, a.dtype), bins, range))
     except ValueError:  # Which the call is to raise, if it runs.

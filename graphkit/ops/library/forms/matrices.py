@@ -201,8 +201,9 @@ def _is_never_empty(x: Sym) -> bool:
 
 
 def norm_lanes(lanes: int, x: Any, ord: Any = None, axis: Any = None) -> Any:
-    if not isinstance(x, Sym) or isinstance(ord, Sym):
+    if isinstance(ord, Sym):
         raise NotImplementedError
+    x = lifted(x, lanes)
     if ord is not None or axis is not None:
         return np.linalg.norm(x, ord, own_axes(x, axis, lanes))
     if x.numeric.kind != "f":

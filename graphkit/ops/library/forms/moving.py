@@ -68,6 +68,7 @@ def _as_int(value: Any) -> Any:
 
 
 def roll_lanes(lanes: int, a: Any, shift: Any, axis: Any = None) -> Any:
+    a = lifted(a, lanes)
     if axis is None:
         return np.roll(flattened(a, lanes), shared(shift, lanes), -1).reshape(a.shape)
     axes = tuple(lanes + as_axis(at, a.ndim - lanes) for at in leaves(axis))
@@ -140,6 +141,7 @@ def pad_lanes(lanes: int, array: Any, pad_width: Any, mode: Any = "constant", **
     settings = {name: shared(value, lanes) for name, value in values.items()}
     if not all(map(is_scalar, settings.values())):
         raise NotImplementedError
+    array = lifted(array, lanes)
     widths = _widths(shared(pad_width, lanes), array.ndim - lanes)
     return np.pad(array, [(0, 0)] * lanes + widths, mode, **settings)
 
@@ -183,9 +185,7 @@ def _starts(parts: Any, axis: int) -> list[Any]:
 def _arranged(how: str, arrays: Any, axis: Any, lanes: int = 0) -> tuple[list[Any], int]:
     """The arrays and the axis for `np.concatenate` to do what one of its kin does."""
     only_if(isinstance(arrays, list | tuple) and arrays)
-    parts: list[Any] = [array(x, copy=None) for x in arrays]
-    if lanes:
-        parts = side_by_side(arrays, lanes)
+    parts = side_by_side(arrays, lanes) if lanes else [array(x, copy=None) for x in arrays]
 
     def widened(part: Any, *positions: int) -> Any:
         return np.expand_dims(part, tuple(lanes + at for at in positions))
@@ -251,6 +251,7 @@ def diff_lanes(lanes: int, a: Any, n: Any = 1, axis: Any = -1, **ends: Any) -> A
     options = {name: shared(end, lanes) for name, end in ends.items()}
     if not all(map(is_scalar, options.values())):
         raise NotImplementedError
+    a = lifted(a, lanes)
     return np.diff(a, shared(n, lanes), own_axes(a, axis, lanes)[0], **options)
 
 
@@ -326,7 +327,8 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 
 def diag_lanes(lanes: int, v: Any) -> Any:
-    if not isinstance(v, Sym) or v.ndim != lanes + 1:
+    v = lifted(v, lanes)
+    if v.ndim != lanes + 1:
         raise NotImplementedError
     positions = arange(v.shape[-1])
     return np.where(positions[:, None] == positions, v[..., None], v.dtype.type(0))

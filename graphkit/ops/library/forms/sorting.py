@@ -17,6 +17,7 @@ from graphkit.ops.library.forms.support import (
     element,
     is_integer,
     is_scalar,
+    lifted,
     only_if,
     replacing,
     require,
@@ -189,7 +190,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
 
 def searchsorted_lanes(lanes: int, a: Any, v: Any, side: Any = "left") -> Any:
-    return np.searchsorted(shared(a, lanes), v, side)
+    return np.searchsorted(shared(a, lanes), lifted(v, lanes), side)
 
 
 @loop_form
@@ -230,4 +231,4 @@ def _interpolated(x: Any, knots: Any, heights: Any, first: Any, last: Any) -> An
 
 
 def interp_lanes(lanes: int, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    return np.interp(x, *shared((xp, fp, left, right), lanes))
+    return np.interp(lifted(x, lanes), *shared((xp, fp, left, right), lanes))

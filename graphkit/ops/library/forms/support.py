@@ -83,10 +83,11 @@ def is_scalar(value: Any) -> bool:
 
 
 def lifted(value: Any, lanes: int) -> Any:
-    """An operand with the axes of the lanes, which a constant lacks."""
+    """An operand as one array with the axes of the lanes, though it be a list or a constant."""
     if isinstance(value, Sym):
         return value
-    only_if(not any(isinstance(leaf, Sym) for leaf in leaves(value)))
+    if any(isinstance(leaf, Sym) for leaf in leaves(value)):
+        return np.stack(side_by_side(value, lanes), lanes)
     return array(value)[(None,) * lanes]
 
 
@@ -126,6 +127,7 @@ def reducing(function: Callable[..., Any]) -> Callable[..., Any]:
     def form(lanes: int, a: Any, axis: Any = None, *, keepdims: Any = False, **rest: Any) -> Any:
         if rest.keys() - {"ddof"}:
             raise NotImplementedError
+        a = lifted(a, lanes)
         options = {name: shared(value, lanes) for name, value in rest.items()}
         return function(a, axis=own_axes(a, axis, lanes), keepdims=keepdims, **options)
 
@@ -138,6 +140,7 @@ def along_one_axis(function: Callable[..., Any], default: int | None, count: int
     def form(lanes: int, a: Any, *args: Any, axis: Any = default, **options: Any) -> Any:
         if len(args) > count + 1 or options.keys() - {"kind", "stable"}:
             raise NotImplementedError
+        a = lifted(a, lanes)
         settings, (axis,) = args[:count], args[count:] or (axis,)
         if axis is None:
             a, axis = flattened(a, lanes), 0
