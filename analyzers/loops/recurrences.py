@@ -99,8 +99,9 @@ class Recurrences:
         while pending:
             if (sym := pending.pop()) not in found.chain:
                 found.chain.add(sym)
-                earlier = _Link(found, influenced, operators).follow(sym)
-                if earlier is None or not _same_kind(sym, source, end):
+                if not _same_kind(sym, source, end):
+                    return found
+                if (earlier := _Link(found, influenced, operators).follow(sym)) is None:
                     return found
                 pending += earlier
         found.observed = bool(influenced - found.chain - found.tests)

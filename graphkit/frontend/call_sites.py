@@ -165,7 +165,9 @@ def _call_body(
     arguments, recursion = _bound(context, body, args, kwargs), Need("a function", node)
     if is_kept or recursion in context.decisions.late:
         return _call_kept(caller, body, arguments)
-    if node in context.calls:
+    # `sum` may be called within `sum`, but it is the user's function that recurses.
+    recurses = node in context.calls and not _is_built_in(body)
+    if recurses:
         context.unfolded += 1
         is_long = context.decisions.eager and context.unfolded > _MOST_UNFOLDED
         if is_long or len(context.calls) >= MAX_CALL_DEPTH or len(context.builder.outer) > 16:
@@ -174,8 +176,12 @@ def _call_body(
         raise UnsupportedError(
             f"calls are nested over {MAX_CALL_DEPTH} deep", "Flatten the helpers."
         )
-    with remedied_by([recursion] * (node in context.calls)):
+    with remedied_by([recursion] * recurses):
         return _run(context, body, arguments)
+
+
+def _is_built_in(body: _Body) -> bool:
+    return str(body.function.value.__module__).startswith("graphkit.frontend.")
 
 
 def _call_kept(caller: Activation, body: _Body, arguments: dict[str, Any]) -> Any:
@@ -213,8 +219,7 @@ def _bound(
 def _run(context: Context, body: _Body, arguments: dict[str, Any]) -> Any:
     statements, liveness = liveness_of(body.node)
     names = liveness.locals.union(arguments)
-    locate = not str(body.function.value.__module__).startswith("graphkit.frontend.")
-    frame = Activation(context, body.function, liveness, names, body.parent, locate)
+    frame = Activation(context, body.function, liveness, names, body.parent, not _is_built_in(body))
     frame.shared, frame.home = liveness.shared & names, context.builder.scope
     frame.begin()
     context.frames.append(frame)

@@ -99,7 +99,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
             convert = functools.partial(intrinsics.convert, scalar_type(np.dtype(function)), frame)
             if known:
                 return python(function, *args, **kwargs)
-            rehearse(function, Arguments((), args, kwargs))
+            if not any(isinstance(arg, Aggregate) for arg in args):
+                rehearse(function, Arguments((), args, kwargs))
             return convert(*args, **kwargs)
         if function is bytes and not known:
             raise UnsupportedError("bytes cannot be made at run time", "Return an array of uint8.")

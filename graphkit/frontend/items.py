@@ -45,6 +45,7 @@ def get_item(frame: Activation, container: Any, key: Any) -> Any:
     if container is np.s_ or container is np.index_exp:
         return container[key]
     if container is np.r_ or container is np.c_:
+        key = map_tree(lambda x: as_array(x) if isinstance(x, Container) else x, key)
         join = functools.partial(_concatenation, frame, container)
         return in_one_dtype(join, key, weak=True) if has_many(key) else split(join, key)
     if isinstance(container, range | Steps) and has_symbols((key, container.start, container.stop)):

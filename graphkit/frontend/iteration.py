@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from graphkit import ops
 from graphkit.frontend.activation import python
 from graphkit.frontend.decisions import SHORT, decisions
-from graphkit.frontend.joins import as_text, text_type
+from graphkit.frontend.joins import NONE, as_text, text_type
 from graphkit.frontend.mixed import Mixed, all_of, with_integers_promoted
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
@@ -182,13 +182,8 @@ def steps_of(iterable: Any) -> Steps:
         return steps_of(iterable.steps())
     if text_type(iterable) and isinstance(text := as_sequence(iterable), Sym):
         return Steps(0, emit(Length(text)), 1, lambda at: emit(GetItem(text, at)))
-    if isinstance(iterable, Mixed) and not all(
-        isinstance(x, Scalar | Array) for x in iterable.kinds
-    ):
-        return steps_of(split(_iterable, iterable))
     if isinstance(iterable, Mixed):
-        count = split(lambda array: steps_of(array).count(), iterable)
-        return Steps(0, count, 1, functools.partial(split, operator.getitem, iterable))
+        return _steps_of_mixed(iterable)
     if isinstance(iterable, Flat):
         steps_of(iterable.progress)
         return product(
@@ -203,6 +198,21 @@ def steps_of(iterable: Any) -> Steps:
     count = len(items)
 
     return Steps(0, count, 1, items.__getitem__, unrolled=True, holds=_unchanged(iterable))
+
+
+def _steps_of_mixed(iterable: Mixed) -> Steps:
+    """Where it may be several kinds of sequence, each item is taken by a split."""
+    if NONE in iterable.kinds:
+        return steps_of(split(_iterable, iterable))
+
+    def item(one: Any, at: Any) -> Any:
+        steps = flat_steps(one)
+        if not steps.unrolled:
+            return steps.at(at)
+        return decisions().frame.call(operator.getitem, tuple(items_of(steps)), at)
+
+    count = split(lambda one: flat_steps(one).count(), iterable)
+    return Steps(0, count, 1, functools.partial(split, item, iterable))
 
 
 def _unchanged(container: Any) -> Callable[[Any], bool] | None:
@@ -322,8 +332,17 @@ def _counted(count: Any, item: Callable[[Any], Any], *sources: Steps) -> Steps:
     return Steps(0, count, 1, item, True, unrolled, tick(), holds if tests else None)
 
 
+def _has_unknown_length(iterable: Any) -> bool:
+    if isinstance(iterable, Steps):
+        guards = decisions().frame.context.guards
+        return isinstance(iterable.stop, Sym) and guards.peek(iterable.stop) is None
+    if isinstance(iterable, Sym) and isinstance(iterable.type, Array) and iterable.ndim:
+        return _has_unknown_length(steps_of(iterable))
+    return isinstance(iterable, Aggregate) and bool(iterable.parts())
+
+
 def zipped(*iterables: Any, strict: bool = False) -> Steps:
-    if any(isinstance(x, Aggregate) and x.parts() for x in iterables):
+    if any(map(_has_unknown_length, iterables)):
         lists = [x for x in iterables if isinstance(x, list)]  # They cannot be unrolled beside it.
         decisions().postpone(*decisions().frame.context.sites(*lists))
     parts = [flat_steps(iterable) for iterable in iterables]

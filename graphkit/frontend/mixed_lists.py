@@ -16,7 +16,7 @@ from graphkit.frontend.attributes import example_of
 from graphkit.frontend.joins import type_in
 from graphkit.frontend.mixed import Mixed, is_mixed_scalar
 from graphkit.frontend.splitting import split
-from graphkit.ir import type_of
+from graphkit.ir import Array, Scalar, type_of
 from graphkit.ir.trees import leaves, map_tree
 
 _MAX_SPLIT_ITEMS = 2
@@ -25,16 +25,16 @@ _PYTHON_NUMBERS = [bool, int, float, complex]
 
 def has_many(items: Any) -> bool:
     """Whether it is a list of numbers or arrays, with too many mixed ones to split on all."""
-    parts = leaves(items)
-    plain = [part for part in parts if not isinstance(part, Mixed)]
-    return sum(map(_differs_in_dtype, parts)) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
-
-
-def _differs_in_dtype(item: Any) -> bool:
-    """Arrays that differ only in rank stay mixed when they are converted."""
-    if not isinstance(item, Mixed):
+    mixed = [x for x in leaves(items) if isinstance(x, Mixed)]
+    plain = [x for x in leaves(items) if not isinstance(x, Mixed)]
+    if not all(isinstance(kind, Scalar | Array) for x in mixed for kind in x.kinds):
         return False
-    return is_mixed_scalar(item) or len({getattr(x, "dtype", None) for x in item.kinds}) > 1
+    return sum(map(_differs_in_dtype, mixed)) > _MAX_SPLIT_ITEMS and None not in map(type_in, plain)
+
+
+def _differs_in_dtype(item: Mixed) -> bool:
+    """Arrays that differ only in rank stay mixed when they are converted."""
+    return is_mixed_scalar(item) or len({kind.dtype for kind in item.kinds}) > 1
 
 
 def in_one_dtype(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:

@@ -69,12 +69,14 @@ def decided(tag: Any) -> Any:
 
 
 def narrowed(value: Any) -> Any:
-    """What may be None or one other thing, where a branch has found that it is not None."""
-    if not (isinstance(value, Mixed) and len(value.tags) == 2 and NONE in value.tags):
+    """What may be None, without that kind where a branch has found that it is not."""
+    if not (isinstance(value, Mixed) and NONE in value.tags):
         return value
-    (other,) = set(value.tags) - {NONE}
-    is_other = decided(value.tags[NONE]) is False or decided(value.tags[other]) is True
-    return value.value_as(other) if is_other else value
+    others = [kind for kind in value.tags if kind is not NONE]
+    if len(others) > 1:
+        return split(lambda one: one, value) if decided(value.tags[NONE]) is False else value
+    is_other = decided(value.tags[NONE]) is False or decided(value.tags[others[0]]) is True
+    return value.value_as(others[0]) if is_other else value
 
 
 def allow_any_kinds(test: Sym) -> None:

@@ -43,10 +43,20 @@ def _spread(frame: Activation, nodes: Sequence[ast.expr]) -> list[Any]:
     values = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            values += items_of(frame.stage(node.value))
+            values += _starred(frame.stage(node.value))
         else:
             values.append(frame.stage(node))
     return values
+
+
+def _starred(iterable: Any) -> list[Any]:
+    try:
+        return items_of(iterable)
+    except NeedsValueError:
+        raise NeedsValueError(
+            "`*` cannot spread a number of items that depends on the data",
+            "Pass them as one list. For zip(*rows), take each column as [row[0] for row in rows].",
+        ) from None
 
 
 @handles(ast.List)

@@ -44,6 +44,61 @@ def functions_that_need_two_axes(x, limit):
     return np.median(rows, axis=1), np.fliplr(table), np.concatenate([rows, rows, rows], 1)
 
 
+@case(X.reshape(10, 4), 2)
+@case(X.reshape(10, 4), 9)
+def means_of_clusters_that_may_be_empty(x, count):
+    clusters = [[] for _ in range(count)]
+    for row in x:
+        clusters[int(row[0] > 0)].append(row)
+    return np.array([np.mean(rows, axis=0) for rows in clusters])
+
+
+@case(X, 0.0)
+def lists_side_by_side(x, limit):
+    found = [v for v in x if v > limit]
+    return np.c_[found, found], np.r_[0, found]
+
+
+@case(X)
+def heap_that_starts_with_a_new_array(x):
+    heap, count = [(0.0, 0, np.zeros(2))], 0
+    while len(heap) < 30:
+        _, _, place = heapq.heappop(heap)
+        for step in range(2):
+            count += 1
+            heapq.heappush(heap, (abs(x[count % len(x)]) + place.sum(), count, place + step))
+    return heap[0]
+
+
+@case(X)
+def iterables_that_differ_between_paths(x):
+    groups, total = [], 0.0
+    for v in x:
+        if v > 1:
+            groups.append((v, 1.0))
+        elif v > 0:
+            groups.append(x[:3] * v)
+        else:
+            groups.append([v] * int(-v))
+    for group in groups:
+        for v in group:
+            total = total / 2 + v
+    return total, sum(n for n in np.array([(v, v) for v in x if v > 0]).shape)
+
+
+@case(X, 0.0)
+def a_known_list_zipped_with_what_the_data_gives(x, limit):
+    found = [v for v in x if v > limit]
+    pairs = [a * b + c for (a, b), c in zip(zip(found, found[2:]), [1, 2, 3])]
+    return pairs, [v * c for v, c in zip(x[x > limit], [1, 2, 3])], np.float32(found)
+
+
+@case(X)
+def numbers_that_may_be_none(x):
+    found = [None if v < 0 else 0 if v < 1 else float(v) for v in x[:12]]
+    return np.array([v if v is not None else np.nan for v in found])
+
+
 @case(X, 0.0)
 def lists_for_other_libraries(x, limit):
     found = [v for v in x if v > limit]
@@ -314,3 +369,11 @@ def test_a_list_is_not_taken_for_an_array_where_numpy_tells_them_apart():
 
     with pytest.raises(gk.UnsupportedError, match="cannot take a list that is built at run time"):
         gk.jit(blocks)(X.reshape(10, 4))
+
+
+def test_a_star_before_a_list_of_unknown_length_gets_advice():
+    def columns(x):
+        return list(zip(*[(v, -v) for v in x if v > 0]))
+
+    with pytest.raises(gk.UnsupportedError, match="take each column"):
+        gk.jit(columns)(X)

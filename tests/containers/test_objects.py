@@ -42,6 +42,20 @@ class Tally:
         return len(self.seen)
 
 
+class Arrow:
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __lt__(self, other):
+        return self.x * self.x + self.y * self.y < other.x * other.x + other.y * other.y
+
+
+@case(np.resize(X, 400))
+def the_largest_of_some_objects(x):
+    arrows = [Arrow(x[i], x[i - 1]) for i in range(len(x))]
+    return max(arrows).x, [arrow.y for arrow in sorted(arrows)[:3]]
+
+
 class Capped(Tally):
     def __init__(self, cap):
         super().__init__(1)

@@ -21,6 +21,19 @@ def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
+@case((K[:36].reshape(6, 6) // 5).tolist())
+def flood_through_a_sum(rows):
+    board = [row[:] for row in rows]
+
+    def flood(i, j, colour):
+        if not (0 <= i < 6 and 0 <= j < 6) or board[i][j] != colour:
+            return 0
+        board[i][j] = -1
+        return 1 + sum(flood(i + a, j + b, colour) for a, b in [(0, 1), (1, 0), (0, -1), (-1, 0)])
+
+    return [flood(i, j, board[i][j]) for i in range(6) for j in range(6) if board[i][j] >= 0]
+
+
 @case(30)
 def factorial(n):
     return 1 if n == 0 else n * factorial(n - 1)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphkit import ops
-from graphkit.ir import Block, Footprint, Program, Sym, constant, overlap
+from graphkit.ir import Array, Block, Footprint, Program, Sym, constant, overlap
 from graphkit.ir.calling import written_inputs
 from graphkit.transformers.native.regions import CallBack
 
@@ -30,7 +30,7 @@ def undoing(region: Program, blank: Mapping[int, Any]) -> dict[int, Any] | None:
 def blank_value(array: Sym, block: Block, program: Program) -> Any:
     """What all of a new array holds when `block` starts, or None if that is not known."""
     roots = program.aliases.roots(array)
-    if len(roots) != 1:
+    if len(roots) != 1 or not isinstance(array.type, Array):
         return None
     (made,) = roots
     if not isinstance(made.op, ops.Creation) or made.dtype != array.dtype:

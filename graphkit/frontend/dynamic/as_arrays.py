@@ -14,12 +14,16 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
+from graphkit.frontend import prelude
 from graphkit.frontend.activation import Activation, python
+from graphkit.frontend.decisions import decisions
 from graphkit.frontend.dynamic.item_types import Contents, Family
+from graphkit.frontend.dynamic.method_table import in_plain_python
 from graphkit.frontend.dynamic.packing import Container
 from graphkit.frontend.dynamic.sequences import SEQUENCES, call
+from graphkit.frontend.iteration import steps_of
 from graphkit.frontend.joins import Structure
-from graphkit.frontend.splitting import either
+from graphkit.frontend.splitting import either, split
 from graphkit.ir import Array, Scalar, Shape, Sym, UnsupportedError, constant, emit
 from graphkit.ir.builder import current_builder
 from graphkit.ir.trees import leaves, map_tree
@@ -72,12 +76,16 @@ def _may_be_no_indices(items: Container) -> bool:
     """Whether it may be an empty list of integers, which `np.take` takes but not as an array."""
     if items.cls not in SEQUENCES or _is_known_to_have_items(items.sym):
         return False
+    if _differ_in_rank(items.family):
+        return False
     return items.family.may_be_empty and any(x.kind in "biu" for x in _survey(items.family)[1])
 
 
 def as_array(items: Container, dtype: Any = None, *, has_items: bool = False) -> Any:
     if items.cls not in SEQUENCES:
         raise UnsupportedError(f"NumPy cannot take {items.what}", "Put list(...) around it.")
+    if _differ_in_rank(items.family):
+        return _of_any_rank(decisions().frame, items, dtype)
     shape, dtypes, levels = _survey(items.family)
     wanted = None if dtype is None else python(np.dtype, dtype)
 
@@ -111,6 +119,21 @@ def as_array(items: Container, dtype: Any = None, *, has_items: bool = False) ->
         return either(emit(c.Length(first)) > 0, deeper, making(short, np.float64))
 
     return from_level(0, items.sym) if dtypes else making(shape, np.float64)()
+
+
+def _differ_in_rank(family: Family) -> bool:
+    """As the means of some lists of rows do, since that of an empty one is a scalar."""
+    return len(set(map(len, _shapes_and_dtypes(family.items)[0]))) > 1
+
+
+def _of_any_rank(frame: Activation, items: Container, dtype: Any) -> Any:
+    steps = steps_of(items)
+
+    def stacked(head: Any) -> Any:
+        return in_plain_python(prelude.stacked)(frame, steps.count(), head, steps.rest())
+
+    array = either(steps.count() > 0, lambda: split(stacked, steps.at(0)), lambda: ops.zeros(0))
+    return array if dtype is None else split(ops.cast, array, dtype)
 
 
 def _is_known_to_have_items(items: Sym) -> bool:
