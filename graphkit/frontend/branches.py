@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from graphkit.frontend.joins import (
     UNUSED,
     MismatchError,
     fill_from,
+    make_a_union,
     take,
     text_type,
     unify,
@@ -133,11 +135,16 @@ def refusal(context: Context, error: Exception, where: str) -> NeedsValueError:
         return with_sites(found, sites_of(error))  # type: ignore[no-any-return]
     values = error.values if isinstance(error, MismatchError) else ()
     sites = context.sites(*values)
-    if any(x is None for x in values) or (values and all(map(text_type, values))):
+    if values and (make_a_union(*values) or all(map(text_type, values))):
         sites.add(UNIONS)
     hint = f"Give it the same dtype, rank and structure {where}."
     if len({len(x) for x in values if type(x) is tuple}) > 1:
         hint = "Use a list for what has another length at other times."
+    known = [x.value if isinstance(x, External) else x for x in values]
+    if any(isinstance(x, enum.Enum) for x in known):
+        hint = "Keep the member's .value in the variable."
+    elif any(map(callable, known)):
+        hint = "Keep a flag, and call each function in a branch of its own."
     return with_sites(NeedsValueError(str(error), hint, location), sites)  # type: ignore[no-any-return]
 
 

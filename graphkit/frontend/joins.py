@@ -18,7 +18,7 @@ from graphkit import ops
 from graphkit.frontend.kinds import Kinds, is_kept_apart, merged, promoted_type
 from graphkit.frontend.mixed import Mixed, all_of, any_of, promoted
 from graphkit.frontend.sameness import state_of
-from graphkit.frontend.standins import Aggregate, StandIn
+from graphkit.frontend.standins import Aggregate, External, StandIn
 from graphkit.ir import Array, Scalar, Sym, Type, constant, convert, emit, i64, pybool, type_of
 from graphkit.ir.core import Undefined
 from graphkit.ir.trees import exact_key
@@ -70,7 +70,8 @@ class Joining(NamedTuple):
     loose: bool = False
     """Whether arrays of different dtypes, and different strings, dtypes and classes, may mix."""
     unions: bool = False
-    """Whether None may mix with anything, and different strings make one that is not known."""
+    """Whether None may mix with anything, objects of several classes with each other, and
+    different strings make one that is not known."""
 
 
 class MismatchError(Exception):
@@ -109,6 +110,10 @@ def describe(value: Any) -> str:
         return known.python.__name__ if known in WEAK_TYPES.values() else str(known)  # type: ignore[attr-defined]
     if isinstance(value, tuple | list | dict):
         return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, External) and isinstance(value.value, enum.Enum):
+        return describe(value.value)
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
     if isinstance(value, StandIn):
         return value.what
     return repr(value) if value is None or isinstance(value, str) else "an object"
@@ -174,9 +179,15 @@ def unify(a: Any, b: Any, how: Joining) -> Any:
             return _container(a, b, [unify(x, y, how) for x, y in zip(left, right)], how)
     elif a is b or (isinstance(a, str | bytes | np.dtype | range) and state_of(a) == state_of(b)):
         return a
-    if how.loose or (how.unions and (a is None or b is None)):
+    if how.loose or (how.unions and make_a_union(a, b)):
         return _mix(a, b, how)
     raise _mismatch(a, b)
+
+
+def make_a_union(a: Any, b: Any) -> bool:
+    """Whether one is None, or they are objects of two classes."""
+    are_objects = isinstance(a, Aggregate) and isinstance(b, Aggregate)
+    return a is None or b is None or (are_objects and a.cls is not b.cls)
 
 
 def _are_unknown_texts(a: Any, b: Any, how: Joining) -> bool:
@@ -254,7 +265,8 @@ def _mix(a: Any, b: Any, how: Joining) -> Any:
     if any(isinstance(kind, Scalar) for kind in kinds):  # Beside a scalar, a 0-d array is one.
         scalars = ({_scalar_for(kind): constants} for kind, constants in kinds.items())
         kinds = functools.reduce(merged, scalars)
-    may_mix = how.loose or _is_loose(a) or _is_loose(b) or (how.unions and NONE in kinds)
+    is_union = how.unions and (NONE in kinds or make_a_union(a, b))
+    may_mix = how.loose or _is_loose(a) or _is_loose(b) or is_union
     if promoted_type(kinds) is None and not may_mix:
         raise _mismatch(a, b)
     return form_of(kinds, how.tagged, (a, b), how)

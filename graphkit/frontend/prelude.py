@@ -101,6 +101,19 @@ def stacked(count: Any, head: Any, tail: Any) -> Any:
     return result
 
 
+def first_items(items: Any, dtype: Any, count: Any) -> Any:
+    """`np.fromiter`, which takes no item beyond the count."""
+    found: list[Any] = []
+    if count != 0:
+        for item in items:
+            found.append(item)
+            if len(found) == count:
+                break
+    if len(found) < count:
+        raise ValueError("iterator too short")
+    return np.array(found, dtype)
+
+
 def exact_total(items: Any) -> float:
     return math.fsum(np.array([float(item) for item in items]))
 

@@ -3,7 +3,7 @@
 import bisect
 import heapq
 import math
-from collections import deque, namedtuple
+from collections import Counter, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -97,6 +97,15 @@ def a_known_list_zipped_with_what_the_data_gives(x, limit):
 def numbers_that_may_be_none(x):
     found = [None if v < 0 else 0 if v < 1 else float(v) for v in x[:12]]
     return np.array([v if v is not None else np.nan for v in found])
+
+
+@case(X, -1)
+@case(X, 0)
+@case(X, 3)
+@case(X, 99)
+def array_from_an_iterator(x, count):
+    signs = Counter(int(v > 0) for v in x)
+    return np.fromiter((v * v for v in x if v > 0), np.float32, count), signs.total()
 
 
 @case(X, 0.0)

@@ -1,6 +1,7 @@
 """Objects, attributes, `nonlocal`, and `None` or a value."""
 
 import dataclasses
+import enum
 import heapq
 import itertools
 import types
@@ -48,6 +49,25 @@ class Arrow:
 
     def __lt__(self, other):
         return self.x * self.x + self.y * self.y < other.x * other.x + other.y * other.y
+
+
+class Blank:
+    def __init__(self):
+        self.total = 0
+
+    def add(self, v):
+        self.total += 1
+
+
+@case(X)
+def objects_of_two_classes(x):
+    made = [Tally() if v > 0 else Blank() for v in x]
+    first, second = Tally(), Blank()
+    for i, v in enumerate(x):
+        made[i // 3].add(v)
+        chosen = first if v > 1 else second
+        chosen.add(v)
+    return [one.total for one in made], sum(isinstance(one, Blank) for one in made), first, second
 
 
 @case(np.resize(X, 400))
@@ -317,3 +337,21 @@ def test_a_fallback_still_compiles_what_it_can_and_hides_no_error():
     assert lenient(np.ones(2)) == 3 and lenient.compilations == 1
     with warnings.catch_warnings(action="error"), pytest.raises(TypeError):
         lenient(np.ones(2), 1)
+
+
+def test_an_enum_or_a_function_that_the_data_chooses_gets_advice():
+    Phase = enum.Enum("Phase", "SOLID LIQUID")
+
+    def last_phase(x):
+        phase = Phase.SOLID
+        for v in x:
+            phase = Phase.LIQUID if v > 0 else phase
+        return phase is Phase.SOLID
+
+    def applied(x):
+        return sum((np.sin if v > 0 else np.cos)(v) for v in x)
+
+    with pytest.raises(gk.UnsupportedError, match=r"(?s)Phase\.LIQUID on one path.*\.value"):
+        gk.jit(last_phase)(X)
+    with pytest.raises(gk.UnsupportedError, match="call each function in a branch"):
+        gk.jit(applied)(X)

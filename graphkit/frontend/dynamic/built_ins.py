@@ -12,6 +12,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from graphkit.frontend import iteration, prelude
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.attributes import special_method
@@ -143,6 +145,11 @@ def _next(frame: Activation, items: Any, *default: Any) -> Any:
 def _product(frame: Activation, *parts: Any, repeat: int = 1) -> Steps:
     copies = [collected(frame, x) if isinstance(x, Aggregate) else x for x in parts]
     return iteration.product(copies * repeat)
+
+
+@stages(np.fromiter)
+def _from_iterable(frame: Activation, iter: Any, dtype: Any, count: Any = -1) -> Any:
+    return in_plain_python(prelude.first_items)(frame, iter, dtype, count)
 
 
 # ---- Heaps and sorted lists ----

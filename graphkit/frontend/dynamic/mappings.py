@@ -158,6 +158,7 @@ method(dict, "get")(in_plain_python(python_methods.get))
 method(dict, "setdefault")(in_plain_python(python_methods.setdefault))
 method(Counter, "__getitem__")(lambda frame, counts, key: frame.call(counts.member("get"), key, 0))
 method(Counter, "most_common")(in_plain_python(python_methods.most_common))
+method(Counter, "total")(lambda frame, counts: frame.call(sum, frame.call(counts.member("values"))))
 method(set, "add")(append)
 method(set, "discard")(in_plain_python(python_methods.discard))
 
