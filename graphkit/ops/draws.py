@@ -29,7 +29,7 @@ from graphkit.ops.arguments.signatures import Arguments, checked
 from graphkit.ops.calls import Invocation, as_arguments, invoke
 from graphkit.ops.creation import array
 from graphkit.ops.library import sizes
-from graphkit.ops.library.forms import sampling
+from graphkit.ops.library.forms import picking, sampling
 
 # The distributions whose parameters broadcast against each other, with those in order.
 _DISTRIBUTIONS = {
@@ -166,11 +166,13 @@ class Draw(Invocation):
         return self.checked(self.method, getattr(generator, self.method)(*args, **kwargs))
 
     def _form(self, kind: str) -> Form | None:
-        if kind != "loop" or self.shuffled is not None:
+        if kind != "loop":
             return None
         options = self.named
-        if self.method == "choice":
-            return Form.if_it_takes(sampling.choice, (self.generator, self.is_legacy), options)
+        if self.method in ("choice", "permutation", "shuffle"):
+            shuffled = [] if self.shuffled is None else [self.shuffled]
+            args = self.generator, self.is_legacy, *shuffled
+            return Form.if_it_takes(getattr(picking, self.method), args, options)
         if not self.is_common or not isinstance(self.type, Array):
             return None
         size = options.pop("size", None)

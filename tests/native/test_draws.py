@@ -72,13 +72,41 @@ def test_the_stream_and_the_final_state(name, backend):
         assert is_one_region(compiled) and count(compiled.program, CallBack) <= 2
 
 
+PICKS = """
+permutation(i + 1)[i // 2]; permutation(x)[1]; permutation([t, 1.0, i])[0]; permutation(2040 + i)[7]
+choice(4, p=(x + t) / (x + t).sum()); choice(x, 3, p=[0.5, 0, 0.25, 0.25])[2]; choice(2, p=[0, 1])
+choice(2, p=np.array([0.1, 0.9], np.float32)); choice(i + 3, 3, replace=False)[1]
+choice(x, 1 + i % 4, False)[-1]; choice(20_000, 32, False)[31]; choice(50, i + 9, False)[8]
+"""
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_shuffles_and_choices(name):
+    draws = [*calls(PICKS, "stream"), "stream.shuffle(x[i % 5 :]) or x[-1]"]
+    function, _ = function_of(f"({', '.join(draws)})", LOOP)
+    kernel, outcomes = gk.jit(function, backend=EVERYTHING), []
+    for form in function, kernel:
+        stream, x, out = STREAMS[name][0](), np.arange(4.0), np.zeros((31, len(draws)))
+        form(stream, x, out)
+        outcomes.append((x.tolist(), out.tolist(), state(stream)))
+    assert outcomes[0] == outcomes[1]
+    assert is_one_region(kernel.kernel(stream, x, out))
+
+
+@pytest.mark.parametrize("call", ["permutation(x)[0]", "choice(9, 2, False)[0]"])
+def test_a_short_pick_is_not_called_back(call):
+    function, _ = function_of(f"stream.{call}", LOOP)
+    kernel = gk.jit(function).kernel(np.random.default_rng(0), np.arange(4.0), np.zeros(999))
+    assert is_one_region(kernel) and count(kernel.program, CallBack) <= call.count("False")
+
+
 def walk(steps):
     np.random.seed(5)
     place = 0.0
     for i in range(steps):
         place += np.random.randn() + np.random.ranf()
         if i % 7 == 0:  # These are called back, and use the spare normal too.
-            place += np.random.standard_t(3) + np.random.permutation(4)[0]
+            place += np.random.standard_t(3) + np.random.dirichlet([1, 2])[0]
     return place
 
 
@@ -102,7 +130,12 @@ def test_the_global_stream(function):
 
 
 @pytest.mark.parametrize(
-    "call", ["normal(0, -t)", "integers(i + 1, 1)", "poisson(t * np.nan)", "random(-i - 1)[0]"]
+    "call",
+    [
+        *("normal(0, -t)", "integers(i + 1, 1)", "poisson(t * np.nan)", "random(-i - 1)[0]"),
+        *("choice(2, p=[t, t])", "choice(2, p=[-t, 1 + t])", "choice(2, p=[t * np.nan, 1])"),
+        *("choice(3, p=[t, 1 - t])", "choice(i + 1, 2, False)[0]"),
+    ],
 )
 def test_a_bad_parameter_raises_numpys_error(call):
     function, _ = function_of(f"stream.{call}", LOOP)

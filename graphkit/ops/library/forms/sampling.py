@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import loop_form
-from graphkit.ops.library.forms.support import is_integer, is_scalar, only_if, require
+from graphkit.ops.library.forms.support import is_scalar, only_if
 
 _SINGLE = {"rand": "random_sample", "randn": "standard_normal"}
 
@@ -38,18 +38,3 @@ def _single(method: str) -> str:
 
 def _have_one_shape(array: Any, type: Any) -> bool:
     return array.numeric.shape == type.shape and None not in type.shape
-
-
-@loop_form
-def choice(stream: Any, is_legacy: Any, a: Any, size: Any = None) -> Any:
-    """With replacement and equal chances."""
-    if not is_integer(a):
-        a = np.asarray(a)
-        only_if(a.ndim == 1)
-    count = a if is_integer(a) else len(a)
-    only_if(size is None or is_integer(size))
-    require((count > 0) | (size == 0 if size is not None else False), "there is nothing to choose")
-    chosen = stream.randint(0, count, size) if is_legacy else stream.integers(0, count, size)
-    if not is_integer(a):
-        return a[chosen]
-    return int(chosen) if size is None else chosen
