@@ -32,6 +32,7 @@ from graphkit.ir.subprograms import RecursionLimit, Summary, callees_of
 from graphkit.ir.symbol import tick
 from graphkit.ir.trees import exact_key, leaves, map_tree
 from graphkit.ir.types import join, refines
+from graphkit.ops.arguments.indices import indexed_shape
 from graphkit.ops.arguments.slicing import is_whole
 from graphkit.ops.containers.container_types import parts_of_type, types_within
 from graphkit.ops.draws import MakeGenerator
@@ -44,7 +45,6 @@ from graphkit.ops.fused import (
     is_rearrangement,
     result_axes,
 )
-from graphkit.ops.indexing import indexed_shape
 from graphkit.ops.lanes import EXACT_IN_FLOAT, AsInPython, AssignWhere
 from graphkit.ops.logic import implied_tests
 from graphkit.ops.loop_level import (

@@ -91,7 +91,7 @@ def set_item(frame: Activation, container: Any, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple | range):
             value = ops.array(value, container.array.dtype)
         if isinstance(value, Sym) and value.ndim:
-            emit(AssignFlat(container.array, ops.indexing.as_index(_for_array(key)), value))
+            emit(AssignFlat(container.array, ops.subscripting.as_index(_for_array(key)), value))
             return
         container, key = container.array, container.unravel(key)
     if isinstance(container, Sym):

@@ -43,8 +43,9 @@ from graphkit.ops.elementwise import (
     is_weak,
     sample,
 )
-from graphkit.ops.indexing import ScatterAt, Subscript, as_index, assign
+from graphkit.ops.indexing import ScatterAt, Subscript, assign
 from graphkit.ops.library import declarations
+from graphkit.ops.subscripting import as_index
 from graphkit.ops.ufuncs import Compare, Pow, half_power_is_root
 from graphkit.ops.views import moveaxis
 
