@@ -24,12 +24,14 @@ from graphkit.ir import (
     emit,
     implements,
     index,
+    loop_form,
     mixed,
     operand,
+    type_of,
 )
 from graphkit.ir.constraints import NUMERIC
 from graphkit.ir.core import Copy, Sized, filled, static_shape
-from graphkit.ir.op import no_work, only_moves
+from graphkit.ir.op import Form, no_work, only_moves
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.arguments.static import as_sizes, fold_constants
 from graphkit.ops.elementwise import sample
@@ -136,6 +138,31 @@ class Arange(Op):
             x.type is index for x in self.inputs
         )  # NumPy's integers divide in their own way.
         return fold_constants(self, "bounds") if weak else None
+
+    def _form(self, kind: str) -> Form | None:
+        """Of Python's ints with a known step, it needs none: the loop level has such a range."""
+        types: list[Any] = [x.type if isinstance(x, Sym) else type_of(x) for x in self.bounds]
+        is_plain = all(type is index for type in types) and not isinstance(self.bounds[2], Sym)
+        if kind != "loop" or (is_plain and self.dtype == np.int64):
+            return None
+        allowed = {np.dtype(np.int64), self.dtype}
+        if self.dtype not in (np.int64, np.float64) or not all(x.dtype in allowed for x in types):
+            return None
+        return Form(_stepped, (*self.bounds, self.dtype), {})
+
+
+@loop_form
+def _stepped(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    """NumPy finds the second element, and goes on by its distance from the first."""
+    is_plain = step != 0 and max(abs(float(start)), abs(float(stop)), abs(float(step))) < 2**52
+    length = (stop - start) / step if is_plain else 0.0
+    if not 1e-300 < length < 2**31:
+        return np.arange(start, stop, step, dtype=dtype)
+    first, second = dtype.type(start), dtype.type(start + step)
+    out = np.empty(math.ceil(length), dtype)
+    for i in range(len(out)):
+        out[i] = first if i == 0 else second if i == 1 else first + i * (second - first)
+    return out
 
 
 def _arange_length(start: Any, stop: Any, step: Any) -> int | None:

@@ -71,11 +71,13 @@ def test_a_loop_form(expression):
     except Exception:
         return
     calls = [x for x, op in static.walk() if isinstance(op, ops.Call | ops.Gather)]
-    assert all(x.get(AsWritten) for x in calls) or expression in LEFT_TO_NUMPY
+    assert all(x.get(AsWritten) for x in calls) or is_left_to_numpy(expression)
 
 
-LEFT_TO_NUMPY = {"np.median(x[:0])", "np.sort(np.tile(x, 40))"}
-LEFT_TO_NUMPY |= {"np.partition(x, 2)[2]", "np.argpartition(x, 1)[1]"}
+def is_left_to_numpy(expression):
+    by_size = "np.median(x[:0])", "np.sort(np.tile(x, 40))", "np.cov(A[:, :1])", "np.unique(x[:0])"
+    by_name = "partition(", "linalg.eig", "linalg.svd", "linalg.pinv", "linalg.qr"
+    return expression in by_size or any(name in expression for name in by_name)
 
 
 @pytest.mark.parametrize("expression", expressions(with_lanes=True))
@@ -85,6 +87,20 @@ def test_a_lane_form(expression):
     vectorized = Vectorize(always=True).run(Simplify().run(gk.stage(function, *stacks)))
     assert count(vectorized, ops.For) == 0
     assert_same(function, gk.compile(vectorized), *stacks, **CLOSE)
+
+
+@pytest.mark.parametrize("expression", expressions(with_lanes=True)[::-4])
+def test_a_lane_form_at_any_size(expression):
+    function, names = function_of(expression, FOR_EACH)
+    stacks = [np.stack([arguments(seed)[name] for seed in range(3)]) for name in names]
+    program = Simplify().run(gk.stage(function, *map(any_size, stacks)))
+    assert_same(function, gk.compile(Vectorize(always=True).run(program)), *stacks, **CLOSE)
+
+
+def test_one_of_several_results_at_any_size():
+    function, _ = function_of("np.linalg.eigh(P)[1]", FOR_EACH)
+    stack = np.stack([arguments(seed)["P"] for seed in range(3)])
+    assert_same(function, gk.compile(gk.stage(function, any_size(stack))), stack, **CLOSE)
 
 
 @pytest.mark.parametrize("expression", expressions())

@@ -76,7 +76,8 @@ PICKS = """
 permutation(i + 1)[i // 2]; permutation(x)[1]; permutation([t, 1.0, i])[0]; permutation(2040 + i)[7]
 choice(4, p=(x + t) / (x + t).sum()); choice(x, 3, p=[0.5, 0, 0.25, 0.25])[2]; choice(2, p=[0, 1])
 choice(2, p=np.array([0.1, 0.9], np.float32)); choice(i + 3, 3, replace=False)[1]
-choice(x, 1 + i % 4, False)[-1]; choice(20_000, 32, False)[31]; choice(50, i + 9, False)[8]
+choice(x, 1 + i % 4, False)[-1]; choice(2030 + i * 999, 32, False)[31]
+choice(50, i + 9, False)[8]
 """
 
 

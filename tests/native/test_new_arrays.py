@@ -188,3 +188,16 @@ def test_the_length_of_an_array_that_stays_in_python():
 
     kernel = gk.compile(gk.stage(count, gk.f16[None]), backend="c", exact=True)
     assert kernel(np.ones(3, np.float16)) is None
+
+
+def test_a_loop_on_threads_whose_cost_depends_on_an_array_in_python():
+    def areas(flags, heights, places):
+        out = np.zeros(len(flags), np.float16)
+        for n in range(len(out)):
+            if flags[n]:
+                out[n] = np.trapezoid(heights[n], places[n])
+        return out
+
+    halves = np.ones((200, 5), np.float16)
+    args = np.arange(200) % 3 > 0, halves, halves.cumsum(1)
+    assert_same(areas, dynamic(areas, *args), *args)

@@ -18,7 +18,7 @@ ADVICE = 'backend="c"'
 
 def dedupes(a, x):
     for i in range(1, len(a)):
-        x[i] = np.unique(a[i])[0] + x[i - 1]
+        x[i] = np.union1d(a[i], a[0])[0] + x[i - 1]
 
 
 def middles(a, x):
@@ -104,7 +104,7 @@ def test_advice_works_and_no_class_is_named(function):
 
 def test_a_remark_names_the_call_or_quotes_the_line():
     line = dedupes.__code__.co_firstlineno + 2
-    assert f"because of np.unique on line {line}" in remarks(dedupes, "c")
+    assert f"because of np.union1d on line {line}" in remarks(dedupes, "c")
     assert "np.percentile on line" in remarks(middles, "numpy")
     assert "`x[i] = a[i][a[i] > 0.5].argmax()` on line" in remarks(masks, "numpy")
 

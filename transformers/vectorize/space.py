@@ -163,7 +163,7 @@ class Space:
     def _made(self, array: Sym, axis: int) -> Affine:
         """A bound on an axis of an array that the nest makes, from the axes of its operands."""
         op = array.op
-        operands = [x for x in op.inputs if x.ndim]
+        operands = [x for x in op.inputs if isinstance(x.type, Array) and x.ndim]
         if array in self.nest.patterns.views:
             return self._length(array, axis)
         if isinstance(op, ops.Elementwise):

@@ -375,6 +375,8 @@ class FunctionPrinter(StatementPrinter):
                 bounds = map(analyze(self.program, Timing).patterns.affine, x.sym.op.inputs[:3])
                 start, stop, step = map(self._formula, bounds)
                 return f"(({stop} - {start}) / __builtin_fmax({step}, 1))"
+            if x.kind == "size" and x.sym not in self.arrays:  # Only Python has this array.
+                return "1.0"
             text = self.arrays[x.sym].sizes[x.axis] if x.kind == "size" else self.value(x.sym)
             return f"(f64){text}"
 

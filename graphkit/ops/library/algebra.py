@@ -36,7 +36,7 @@ def _dot(a: Any, b: Any, /) -> Sizes:
     return left[:-1] + replaced(right, -2 if len(right) > 1 else 0)
 
 
-@declare("inner", fresh=True)
+@declare("inner", fresh=True, loop_form=contracting.inner)
 def _inner(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     return left[:-1] + right[:-1] if left and right else left + right
@@ -85,7 +85,7 @@ def _tensordot(a: Any, b: Any, /, axes: Any = 2) -> Sizes:
     return reduced(shape(a), axes[0]) + reduced(shape(b), axes[1])
 
 
-@declare("kron", fresh=True)
+@declare("kron", fresh=True, loop_form=contracting.kron)
 def _kron(a: Any, b: Any, /) -> Sizes:
     left, right = shape(a), shape(b)
     return tuple(map(operator.mul, padded(left, len(right)), padded(right, len(left))))
@@ -163,13 +163,13 @@ def _matrix_rank(a: Any, /, tol: Any = None, hermitian: Any = False, rtol: Any =
     return broadcast(shape(a)[:-2], *(shape(x) for x in (tol, rtol) if x is not None))
 
 
-@declare("linalg.eigvalsh", fresh=True)
+@declare("linalg.eigvalsh", fresh=True, lane_form=stacked(np.linalg.eigvalsh))
 @declare("linalg.eigvals", value_typed="Pass a complex array.")
 def _eigenvalues(a: Any, /, UPLO: Any = "L") -> Sizes:
     return shape(a)[:-1]
 
 
-@declare("linalg.eigh", fresh=True)
+@declare("linalg.eigh", fresh=True, lane_form=stacked(np.linalg.eigh))
 @declare("linalg.eig", value_typed="Pass a complex array.")
 def _eigenvectors(a: Any, /, UPLO: Any = "L") -> Shapes:
     return [shape(a)[:-1], shape(a)]
@@ -181,7 +181,7 @@ def _singular_values(a: Any, /) -> Sizes:
     return (*stack, smaller(m, n))
 
 
-@declare("linalg.svd", fresh=True)
+@declare("linalg.svd", fresh=True, lane_form=stacked(np.linalg.svd))
 def _svd(
     a: Any, /, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> Shapes:
@@ -192,7 +192,7 @@ def _svd(
     return [(*stack, m, left), _singular_values(a), (*stack, right, n)]
 
 
-@declare("linalg.qr", fresh=True)
+@declare("linalg.qr", fresh=True, lane_form=stacked(np.linalg.qr))
 def _qr(a: Any, /, mode: str = "reduced") -> Shapes:
     *stack, m, n = shape(a)
     k = smaller(m, n)
@@ -205,7 +205,7 @@ def _qr(a: Any, /, mode: str = "reduced") -> Shapes:
     return by_mode[mode]
 
 
-@declare("linalg.pinv", fresh=True)
+@declare("linalg.pinv", fresh=True, lane_form=stacked(np.linalg.pinv))
 def _pinv(a: Any, /, rcond: Any = None, hermitian: Any = False, rtol: Any = None) -> Sizes:
     *stack, m, n = shape(a)
     return (*stack, n, m)

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare, declare_unshaped
-from graphkit.ops.library.forms import counting, moving
+from graphkit.ops.library.forms import counting, moving, positions
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -78,7 +78,7 @@ def _grid(lengths: Sizes, sparse: Any) -> Shapes:
     return [tuple(n if at == axis else 1 for at in axes) for axis, n in enumerate(lengths)]
 
 
-@declare("meshgrid")
+@declare("meshgrid", loop_form=positions.meshgrid)
 def _meshgrid(*vectors: Any, sparse: Any = False, indexing: str = "xy") -> Shapes:
     grid = _grid(tuple(count(shape_of(vector)) for vector in vectors), sparse)
     if indexing != "xy" or len(vectors) < 2:
@@ -96,7 +96,7 @@ def _indices(dimensions: Any, /, sparse: Any = False) -> Shapes:
     return _grid(tuple(larger(n, 0) for n in lengths), True) if sparse else (len(lengths), *lengths)
 
 
-@declare("ix_")
+@declare("ix_", loop_form=positions.ix_)
 def _open_mesh(*vectors: Any) -> Shapes:
     def length(vector: Any) -> Size:
         return shape_of(vector)[0] if are_positions(vector) else UNKNOWN

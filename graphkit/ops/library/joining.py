@@ -13,7 +13,7 @@ from graphkit.ir import Sym
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.declarations import declare
-from graphkit.ops.library.forms import moving
+from graphkit.ops.library.forms import moving, positions
 from graphkit.ops.library.forms.support import along_one_axis
 from graphkit.ops.library.sizes import (
     UNKNOWN,
@@ -82,7 +82,7 @@ def _column_stack(arrays: Any, /) -> Sizes:
     return _joined([x if len(x) > 1 else (*padded(x, 1), 1) for x in items(arrays)], 1)
 
 
-@declare("block")
+@declare("block", loop_form=positions.block)
 def _block(arrays: Any, /) -> Sizes:
     def assemble(part: Any) -> tuple[Sizes, int]:
         """A part's shape, and how deep its lists are nested."""
@@ -174,7 +174,7 @@ def _resize(a: Any, new_shape: Any, /) -> Sizes:
     return sizes(new_shape)
 
 
-@declare("insert")
+@declare("insert", fresh=True, loop_form=positions.insert)
 def _insert(a: Any, where: Any, values: Any, /, axis: Any = None) -> Sizes:
     found, axis = along(a, axis)
     given = padded(shape(values), len(found))
@@ -187,7 +187,7 @@ def _insert(a: Any, where: Any, values: Any, /, axis: Any = None) -> Sizes:
     return replaced(found, axis, found[axis] + added)
 
 
-@declare("delete")
+@declare("delete", fresh=True, loop_form=positions.delete)
 def _delete(a: Any, where: Any, /, axis: Any = None) -> Sizes:
     found, axis = along(a, axis)
     length = found[axis]

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from graphkit.ops.library.declarations import declare, declare_unshaped
-from graphkit.ops.library.forms import counting, moving, of_math, sorting
+from graphkit.ops.library.forms import (
+    comparing,
+    counting,
+    estimating,
+    matrices,
+    moving,
+    of_math,
+    positions,
+    sorting,
+)
 from graphkit.ops.library.forms.support import along_one_axis
 from graphkit.ops.library.sizes import Sizes, along, broadcast, items, padded, shape
 
@@ -15,14 +24,19 @@ UFUNCS = {name: ufunc for name, ufunc in vars(np).items() if isinstance(ufunc, n
 
 
 @declare("angle", fresh=True, loop_form=of_math.angle)
-@declare("around fix i0 imag iscomplex isneginf isposinf isreal nan_to_num real round sinc")
+@declare("around round", loop_form=of_math.rounded)
+@declare("nan_to_num", loop_form=of_math.nan_to_num)
+@declare("fix i0 imag iscomplex isneginf isposinf isreal real sinc")
 @declare("roll", fresh=True, loop_form=moving.roll, lane_form=moving.roll_lanes)
 @declare("interp", fresh=True, loop_form=sorting.interp, lane_form=sorting.interp_lanes)
-@declare("unwrap sort_complex gradient digitize isin fft.fftshift fft.ifftshift", fresh=True)
+@declare("gradient", fresh=True, loop_form=estimating.gradient)
+@declare("digitize", fresh=True, loop_form=comparing.digitize)
+@declare("isin", fresh=True, loop_form=comparing.isin)
+@declare("unwrap sort_complex fft.fftshift fft.ifftshift", fresh=True)
 @declare("flip fliplr flipud asanyarray asarray astype copy")
 @declare("scipy.special.softmax scipy.special.log_softmax", fresh=True)
 @declare("ndarray.astype ndarray.copy generic.astype generic.copy")
-@declare("linalg.matrix_power", value_typed="Pass a float array.")
+@declare("linalg.matrix_power", value_typed="Pass a float array.", loop_form=matrices.matrix_power)
 @declare("real_if_close", value_typed="Take .real, or keep the complex array.")
 def _like_the_first(a: Any, /, *others: Any, **options: Any) -> Sizes:
     return shape(a)
@@ -80,7 +94,8 @@ def _lexsort(keys: Any, /, axis: Any = -1) -> Sizes:
     return shape(keys)[1:]
 
 
-@declare("tril triu", fresh=True)
+@declare("tril", fresh=True, loop_form=positions.tril)
+@declare("triu", fresh=True, loop_form=positions.triu)
 def _triangle(m: Any, /, k: Any = 0) -> Sizes:
     found = shape(m)
     return found * 2 if len(found) == 1 else found
@@ -108,7 +123,7 @@ def _clip(
     return broadcast(*(shape(x) for x in (a, a_min, a_max, min, max, where) if x is not None))
 
 
-@declare("isclose")
+@declare("isclose", fresh=True, loop_form=comparing.isclose)
 def _isclose(a: Any, b: Any, /, rtol: Any = 0, atol: Any = 0, equal_nan: Any = False) -> Sizes:
     return broadcast(*map(shape, (a, b, rtol, atol)))
 
@@ -128,7 +143,7 @@ def _ravel_multi_index(indices: Any, dims: Any, /) -> Sizes:
     return broadcast(*items(indices))
 
 
-@declare("unravel_index")
+@declare("unravel_index", fresh=True, loop_form=positions.unravel_index)
 def _unravel_index(indices: Any, dims: Any, /) -> Sizes:
     return shape(indices)
 
@@ -143,7 +158,9 @@ def _outer(a: Any, b: Any, /, where: Any = True) -> Sizes:
     return broadcast(shape(a) + shape(b), shape(where))
 
 
-declare_unshaped("allclose array_equal array_equiv iscomplexobj isrealobj ndim size")
+declare_unshaped("allclose", loop_form=comparing.allclose)
+declare_unshaped("array_equal", loop_form=comparing.array_equal)
+declare_unshaped("array_equiv iscomplexobj isrealobj ndim size")
 declare_unshaped("cmath.polar math.fma")
 for _form in of_math.dist, of_math.frexp, of_math.fsum, of_math.modf, of_math.sumprod:
     declare_unshaped(f"math.{_form.__name__}", loop_form=_form)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphkit.ops.library.declarations import declare, declare_unshaped
+from graphkit.ops.library.forms import estimating
 from graphkit.ops.library.sizes import (
     Shapes,
     Sizes,
@@ -45,7 +46,7 @@ def _integral(p: Any, /, m: Any = 1, k: Any = None) -> Sizes:
     return (n + size(m),)
 
 
-@declare("polyval")
+@declare("polyval", fresh=True, loop_form=estimating.polyval)
 def _value(p: Any, x: Any, /) -> Sizes:
     (_,) = shape(p)
     return shape(x)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.ops.library.declarations import declare, declare_unshaped, function_named
-from graphkit.ops.library.forms import counting, moving
+from graphkit.ops.library.forms import counting, moving, positions
 from graphkit.ops.library.sizes import (
     UNKNOWN,
     Shapes,
@@ -40,8 +40,8 @@ def _declare_rearranging(name: str) -> None:
     declare(name)(lambda a, /, **options: _rearranged(name, a, **options))
 
 
-def _declare_at_least(name: str) -> None:
-    @declare(name)
+def _declare_at_least(name: str, loop_form: Any = None) -> None:
+    @declare(name, loop_form=loop_form)
     def rule(*arrays: Any) -> Shapes:
         shapes: list[Shapes] = [_rearranged(name, array) for array in arrays]
         return shapes[0] if len(shapes) == 1 else shapes
@@ -51,8 +51,9 @@ for _name in "expand_dims", "moveaxis", "rollaxis", "rot90", "swapaxes", "transp
     _declare_rearranging(_name)
 for _name in "matrix_transpose", "linalg.matrix_transpose":
     _declare_rearranging(_name)
-for _name in "atleast_1d", "atleast_2d", "atleast_3d":
-    _declare_at_least(_name)
+_declare_at_least("atleast_1d", positions.at_least(1))
+_declare_at_least("atleast_2d", positions.at_least(2))
+_declare_at_least("atleast_3d")
 
 
 @declare("ravel ndarray.flatten generic.flatten")
@@ -94,7 +95,7 @@ def _windows(a: Any, window: Any, /, axis: Any = None, writeable: Any = False) -
     return found + sizes(window)
 
 
-@declare("take")
+@declare("take", fresh=True, loop_form=positions.take)
 def _take(a: Any, indices: Any, /, axis: Any = None) -> Sizes:
     return replaced(*along(a, axis), *shape(indices))
 
@@ -109,7 +110,7 @@ def _compress(condition: Any, a: Any, /, axis: Any = None) -> Sizes:
     return replaced(*along(a, axis), UNKNOWN)
 
 
-@declare("argwhere")
+@declare("argwhere", fresh=True, loop_form=positions.argwhere)
 def _argwhere(a: Any, /) -> Sizes:
     return UNKNOWN, len(shape(a))
 

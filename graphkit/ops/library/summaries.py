@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from graphkit.ops.library.declarations import declare, declare_unshaped
-from graphkit.ops.library.forms import contracting, counting, matrices, moving, sorting
+from graphkit.ops.library.forms import (
+    comparing,
+    contracting,
+    counting,
+    estimating,
+    matrices,
+    moving,
+    sorting,
+)
 from graphkit.ops.library.forms.support import along_one_axis, is_integer, reducing
 from graphkit.ops.library.pointwise import UFUNCS
 from graphkit.ops.library.sizes import (
@@ -30,12 +38,15 @@ from graphkit.ops.library.sizes import (
     total,
 )
 
+_ONE_ROW = "Treat a single row apart."
+
 
 @declare("linalg.norm", fresh=True, loop_form=matrices.norm, lane_form=matrices.norm_lanes)
 @declare("median", fresh=True, loop_form=sorting.median, lane_form=reducing(np.median))
 @declare("nanmedian", fresh=True, loop_form=sorting.nanmedian, lane_form=reducing(np.nanmedian))
 @declare("all amax amin any argmax argmin max mean min prod ptp std sum var", fresh=True)
-@declare("ndarray.all ndarray.any generic.all generic.any average linalg.vector_norm")
+@declare("ndarray.all ndarray.any generic.all generic.any linalg.vector_norm")
+@declare("average", fresh=True, loop_form=estimating.average)
 @declare("scipy.special.logsumexp", fresh=True)
 def _reduction(
     a: Any, /, axis: Any = None, keepdims: Any = False, ord: Any = None, returned: Any = False
@@ -77,7 +88,7 @@ def _quantile(a: Any, q: Any, /, axis: Any = None, keepdims: Any = False) -> Siz
     return shape(q) + reduced(shape(a), axis, keepdims)
 
 
-@declare("trapezoid")
+@declare("trapezoid", fresh=True, loop_form=estimating.trapezoid)
 def _trapezoid(y: Any, /, x: Any = None, dx: Any = 1, axis: Any = -1) -> Sizes:
     if shape(dx) or (x is not None and len(shape(x)) > 1):
         raise Undecided  # They may be larger than `y`.
@@ -128,7 +139,8 @@ def _correlate(a: Any, v: Any, /, mode: str = "valid") -> Sizes:
     return _slid(a, v, mode)
 
 
-@declare("cov corrcoef", value_typed="Treat a single row apart.")
+@declare("cov", value_typed=_ONE_ROW, fresh=True, loop_form=estimating.cov)
+@declare("corrcoef", value_typed=_ONE_ROW, fresh=True, loop_form=estimating.corrcoef)
 def _covariance(m: Any, /, y: Any = None, rowvar: Any = True, **weighting: Any) -> Sizes:
     def variables(data: Any) -> Size:
         rows, columns = padded(shape(data), 2)
@@ -192,4 +204,5 @@ declare_unshaped(
     loop_form=counting.bincount,
 )
 declare_unshaped("intersect1d setdiff1d setxor1d union1d")
-declare_unshaped("unique unique_all unique_counts unique_inverse unique_values")
+declare_unshaped("unique", fresh=True, loop_form=comparing.unique)
+declare_unshaped("unique_all unique_counts unique_inverse unique_values")

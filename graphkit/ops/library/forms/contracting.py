@@ -124,6 +124,24 @@ def outer(a: Any, b: Any) -> Any:
 
 
 @loop_form
+def inner(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    only_if(a.ndim == b.ndim == 1)
+    return a @ b
+
+
+@loop_form
+def kron(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    only_if(a.ndim == b.ndim and a.ndim)
+    out = np.empty([m * n for m, n in zip(a.shape, b.shape)], np.result_type(a, b))
+    for block in np.ndindex(a.shape):
+        for at in np.ndindex(b.shape):
+            out[tuple([i * n + j for i, n, j in zip(block, b.shape, at)])] = a[block] * b[at]
+    return out
+
+
+@loop_form
 def trace(a: Any, offset: Any = 0) -> Any:
     only_if(isinstance(a, np.ndarray) and a.ndim == 2 and isinstance(offset, int))
     return np.diagonal(a, offset).sum()

@@ -146,10 +146,11 @@ def histogram_lanes(lanes: int, a: Any, bins: Any = 10, range: Any = None) -> An
 
 
 @loop_form
-def linspace(start: Any, stop: Any, num: Any = 50) -> Any:
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    only_if(endpoint is True or endpoint is False)
     only_if(isinstance(start, int | float) and isinstance(stop, int | float) and is_integer(num))
     require(num >= 0, "the number of samples must not be negative")
-    low, high, gaps = np.float64(start), np.float64(stop), max(int(num) - 1, 1)
+    low, high, gaps = np.float64(start), np.float64(stop), max(int(num) - endpoint, 1)
     step = (high - low) / gaps
     out = np.empty(num)
     for i in range(num):

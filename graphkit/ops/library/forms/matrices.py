@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Sym, loop_form
-from graphkit.ops.library.forms.support import flattened, lifted, only_if, own_axes, require
+from graphkit.ir.trees import leaves
+from graphkit.ops.library.forms.support import (
+    flattened,
+    is_integer,
+    lifted,
+    only_if,
+    own_axes,
+    require,
+)
 
 _SMALL = 16
 _LEAST_PIVOT = 1e-7  # Of the largest entry in its column.
@@ -170,9 +178,31 @@ def _factor(a: Any, lower: Any) -> Any:
     return is_sound
 
 
+@loop_form
+def matrix_power(a: Any, n: Any) -> Any:
+    square = _square(a)
+    only_if(_may_be_small(square) and is_integer(n) and square.dtype.kind in "fc")
+    if n < 2 or len(square) > _SMALL:
+        return np.linalg.matrix_power(a, n)
+    square, rest = square.copy(), int(n)
+    while rest % 2 == 0:
+        square, rest = square @ square, rest // 2
+    product = square
+    while rest > 1:
+        square, rest = square @ square, rest // 2
+        if rest % 2:
+            product = product @ square
+    return product
+
+
 def stacked(function: Any) -> Any:
-    """The lane form of a function that takes a stack of matrices."""
-    return lambda lanes, a: function(lifted(a, lanes))
+    """The lane form of a function that takes a stack of matrices, and options that are known."""
+
+    def form(lanes: int, a: Any, *args: Any, **options: Any) -> Any:
+        only_if(not any(isinstance(x, Sym) for x in leaves((args, options))))
+        return function(lifted(a, lanes), *args, **options)
+
+    return form
 
 
 def solve_lanes(lanes: int, a: Any, b: Any) -> Any:

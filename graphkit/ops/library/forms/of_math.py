@@ -185,3 +185,21 @@ for _name in "exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh":
 MATH_FORMS.update({"cmath.phase": phase, "cmath.rect": rect})
 for _form in log, hypot, ulp, ldexp, gcd, lcm, isqrt, perm, factorial, comb:
     MATH_FORMS[_form.__name__] = _form
+
+
+@loop_form
+def rounded(a: Any, decimals: Any = 0) -> Any:
+    """`np.round` of floats."""
+    only_if(isinstance(a, np.ndarray | np.floating) and a.dtype.kind == "f")
+    only_if(type(decimals) is int and abs(decimals) < 16)
+    scale = 10.0 ** abs(decimals)
+    return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+
+
+@loop_form
+def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+    only_if(isinstance(x, np.ndarray | np.floating) and x.dtype.kind == "f")
+    only_if(isinstance(nan, float))
+    largest = np.finfo(x.dtype).max
+    found = np.where(np.isnan(x), x.dtype.type(nan), np.clip(x, -largest, largest))
+    return found if x.ndim else found[()]

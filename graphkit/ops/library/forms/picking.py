@@ -97,9 +97,12 @@ def _weighted(stream: Any, chances: Any, size: Any) -> Any:
 @loop_form
 def _distinct(stream: Any, is_legacy: Any, count: Any, size: Any) -> Any:
     """A `Generator` samples by Floyd's algorithm, and then shuffles the sample."""
-    if is_legacy:
-        return stream.permutation(count)[:size].copy()
     chosen = np.empty(size, np.int64)
+    if is_legacy:
+        order = stream.permutation(count)
+        for at in range(size):
+            chosen[at] = order[at]
+        return chosen
     for at in range(size):
         last = int(count) - int(size) + at
         pick = int(stream.integers(0, last + 1))

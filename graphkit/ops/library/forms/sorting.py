@@ -133,19 +133,36 @@ def nanmedian(a: Any) -> Any:
 @loop_form
 def quantile(a: Any, q: Any) -> Any:
     rows, _ = _rows(a, None)
-    only_if(a.dtype == np.float64 and isinstance(q, float))
-    if 0 <= q <= 1 and 0 < len(rows) <= _SHORT and np.isfinite(rows).all():
-        return _between(_sorted(rows, 0), q)
-    return np.quantile(a, q)
+    fractions = np.asarray(q)
+    only_if(a.dtype == fractions.dtype == np.float64)
+    return _quantiles(rows, fractions) if _has_quantiles(rows, fractions) else np.quantile(a, q)
 
 
 @loop_form
 def percentile(a: Any, q: Any) -> Any:
     rows, _ = _rows(a, None)
-    only_if(a.dtype == np.float64 and isinstance(q, int | float))
-    if 0 <= q <= 100 and 0 < len(rows) <= _SHORT and np.isfinite(rows).all():
-        return _between(_sorted(rows, 0), q / 100)
-    return np.percentile(a, q)
+    only_if(a.dtype == np.float64 and np.asarray(q).dtype in (np.int64, np.float64))
+    fractions = np.asarray(np.asarray(q) / 100)
+    return _quantiles(rows, fractions) if _has_quantiles(rows, fractions) else np.percentile(a, q)
+
+
+@loop_form
+def _has_quantiles(row: Any, fractions: Any) -> Any:
+    """Whether they are valid, and the row is short and needs no care."""
+    only_if(fractions.ndim < 2)
+    are_valid = ((fractions >= 0) & (fractions <= 1)).all()
+    return are_valid and 0 < len(row) <= _SHORT and np.isfinite(row).all()
+
+
+@loop_form
+def _quantiles(row: Any, fractions: Any) -> Any:
+    ordered = _sorted(row, 0)
+    if fractions.ndim == 0:
+        return _between(ordered, fractions[()])
+    out = np.empty(len(fractions))
+    for at, fraction in enumerate(fractions):
+        out[at] = _between(ordered, fraction)
+    return out
 
 
 @loop_form
