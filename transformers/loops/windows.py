@@ -172,7 +172,7 @@ def _sliced(entry: slice, size: Size) -> tuple[Size, int, Size]:
         if given is None:
             return default
         if isinstance(given, int) and abs(given) < 2**31 and (given >= 0) == is_low_end:
-            return given if is_low_end else size + given
+            return given if is_low_end else plus(size, given)
         return emit(SliceBound(given, size, step < 0))
 
     if step > 0:

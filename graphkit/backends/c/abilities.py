@@ -21,6 +21,8 @@ _SHORT_ARRAY = 64
 
 
 class _Discard:
+    deferred: str | None = None
+
     def require(self, condition: str, error: type[BaseException], *arguments: Any) -> None:
         pass
 

@@ -16,7 +16,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.naming import operation_name
 from graphkit.backends.c.complexes import complex_expression
-from graphkit.backends.c.templates import FITS, TEMPLATES
+from graphkit.backends.c.templates import FITS, FITS_BY_FLAGS, TEMPLATES
 from graphkit.ir import (
     Array,
     Op,
@@ -60,6 +60,9 @@ UNNAMED = "an operation"
 class Preamble(Protocol):
     """What an expression may put in front of itself."""
 
+    deferred: str | None
+    """Set in a loop that runs in vector registers."""
+
     def require(self, condition: str, error: type[BaseException], *arguments: Any) -> None:
         """Fail with `error(*arguments)` unless the C condition holds."""
 
@@ -99,9 +102,15 @@ def expression(op: Op, result: Scalar, operands: Sequence[str], before: Preamble
 
 
 def require_none(
-    rules: Callable[..., Errors], values: Sequence[tuple[Any, str]], before: Preamble
+    rules: Callable[..., Errors],
+    values: Sequence[tuple[Any, str]],
+    before: Preamble,
+    unless: str = "",
 ) -> None:
-    """Stage some of Python's rules on values, each a type or a constant with its C."""
+    """Stage some of Python's rules on values, each a type or a constant with its C.
+
+    `unless` is a cheaper test, under which no rule can be broken.
+    """
     with Builder(tracing=True) as builder:
         texts = {builder.input(x) if isinstance(x, Type) else as_sym(x): c for x, c in values}
         errors = [(as_sym(wrong), error, text) for wrong, error, text in rules(*texts)]
@@ -109,7 +118,7 @@ def require_none(
         operands = [texts[x] for x in sym.op.inputs]
         texts[sym] = f"({expression(sym.op, sym.numeric.element, operands, before)})"
     for wrong, error, message in errors:
-        before.require(f"!{texts[wrong]}", error, message)
+        before.require(f"{unless} || " * bool(unless) + f"!{texts[wrong]}", error, message)
 
 
 class _Expression:
@@ -200,7 +209,9 @@ class _Expression:
         if to.kind == "f":
             return f"(({name})(f64){text})" if given.weak else f"(({name}){text})"
         if checked and (given.weak or to.weak) and not np.can_cast(given.dtype, to.dtype):
-            require_none(functools.partial(conversion_errors, to), [(given, text)], self.before)
+            is_wide = given.kind == "f" and name == "i64" and self.before.deferred is None
+            rules = functools.partial(conversion_errors, to)
+            require_none(rules, [(given, text)], self.before, f"gk_fits_i64({text})" * is_wide)
         if given.kind == "f":
             via = "u64" if name == "u64" else "i32" if np.can_cast(to.dtype, "i4") else "i64"
             text = f"gk_to_{via}({text})"
@@ -278,7 +289,8 @@ class _Expression:
             return "gk_ratio({}, {})".format(*given)
         values = [self.operand(at, index) for at in range(len(given))]
         if name in FITS:
-            self.require(FITS[name].format(*values), OverflowError, OVERFLOW)
+            tests = FITS if self.before.deferred else FITS | FITS_BY_FLAGS
+            self.require(tests[name].format(*values), OverflowError, OVERFLOW)
         return self.apply(name, index, values)
 
     def compare_python(self, op: Compare, floats: list[bool]) -> str:

@@ -254,6 +254,8 @@ GK_INLINE u64 gk_gcd(u64 a, u64 b) {
     return a;
 }
 
+GK_INLINE int gk_sum_fits(i64 a, i64 b) { return !__builtin_add_overflow(a, b, &a); }
+GK_INLINE int gk_difference_fits(i64 a, i64 b) { return !__builtin_sub_overflow(a, b, &a); }
 GK_INLINE int gk_product_fits(i64 a, i64 b) { return !__builtin_mul_overflow(a, b, &a); }
 
 GK_INLINE int gk_power_fits(i64 base, i64 exponent) {
@@ -280,7 +282,8 @@ GK_INLINE f64 gk_difference(i64 a, f64 b) {
 
 /* C leaves the conversion of a float that is out of range undefined. */
 GK_INLINE i32 gk_to_i32(f64 x) { return (i32)(x > -0x1p31 && x < 0x1p31 ? x : -0x1p31); }
-GK_INLINE i64 gk_to_i64(f64 x) { return (i64)(x > -0x1p63 && x < 0x1p63 ? x : -0x1p63); }
+GK_INLINE int gk_fits_i64(f64 x) { return __builtin_fabs(x) < 0x1p63; }
+GK_INLINE i64 gk_to_i64(f64 x) { return (i64)(gk_fits_i64(x) ? x : -0x1p63); }
 GK_INLINE u64 gk_to_u64(f64 x) { return x >= 0x1p63 && x < 0x1p64 ? (u64)x : (u64)gk_to_i64(x); }
 
 /* ---- Floats: the remainder takes the sign of the divisor, and the quotient matches it ---- */
