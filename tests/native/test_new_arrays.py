@@ -201,3 +201,15 @@ def test_a_loop_on_threads_whose_cost_depends_on_an_array_in_python():
     halves = np.ones((200, 5), np.float16)
     args = np.arange(200) % 3 > 0, halves, halves.cumsum(1)
     assert_same(areas, dynamic(areas, *args), *args)
+
+
+def test_the_statements_on_an_array_that_shrinks_in_a_loop_are_one_loop():
+    def corner(y):
+        for _ in range(1, len(y)):
+            y = 0.3 * y[:-1] + 0.7 * y[1:]
+        return y
+
+    y = np.linspace(0, 1, 40) ** 2
+    kernel = gk.jit(corner, backend=EVERYTHING)
+    assert_same(corner, kernel, y, rtol=1e-12)
+    assert kernel.kernel(y).source.count("gk_allocate(") == 1

@@ -126,7 +126,8 @@ class FuseLoops(PlannedTransformer):
     def _crosses(self, a: Access, first: Any, b: Access, second: Any) -> bool:
         """Whether `a` and `b` may meet in iterations whose order would change."""
         if a.array is not b.array:
-            return self.program.aliases.may_alias(a.array, b.array)
+            is_apart = _is_newer(b.array, a.array, second) or _is_newer(a.array, b.array, first)
+            return not is_apart and self.program.aliases.may_alias(a.array, b.array)
         ahead = Affine.of(first.iterator) - Affine.of(second.iterator)
         gaps = [
             x - y
@@ -175,3 +176,11 @@ class FuseLoops(PlannedTransformer):
         results = iter(unpack(self.mirror(loops[0], ops.For(start, stop, step, inits, block))))
         for loop in loops:
             self.substitute(loop, tuple(next(results) for _ in loop.op.inits))
+
+
+def _is_newer(array: Sym, other: Sym, loop: Any) -> bool:
+    """Whether it is made after the other and before the loop, and so is no part of the other.
+
+    The other may have its root all the same, if an outer loop carries it from an earlier turn.
+    """
+    return isinstance(array.op, ops.Creation) and other.time < array.time < loop.iterator.time
