@@ -246,3 +246,21 @@ def test_a_loop_that_is_mostly_calls_stays_in_python():
             x[i] = np.sinc(x[i - 1])
 
     assert not is_one_region(gk.jit(function, backend="c").kernel(floats(500)))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_special_functions_that_the_c_library_has(exact):
+    def tabulate(x, out):
+        for i in range(1, len(x)):
+            v, w = x[i], x[i - 1]
+            out[i, :3] = special.erf(v), special.erfc(v), special.ndtr(v)
+            out[i, 3:] = special.expit(v), special.gammaln(v), special.xlogy(v, w)
+
+    edges = [np.nan, 0, -1, 0, 0, np.inf, -np.inf, -0.0, 1, 2, -800, 800, 1e300, 1e-310, -2.5, -30]
+    x = np.r_[edges, np.linspace(-9.1, 9, 200)]
+    expected, found = np.zeros((2, len(x), 6))
+    kernel = gk.jit(tabulate, backend="c", exact=exact)
+    tabulate(x, expected)
+    kernel(x, found)
+    np.testing.assert_allclose(found, expected, rtol=0 if exact else 1e-12)
+    assert ("gk_gammaln(" in kernel.source) is not exact

@@ -7,7 +7,7 @@ from typing import Any
 from graphkit import ops
 from graphkit.analyzers.naming import on_line, statement_name
 from graphkit.backends.c.compiler import has_vector_math
-from graphkit.backends.c.expressions import UNNAMED, expression
+from graphkit.backends.c.expressions import UNNAMED, expression, is_special
 from graphkit.backends.c.functions import FunctionPrinter
 from graphkit.backends.c.streams import can_draw
 from graphkit.backends.c.templates import TRANSCENDENTALS
@@ -46,6 +46,8 @@ class InC(NativeLoops):
             expression(op, sym.numeric.element, ["0"] * len(op.inputs), _Discard())
         except Inexpressible as error:
             return statement_name(sym) if error.what == UNNAMED else on_line(error.what, sym)
+        if is_special(op) and self.exact:
+            return statement_name(sym)
         name = getattr(getattr(op, "ufunc", None), "__name__", None)
         if name in TRANSCENDENTALS and sym.numeric.kind == "f" and may_take(sym, _SHORT_ARRAY):
             if self.exact or not has_vector_math():

@@ -16,7 +16,7 @@ import numpy as np
 from graphkit import ops
 from graphkit.analyzers.naming import operation_name
 from graphkit.backends.c.complexes import complex_expression
-from graphkit.backends.c.templates import FITS, FITS_BY_FLAGS, TEMPLATES
+from graphkit.backends.c.templates import FITS, FITS_BY_FLAGS, SPECIAL, TEMPLATES
 from graphkit.ir import (
     Array,
     Op,
@@ -29,6 +29,7 @@ from graphkit.ir import (
     f64,
     index,
     pyfloat,
+    registry,
     scalar_type,
     u64,
 )
@@ -101,6 +102,13 @@ def expression(op: Op, result: Scalar, operands: Sequence[str], before: Preamble
     return f"({c_type(result)})({_Expression(op, result, operands, before).text()})"
 
 
+def is_special(op: Op) -> bool:
+    """Whether it is one of SciPy's functions that C has, with a rounding of its own."""
+    if not isinstance(op, ops.ApplyUfunc) or op.ufunc.__name__ not in SPECIAL:
+        return False
+    return op.ufunc is registry.loaded("scipy.special").get(op.ufunc.__name__)
+
+
 def require_none(
     rules: Callable[..., Errors],
     values: Sequence[tuple[Any, str]],
@@ -149,6 +157,9 @@ class _Expression:
                 return self.as_in_python(self.python(op)) if result.weak else self.numpy(op.ufunc)
             case ops.ApplyUfunc(ufunc) if ufunc is getattr(np, ufunc.__name__, None):
                 return self.numpy(ufunc)
+            case ops.ApplyUfunc(ufunc) if is_special(op) and result is f64:
+                values = (self.operand(at, f64) for at in range(len(given)))
+                return SPECIAL[ufunc.__name__].format(*values)
             case ops.Cast() | loop_level.IndexValue():
                 return self.operand(0, result, checked=isinstance(op, ops.Cast))
             case ops.Where() | ops.Clip() if not may_overflow(op):

@@ -308,6 +308,12 @@ GK_FLOAT_DIVISION(f64, )
 #define GK_PI 3.141592653589793
 f64 lgamma_r(f64, int *);
 
+/* SciPy's keeps the sign of an infinity, and overflows where 1 / x does. */
+GK_INLINE f64 gk_gammaln(f64 x) {
+    if (x == -__builtin_inf()) return x;
+    return __builtin_fabs(x) <= 0x1p-1024 ? __builtin_inf() : lgamma_r(x, &(int){0});
+}
+
 GK_INLINE f64 gk_logaddexp(f64 a, f64 b) {
     if (a == b) return a + 0.6931471805599453; /* Infinities too. */
     return (a > b ? a : b) + __builtin_log1p(__builtin_exp(-__builtin_fabs(a - b)));

@@ -71,6 +71,16 @@ _FLOAT = _ANY_KIND | {
 _BOOLEAN = _INTEGER | {"add": "{0} | {1}", "invert": "!{0}"}
 TEMPLATES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
 
+# The ufuncs of `scipy.special` that the C library has, on doubles.
+SPECIAL = {
+    "erf": "erf({0})",
+    "erfc": "erfc({0})",
+    "expit": "1 / (1 + exp(-{0}))",
+    "gammaln": "gk_gammaln({0})",
+    "ndtr": "erfc({0} * -0.7071067811865476) / 2",
+    "xlogy": "({0} == 0) & ({1} == {1}) ? 0 : {0} * log({1})",
+}
+
 # When arithmetic on Python ints stays within 64 bits. Sums use bit tests, which vectorize.
 FITS = {
     "add": "(({0} ^ ({0} + {1})) & ({1} ^ ({0} + {1}))) >= 0",
