@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from graphkit import ops
 from graphkit.frontend.activation import python
 from graphkit.frontend.decisions import SHORT, decisions
-from graphkit.frontend.joins import NONE, as_text, text_type
+from graphkit.frontend.joins import NONE, Structure, as_text, text_type
 from graphkit.frontend.mixed import Mixed, all_of, with_integers_promoted
 from graphkit.frontend.specialising import NeedsValueError
 from graphkit.frontend.splitting import split
@@ -211,8 +211,21 @@ def _steps_of_mixed(iterable: Mixed) -> Steps:
             return steps.at(at)
         return decisions().frame.call(operator.getitem, tuple(items_of(steps)), at)
 
-    count = split(lambda one: flat_steps(one).count(), iterable)
-    return Steps(0, count, 1, functools.partial(split, item, iterable))
+    def length(one: Any) -> Any:
+        if isinstance(one, Aggregate) and one.cls is not list:
+            problem = f"a loop cannot run over what is {one.what} on only some paths"
+            raise UnsupportedError(problem, "Make it a list on every path.")
+        return flat_steps(one).count()
+
+    def holds(position: Any) -> bool:
+        problem = "a loop resizes a list that is something else on other paths; loop over a copy"
+        emit(ops.Check(split(length, iterable) == count, problem, UnsupportedError))
+        return True
+
+    count = split(length, iterable)
+    may_change = Structure(list) in iterable.kinds
+    items = functools.partial(split, item, iterable)
+    return Steps(0, count, 1, items, holds=holds if may_change else None)
 
 
 def _unchanged(container: Any) -> Callable[[Any], bool] | None:

@@ -16,7 +16,7 @@ from graphkit.frontend.attributes import get_attribute
 from graphkit.frontend.branches import branch, negation
 from graphkit.frontend.call_sites import call, define
 from graphkit.frontend.comprehensions import as_listed
-from graphkit.frontend.decisions import remedied_by
+from graphkit.frontend.decisions import remedied_by, sites_of, with_sites
 from graphkit.frontend.dynamic import characters, mappings  # noqa: F401  It registers methods.
 from graphkit.frontend.dynamic.packing import family_here, made
 from graphkit.frontend.dynamic.sequences import extend, listed
@@ -52,11 +52,12 @@ def _spread(frame: Activation, nodes: Sequence[ast.expr]) -> list[Any]:
 def _starred(iterable: Any) -> list[Any]:
     try:
         return items_of(iterable)
-    except NeedsValueError:
-        raise NeedsValueError(
+    except NeedsValueError as error:
+        refusal = NeedsValueError(
             "`*` cannot spread a number of items that depends on the data",
             "Pass them as one list. For zip(*rows), take each column as [row[0] for row in rows].",
-        ) from None
+        )
+        raise with_sites(refusal, sites_of(error)) from None
 
 
 @handles(ast.List)

@@ -386,3 +386,21 @@ def test_a_star_before_a_list_of_unknown_length_gets_advice():
 
     with pytest.raises(gk.UnsupportedError, match="take each column"):
         gk.jit(columns)(X)
+
+
+def test_a_loop_that_changes_what_may_be_a_list_is_refused():
+    def grow(x):
+        groups = []
+        for v in x:
+            if v > 0:
+                groups.append([v])
+            else:
+                groups.append((v, v))
+        for group in groups:
+            for v in group:
+                if isinstance(group, list) and len(group) < 3:
+                    group.append(v)
+        return groups
+
+    with pytest.raises(gk.UnsupportedError, match="loop over a copy"):
+        gk.jit(grow)(X)
