@@ -112,8 +112,8 @@ METHODS = f"""
     A.cumprod() | axis dtype out
     A.var() | axis dtype out ddof keepdims * where mean correction
     A.std() | axis dtype out ddof keepdims * where mean correction
-    A.argpartition(1) | axis kind order
-    A.partition(1) | axis kind order
+    A.argpartition(1) | axis kind order * descending
+    A.partition(1) | axis kind order * descending
     A.argsort() | axis kind order * stable descending
     A.sort() | axis kind order * stable descending
     A.diagonal() | offset axis1 axis2

@@ -38,7 +38,7 @@ def test_every_program_verifies_and_runs():
 def test_a_pass_that_reassociates_and_rounds_differently_is_right():
     class Reorder(gk.Transformer):
         def transform(self, sym, op):
-            if isinstance(op, ops.Sum | ops.Prod):
+            if isinstance(op, ops.Sum | ops.Prod) and op.array.ndim:
                 return gk.emit(op.replace(array=np.flip(op.array, op.axes)))
             if isinstance(op, ops.Sin | ops.Tanh | ops.Exp) and sym.dtype.kind == "f":
                 return gk.emit(op) * (1 + float(np.finfo(sym.dtype).eps))
