@@ -1,24 +1,28 @@
-"""C for loops and whole functions.
+"""C for whole functions.
 
 The outermost `ParallelFor` becomes a function of its own, which the runtime calls on chunks of the
-range. The innermost one is vectorized, with its reductions spread over explicit lanes.
+range.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeGuard
-
-import numpy as np
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from graphkit import ops
 from graphkit.analyzers.loops.affine import Atom, Polynomial
 from graphkit.analyzers.timing import NATIVE, Time, Timing
 from graphkit.backends.c.crossings import slot_field
-from graphkit.backends.c.expressions import c_type, expression, literal
+from graphkit.backends.c.expressions import c_type
+from graphkit.backends.c.loop_printer import (
+    SHORT_LOOP,
+    LoopPrinter,
+    Span,
+    is_unrolled,
+    static_trips,
+)
 from graphkit.backends.c.ownership import (
     STREAM_WORDS,
     Foreign,
@@ -28,33 +32,18 @@ from graphkit.backends.c.ownership import (
     is_stream,
     words_of,
 )
-from graphkit.backends.c.statements import StatementPrinter
 from graphkit.backends.c.words import is_in_words
-from graphkit.ir import Array, Block, Op, Program, Sym, TupleType, constant
+from graphkit.ir import Array, Block, Program, Sym, TupleType
 from graphkit.ir.types import holds_memory
-from graphkit.ops.containers import ContainerOp
-from graphkit.ops.elementwise import UFUNC_OPS
-from graphkit.ops.loop_level import Comment, Local, ParallelFor, Position
+from graphkit.ops.loop_level import ParallelFor
 from graphkit.passes.base import analyze
 from graphkit.transformers import Simplify
 from graphkit.transformers.loops import LowerToLoops, RemoveIndexChecks
 from graphkit.transformers.native.regions import CallBack, Inexpressible
 from graphkit.transformers.native.storage import is_converted, is_machine_type, width_of
 
-_LANES = 16
-_SHORT_LOOP, _UNROLLED_STATEMENTS = 8, 400
-_STRIP = 2**16  # As in kernel.h.
 _PARALLEL_COST = 2**15
-_IDENTITIES = {np.add: -0.0, np.multiply: 1, np.bitwise_xor: 0}  # Others may repeat their start.
 _TASK = "(gk_context *context, const gk_slot *in, i64 first, i64 last, gk_slot *out)"
-
-
-class _Range(NamedTuple):
-    """A loop as a counter from `first` up to `last`, and its iterator in terms of that."""
-
-    first: str
-    last: str
-    iterator: str = "{}"
 
 
 def format_c(program: Program) -> str:
@@ -68,12 +57,8 @@ def format_c(program: Program) -> str:
     return FunctionPrinter(program).source(made)
 
 
-class FunctionPrinter(StatementPrinter):
-    """Prints a program as `gk_region`. Small loops get threads only if `always_parallel`.
-
-    Python goes on from any of the statements in `resumed` that gives way, so their loops run in
-    order.
-    """
+class FunctionPrinter(LoopPrinter):
+    """Prints a program as `gk_region`. Small loops get threads only if `always_parallel`."""
 
     def __init__(
         self,
@@ -82,8 +67,8 @@ class FunctionPrinter(StatementPrinter):
         always_parallel: bool = False,
         resumed: Collection[Sym] = (),
     ) -> None:
-        super().__init__(program, strides or {}, bool(resumed))
-        self.always_parallel, self.resumed = always_parallel, resumed
+        super().__init__(program, strides or {}, resumed)
+        self.always_parallel = always_parallel
         self.functions: list[str] = []
         self.in_task = False
 
@@ -176,191 +161,24 @@ class FunctionPrinter(StatementPrinter):
         """Such a function may hand an array to another thread."""
         return any(isinstance(op, ops.Opaque) for _, op in self.program.walk())
 
-    # ---- Loops ----
+    # ---- Loops on threads ----
 
-    def statement(self, sym: Sym, op: Op) -> None:
-        if not isinstance(op, ops.For | ops.While):
-            return super().statement(sym, op)
-        carried = [self.joining(x) for x in op.carried]
-        self.pass_on(carried, [*map(self.get, op.inits)])
-        self.release(sym, keep=op.body.captured)
-        if isinstance(op, ops.While):
-            going = self.declare("going", "u8", self.value(op.condition))
-            with self.braces(f"while ({going})"):
-                self._enter(sym, carried)
-                self.pass_on([*carried, going], self.block(op.body))
-                self.line("GK_SPEND(1);")
-        elif self._is_parallel(op) and self._wants_threads(op):
-            self._threaded(sym, self._range(op), carried)
+    def _for_loop(self, sym: Sym, loop: ops.For, carried: Sequence[Value]) -> None:
+        if self._is_parallel(loop) and self._wants_threads(loop):
+            self._threaded(sym, self._range(loop), carried)
         else:
-            self._counted(sym, self._range(op), carried)
-        self.mark(sym, again=True)
-        return self.bind(sym, carried, holds=True)
-
-    def _is_parallel(self, loop: ops.For) -> TypeGuard[ParallelFor]:
-        inside = loop.body.defined() if self.resumed else ()
-        return isinstance(loop, ParallelFor) and not any(sym in self.resumed for sym in inside)
-
-    def _enter(self, loop: Sym, carried: Sequence[Value]) -> None:
-        self.mark(loop, again=True)
-        for sym, variable in zip(loop.op.carried, carried):  # type: ignore[attr-defined]
-            if isinstance(variable, str):
-                self.define(sym, variable)
-            else:
-                self.bind(sym, variable, holds=True)
-
-    def _range(self, loop: ops.For) -> _Range:
-        start, stop, step = map(self.value, loop.inputs[:3])
-        if constant(loop.step) == 1:
-            return _Range(start, stop)
-        if not constant(loop.step):
-            self.require(f"{step} != 0", ValueError, "range() arg 3 must not be zero")
-        trips = self.declare("trips", "i64", f"gk_trips({start}, {stop}, {step})")
-        return _Range("0", trips, f"{start} + {{}} * {step}")
-
-    def _iteration(self, sym: Sym, iterator: str, carried: Sequence[Value], end: str = "") -> None:
-        loop = _for(sym)
-        self.define(loop.iterator, iterator)
-        self._enter(sym, carried)
-        results = self.block(loop.body)
-        going = None if loop.keep_going is None else self.declare("going", "u8", str(results[-1]))
-        if all(isinstance(x, str) for x in carried):  # They may be lanes, which are no variables.
-            for variable, result in zip(carried, results):
-                self.line(f"{variable} = {result};")
-        else:
-            self.pass_on(carried, results)
-        if going is not None:
-            self.line(f"if (!{going}) goto {end};")
-
-    @contextlib.contextmanager
-    def _counter(self, first: str, last: str) -> Iterator[str]:
-        k = self.name("k", "i64")
-        with self.braces(f"for (i64 {k} = {first}; {k} < {last}; ++{k})"):
-            yield k
-
-    def _counted(self, sym: Sym, span: _Range, carried: Sequence[Any]) -> None:
-        loop = _for(sym)
-        end = self.name("end", "") if loop.keep_going is not None else ""
-        is_short, is_innermost = _is_short(loop), _is_straight(loop.body)
-        if is_short or not is_innermost:
-            if is_short:
-                self.line(f"#pragma GCC unroll {_SHORT_LOOP}")
-            with self._counter(span.first, span.last) as k:
-                self._iteration(sym, span.iterator.format(k), carried, end)
-                if not is_short:
-                    self.line("GK_SPEND(1);")
-        else:
-            with self._strips(loop, span) as strip:
-                if self._is_parallel(loop) and self._has_no_exit(loop.body):
-                    self._vectorized(sym, strip, carried)
-                else:
-                    if end:  # A search does so little in each turn that counting them shows.
-                        self.line(f"#pragma GCC unroll {_SHORT_LOOP}")
-                    with self._counter(strip.first, strip.last) as k:
-                        self._iteration(sym, span.iterator.format(k), carried, end)
-        if end:
-            self.line(f"{end}:;")
-
-    @contextlib.contextmanager
-    def _strips(self, loop: ops.For, span: _Range) -> Iterator[_Range]:
-        """Cut an innermost loop into pieces, so that Ctrl-C is looked for only between them."""
-        trips = _static_trips(loop)
-        if trips is not None and trips <= _STRIP:
-            self.line(f"GK_SPEND({trips});")
-            yield span
-            return
-        first, last = self.name("first", "i64"), self.name("last", "i64")
-        head = f"i64 {first} = {span.first}, {last}; {first} < {span.last}; {first} = {last}"
-        with self.braces(f"for ({head})"):
-            self.line(f"{last} = gk_strip_end({first}, {span.last});")
-            self.line(f"GK_SPEND({last} - {first});")
-            yield span._replace(first=first, last=last)
-
-    def _has_no_exit(self, block: Block) -> bool:
-        """Whether it is safe to run on after one of its checks has failed."""
-        return not any(
-            isinstance(op, Position | CallBack | ContainerOp)
-            or (op.observable and not isinstance(op, Comment))
-            or (
-                sym.type.mutable
-                and not (isinstance(op, ops.Empty | Local) and self.is_on_stack(sym))
-            )
-            for sym, op in block.walk()
-        )
-
-    def _vectorized(self, sym: Sym, span: _Range, carried: Sequence[str]) -> None:
-        loop = sym.op
-        assert isinstance(loop, ParallelFor)
-        failed, checks = self.declare("failed", "i64", "0"), len(self.failures)
-
-        def iteration(counter: str, targets: Sequence[str], worst: str) -> None:
-            first = self.deferred = self.declare("failure", "i64", "0")
-            self._iteration(sym, span.iterator.format(counter), targets)
-            self.line(f"{worst} = {first} > {worst} ? {first} : {worst};")
-            self.deferred, self.is_past_a_check = None, False
-
-        if carried:
-            k = self.declare("k", "i64", span.first)
-            more = f"{k} < {span.last} && (u64){span.last} - {k} >= {_LANES}"
-            with self.braces(f"if ({more})"):
-                lanes = [self._lanes(x, y) for x, y in zip(carried, self._starts(loop, carried))]
-                failures = self._lanes(failed, "0")
-                with self.braces(f"for (; (u64){span.last} - {k} >= {_LANES}; {k} += {_LANES})"):
-                    self.line("#pragma omp simd")
-                    with self._counter("0", str(_LANES)) as lane:
-                        targets = [f"{x}[{lane}]" for x in lanes]
-                        iteration(f"({k} + {lane})", targets, f"{failures}[{lane}]")
-                if len(self.failures) > checks:
-                    with self._counter("0", str(_LANES)) as lane:
-                        self.line(f"if ({failures}[{lane}]) {failed} = {failures}[{lane}];")
-                    self.line(f"GK_REQUIRE(!{failed}, {failed}, 0, 0);")
-                for width in (_LANES >> n for n in range(1, _LANES.bit_length())):
-                    with self._counter("0", str(width)) as lane:
-                        halves = (
-                            [f"{x}[{at}]" for x in lanes] for at in (lane, f"{lane} + {width}")
-                        )
-                        self._merge(loop, *halves)
-                self._merge(loop, carried, [f"{x}[0]" for x in lanes])
-            span = span._replace(first=k)
-        else:
-            self.line(f"#pragma omp simd reduction(max: {failed})")
-        pragma = len(self.lines) - 1
-        with self._counter(span.first, span.last) as k:
-            iteration(k, carried, failed)
-        if len(self.failures) > checks:
-            self.line(f"GK_REQUIRE(!{failed}, {failed}, 0, 0);")
-        elif not carried:
-            self.lines[pragma] = "#pragma omp simd"
-
-    def _lanes(self, like: str, value: str) -> str:
-        name = self.name("lanes", "")
-        self.line(f"{self.types[like]} {name}[] = {{[0 ... {_LANES - 1}] = {value}}};")
-        return name
-
-    def _starts(self, loop: ParallelFor, carried: Sequence[str]) -> list[str]:
-        """What a partial result of each reduction starts as."""
-        return [
-            literal(_IDENTITIES[kind], sym.numeric.element) if kind in _IDENTITIES else variable
-            for kind, sym, variable in zip(loop.combiners, loop.carried, carried)
-        ]
-
-    def _merge(self, loop: ParallelFor, totals: Sequence[str], parts: Sequence[str]) -> None:
-        for kind, sym, total, part in zip(loop.combiners, loop.carried, totals, parts):
-            combiner: Any = UFUNC_OPS[kind]
-            self.current = sym
-            merged = expression(combiner(sym, sym), sym.numeric.element, [total, part], self)
-            self.line(f"{total} = {merged};")
+            super()._for_loop(sym, loop, carried)
 
     def _wants_threads(self, loop: ParallelFor) -> bool:
-        trips = _static_trips(loop)
+        trips = static_trips(loop)
         if self.in_task or self.deferred is not None or _always_calls_back(loop.body):
             return False
         if trips is None or self.always_parallel:
             return True
-        inner = [op for _, op in loop.body if isinstance(op, ParallelFor) and not _is_short(op)]
+        inner = [op for _, op in loop.body if isinstance(op, ParallelFor) and not is_unrolled(op)]
         cost = self._operations(loop).constant
         is_small = cost is not None and trips * cost < _PARALLEL_COST
-        return not is_small and not _is_short(loop) and (trips >= _SHORT_LOOP or not inner)
+        return not is_small and not is_unrolled(loop) and (trips >= SHORT_LOOP or not inner)
 
     def _operations(self, loop: ParallelFor) -> Time:
         """How many an iteration takes, in terms of the values that are there before the loop."""
@@ -383,7 +201,7 @@ class FunctionPrinter(StatementPrinter):
         terms = (" * ".join([f"{n:.3e}", *map(atom, x)]) for x, n in polynomial.terms.items())
         return f"({' + '.join(terms) or 0})"
 
-    def _threaded(self, sym: Sym, span: _Range, carried: Sequence[Any]) -> None:
+    def _threaded(self, sym: Sym, span: Span, carried: Sequence[Any]) -> None:
         loop = sym.op
         assert isinstance(loop, ParallelFor)
         used = [*loop.body.captured, loop.start, loop.step]
@@ -417,39 +235,6 @@ class FunctionPrinter(StatementPrinter):
                     for at, x in enumerate(carried)
                 ]
                 self._merge(loop, carried, found)
-
-
-def _static_trips(loop: ops.For) -> int | None:
-    steps = loop.static_range
-    return None if steps is None or steps[2**40 :] else len(steps)
-
-
-def _unrolled_size(block: Block) -> float:
-    """The number of statements with the short loops written out: infinite if there are others."""
-    size: float = len(block)
-    for _, op in block:
-        trips = _static_trips(op) if isinstance(op, ops.For) else None
-        if isinstance(op, ops.Loop) and (trips is None or trips > _SHORT_LOOP):
-            return math.inf
-        size += (trips or 1) * sum(map(_unrolled_size, op.blocks))
-    return size
-
-
-def _is_short(loop: ops.For) -> bool:
-    trips = _static_trips(loop)
-    is_few = trips is not None and trips <= _SHORT_LOOP
-    return is_few and (trips or 1) * _unrolled_size(loop.body) <= _UNROLLED_STATEMENTS
-
-
-def _is_straight(block: Block) -> bool:
-    """Whether it has no loops but those that the compiler will write out."""
-    loops = (op for _, op in block.walk() if isinstance(op, ops.Loop))
-    return all(isinstance(op, ops.For) and _is_short(op) for op in loops)
-
-
-def _for(sym: Sym) -> ops.For:
-    assert isinstance(sym.op, ops.For)
-    return sym.op
 
 
 def _always_calls_back(block: Block) -> bool:
