@@ -16,7 +16,8 @@ from graphkit.driver.kernel import Explanation, Kernel
 from graphkit.driver.numba_options import refuse_numba_options
 from graphkit.driver.profiles import Profile, measure
 from graphkit.driver.settings import Settings
-from graphkit.frontend.environment import ArgumentError, Policy
+from graphkit.frontend.environment import ArgumentError
+from graphkit.frontend.policy import Policy
 from graphkit.frontend.staging import stage_call, stage_inline
 from graphkit.frontend.versions import remember
 from graphkit.ir import Sym, UnsupportedError

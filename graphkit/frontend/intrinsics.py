@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.frontend import iteration, operators, prelude, strings
+from graphkit.frontend import iteration, iterators, operators, prelude, strings
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.agreement import extremum
 from graphkit.frontend.attributes import bound, example_of, get_attribute, special_method
@@ -208,7 +208,7 @@ def _ndenumerate(frame: Activation, array: Sym) -> Steps:
 
 @stages(map)
 def _map(frame: Activation, function: Any, *iterables: Any) -> Steps:
-    return iteration.zipped(*iterables).mapped(lambda items: frame.call(function, *items))
+    return iterators.zipped(*iterables).mapped(lambda items: frame.call(function, *items))
 
 
 @stages(filter)
@@ -231,9 +231,9 @@ def _reduce(frame: Activation, function: Any, items: Any, *initial: Any) -> Any:
 
 
 stages(range)(lambda frame, *bounds: iteration.range_of(*bounds))
-stages(zip)(lambda frame, *iterables, strict=False: iteration.zipped(*iterables, strict=strict))
-stages(enumerate)(lambda frame, iterable, start=0: iteration.enumerated(iterable, start))
-stages(itertools.combinations)(lambda frame, items, r: iteration.combinations(items, int(r)))
+stages(zip)(lambda frame, *iterables, strict=False: iterators.zipped(*iterables, strict=strict))
+stages(enumerate)(lambda frame, iterable, start=0: iterators.enumerated(iterable, start))
+stages(itertools.combinations)(lambda frame, items, r: iterators.combinations(items, int(r)))
 stages(itertools.chain)(lambda frame, *parts: steps_of(parts).mapped(Nested, flat=False))
 stages(tuple)(lambda frame, items=(): tuple(items_of(items)))
 stages(slice)(lambda frame, *bounds: slice(*bounds))

@@ -27,9 +27,10 @@ from graphkit.frontend.decisions import (
 )
 from graphkit.frontend.dynamic.given import GivenContainers
 from graphkit.frontend.dynamic.packing import Boxed, as_staged, at_run_time, from_primitive
-from graphkit.frontend.environment import Outside, Policy
+from graphkit.frontend.environment import Outside
 from graphkit.frontend.joins import describe, is_number
 from graphkit.frontend.mixed import Mixed, TagsNeededError
+from graphkit.frontend.policy import Policy
 from graphkit.frontend.specialising import Specialisations
 from graphkit.frontend.standins import Aggregate, Known
 from graphkit.ir import (

@@ -23,7 +23,7 @@ from differential.workers import DiedError
 from differential.writes import extra_write
 
 import graphkit as gk
-from graphkit.frontend.environment import Policy
+from graphkit.frontend.policy import Policy
 from graphkit.frontend.staging import stage_call
 from graphkit.ir.trees import leaves
 from graphkit.passes.check.compare import observe

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.frontend import iteration, prelude
+from graphkit.frontend import iteration, iterators, prelude
 from graphkit.frontend.activation import Activation, python
 from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import branch
@@ -111,7 +111,7 @@ def sorted_now(
 def _reversed(frame: Activation, iterable: Any) -> Any:
     if (method := special_method(frame, iterable, "__reversed__")) is not None:
         return frame.call(method)
-    return iteration.backward(iterable)
+    return iterators.backward(iterable)
 
 
 @dataclasses.dataclass(eq=False)
