@@ -141,9 +141,11 @@ class Arange(Op):
 
     def _form(self, kind: str) -> Form | None:
         """Of Python's ints with a known step, it needs none: the loop level has such a range."""
+        if kind != "loop":
+            return None
         types: list[Any] = [x.type if isinstance(x, Sym) else type_of(x) for x in self.bounds]
         is_plain = all(type is index for type in types) and not isinstance(self.bounds[2], Sym)
-        if kind != "loop" or (is_plain and self.dtype == np.int64):
+        if is_plain and self.dtype == np.int64:
             return None
         allowed = {np.dtype(np.int64), self.dtype}
         if self.dtype not in (np.int64, np.float64) or not all(x.dtype in allowed for x in types):

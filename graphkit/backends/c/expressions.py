@@ -126,7 +126,8 @@ def require_none(
         operands = [texts[x] for x in sym.op.inputs]
         texts[sym] = f"({expression(sym.op, sym.numeric.element, operands, before)})"
     for wrong, error, message in errors:
-        before.require(f"{unless} || " * bool(unless) + f"!{texts[wrong]}", error, message)
+        holds = f"!{texts[wrong]}"
+        before.require(f"{unless} || {holds}" if unless else holds, error, message)
 
 
 class _Expression:
@@ -222,7 +223,8 @@ class _Expression:
         if checked and (given.weak or to.weak) and not np.can_cast(given.dtype, to.dtype):
             is_wide = given.kind == "f" and name == "i64" and self.before.deferred is None
             rules = functools.partial(conversion_errors, to)
-            require_none(rules, [(given, text)], self.before, f"gk_fits_i64({text})" * is_wide)
+            unless = f"gk_fits_i64({text})" if is_wide else ""
+            require_none(rules, [(given, text)], self.before, unless)
         if given.kind == "f":
             via = "u64" if name == "u64" else "i32" if np.can_cast(to.dtype, "i4") else "i64"
             text = f"gk_to_{via}({text})"
@@ -300,7 +302,7 @@ class _Expression:
             return "gk_ratio({}, {})".format(*given)
         values = [self.operand(at, index) for at in range(len(given))]
         if name in FITS:
-            tests = FITS if self.before.deferred else FITS | FITS_BY_FLAGS
+            tests = FITS if self.before.deferred else FITS_BY_FLAGS
             self.require(tests[name].format(*values), OverflowError, OVERFLOW)
         return self.apply(name, index, values)
 

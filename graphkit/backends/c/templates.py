@@ -93,4 +93,4 @@ FITS = {
     "left_shift": "(u64){1} <= (u64)__builtin_clrsbll({0}) || !{0} || {1} < 0",
 }
 # The processor's overflow flag is quicker, but vector registers have none.
-FITS_BY_FLAGS = {"add": "gk_sum_fits({0}, {1})", "subtract": "gk_difference_fits({0}, {1})"}
+FITS_BY_FLAGS = FITS | {"add": "gk_sum_fits({0}, {1})", "subtract": "gk_difference_fits({0}, {1})"}

@@ -21,13 +21,10 @@ def _operand(x: Any) -> Any:
 @loop_form
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     only_if(is_scalar(rtol) and is_scalar(atol) and equal_nan is False)
-    x, y = _operand(a), _operand(b) * 1.0 if _is_whole(b) else _operand(b)
+    x, y = _operand(a), _operand(b)
+    if np.asarray(y).dtype.kind in "biu":
+        y = y * 1.0
     return (np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
-
-
-@loop_form
-def _is_whole(x: Any) -> Any:
-    return np.asarray(x).dtype.kind in "biu"
 
 
 @loop_form

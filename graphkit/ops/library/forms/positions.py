@@ -8,22 +8,20 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import loop_form
-from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.forms.counting import nonzero
-from graphkit.ops.library.forms.support import is_integer, is_scalar, only_if, replacing, require
-
-
-@loop_form
-def _along(a: Any, axis: Any) -> Any:
-    """An array and the axis to work along. With no axis, its elements in a row."""
-    items = np.asarray(a)
-    only_if(items.ndim and (axis is None or is_integer(axis)))
-    return (items.ravel(), 0) if axis is None else (items, as_axis(axis, items.ndim))
+from graphkit.ops.library.forms.support import (
+    is_integer,
+    is_scalar,
+    only_if,
+    replacing,
+    require,
+    rows_of,
+)
 
 
 @loop_form
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
-    (items, along), places = _along(a, axis), np.asarray(indices)
+    (items, along), places = rows_of(np.asarray(a), axis), np.asarray(indices)
     only_if(places.ndim < 2 and places.dtype.kind == "i")
     if places.ndim == 0:
         return items[(*[slice(None)] * along, places[()])].copy()
@@ -37,7 +35,7 @@ def take(a: Any, indices: Any, axis: Any = None) -> Any:
 
 @loop_form
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    items, along = _along(arr, axis)
+    items, along = rows_of(np.asarray(arr), axis)
     only_if(is_integer(obj))
     count = items.shape[along]
     require((-count <= obj) & (obj < count), "the index is out of bounds", IndexError)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import loop_form
-from graphkit.ops.arguments.static import as_axis
 from graphkit.ops.library.forms.support import (
     element,
     is_integer,
@@ -21,6 +20,7 @@ from graphkit.ops.library.forms.support import (
     only_if,
     replacing,
     require,
+    rows_of,
     shared,
 )
 
@@ -38,12 +38,9 @@ def _rank(row: Any, i: Any) -> Any:
 
 @loop_form
 def _rows(a: Any, axis: Any) -> Any:
-    """An array and the axis to work along."""
-    only_if(isinstance(a, np.ndarray) and a.ndim and a.dtype.kind != "c")
-    if axis is None:
-        return a if a.ndim == 1 else a.ravel(), 0
-    only_if(is_integer(axis))
-    return a, as_axis(axis, a.ndim)
+    """`rows_of` an array whose elements have an order."""
+    only_if(isinstance(a, np.ndarray) and a.dtype.kind != "c")
+    return rows_of(a, axis)
 
 
 @loop_form

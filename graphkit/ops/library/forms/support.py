@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Sym, VerificationError, emit
+from graphkit.ir import Sym, VerificationError, emit, loop_form
 from graphkit.ir.core import Check
 from graphkit.ir.trees import leaves
 from graphkit.ops.arguments.static import as_axes, as_axis
@@ -77,6 +77,15 @@ def is_integer(value: Any) -> bool:
 
 def is_scalar(value: Any) -> bool:
     return not value.type.mutable if isinstance(value, Sym) else np.isscalar(value)
+
+
+@loop_form
+def rows_of(a: Any, axis: Any) -> Any:
+    """An array and the axis to work along. With no axis, its elements in a row."""
+    only_if(a.ndim and (axis is None or is_integer(axis)))
+    if axis is None:
+        return a if a.ndim == 1 else a.ravel(), 0
+    return a, as_axis(axis, a.ndim)
 
 
 # ---- Lanes ----
