@@ -71,13 +71,14 @@ def test_a_loop_form(expression):
     except Exception:
         return
     calls = [x for x, op in static.walk() if isinstance(op, ops.Call | ops.Gather)]
-    assert all(x.get(AsWritten) for x in calls) or is_left_to_numpy(expression)
+    assert all(x.get(AsWritten) for x in calls) or expression in LEFT_TO_NUMPY
 
 
-def is_left_to_numpy(expression):
-    by_size = "np.median(x[:0])", "np.sort(np.tile(x, 40))", "np.cov(A[:, :1])", "np.unique(x[:0])"
-    by_name = "partition(", "linalg.eig", "linalg.svd", "linalg.pinv", "linalg.qr"
-    return expression in by_size or any(name in expression for name in by_name)
+LEFT_TO_NUMPY = {"np.median(x[:0])", "np.sort(np.tile(x, 40))"}
+LEFT_TO_NUMPY |= {"np.partition(x, 2)[2]", "np.argpartition(x, 1)[1]"}
+LEFT_TO_NUMPY |= {"np.cov(A[:, :1])", "np.unique(x[:0])", "np.linalg.pinv(A)", "np.linalg.qr(V)[0]"}
+LEFT_TO_NUMPY |= {"np.linalg.eigvalsh(P)", 'np.linalg.eigh(P, "U")[1]'}
+LEFT_TO_NUMPY |= {"np.linalg.svd(A, False)[2]", "np.linalg.svd(Z, compute_uv=False)"}
 
 
 @pytest.mark.parametrize("expression", expressions(with_lanes=True))
