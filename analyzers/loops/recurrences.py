@@ -73,6 +73,25 @@ class Recurrences:
                 self._find_winners(recurrence, loop)
         return self._known[loop]
 
+    def is_search(self, loop: Sym) -> bool:
+        """Whether it can exit early, and the iterations that do not exit change nothing."""
+        op = loop.op
+        if not isinstance(op, ops.For) or op.keep_going is None or loop.type.mutable:
+            return False
+        inside = [sym for sym, _ in op.body.walk()]
+        if any(x.op.has_writes or isinstance(x.op, ops.Loop) for x in inside):
+            return False
+        test, side = op.keep_going, 1
+        while isinstance(test.op, ops.Not):
+            test, side = test.op.x, 1 - side
+        exits = {
+            (x.id, side) for x in inside if isinstance(x.op, ops.If) and x.op.condition is test
+        }
+        return all(
+            not x.observed and x.kind in ("previous", "last") and exits.issuperset(x.assignments)
+            for x in self[loop]
+        )
+
     def _find_winners(self, leader: Recurrence, loop: Sym) -> None:
         strict = [test for test in leader.tests if isinstance(test.op, ops.Less | ops.Greater)]
         if leader.kind != "scan" or len(leader.terms) != 1 or len(strict) != 1:

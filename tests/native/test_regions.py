@@ -380,3 +380,42 @@ def test_stores_to_one_element_on_every_side_of_a_branch_are_one():
     assert_same(function, kernel, *args)
     native = next(op for _, op in kernel.kernel(*args).program.walk() if op.sealed)
     assert sum(isinstance(op, gk.ops.Store) for _, op in native.body.walk()) == 3
+
+
+def first_rise(x, start, level):
+    for i in range(start, len(x) - 1):
+        if x[i + 1] - x[i] > level and x[i] >= 0:
+            return i
+    return -1
+
+
+def last_look(x, level):
+    for value in x:
+        if value > level:
+            break
+    return value
+
+
+def search_that_divides(x, level):
+    for i in range(len(x)):
+        if 1 / (i - 300) + x[i] > level:
+            return i
+    return -1
+
+
+@pytest.mark.parametrize("place", [0, 1, 255, 256, 257, 511, 512, 1023, 1024, None])
+def test_a_long_search_stops_at_the_first_hit(place):
+    x = np.zeros(1025)
+    if place is not None:
+        x[place::7] = 2.0
+    for size in 1025, 1024, 512, 257, 256, 1:
+        assert_same(first_rise, dynamic(first_rise, x, 0, 1.0), x[:size], 3, 1.0)
+        assert_same(last_look, dynamic(last_look, x, 1.0), x[:size] - np.arange(size) / 1e4, 1.0)
+    assert_same(search_that_divides, dynamic(search_that_divides, x, 1.5), x, 1.5)
+
+
+def test_only_a_search_that_cannot_fail_skips_ahead():
+    def skips(function):
+        return "lanes" in dynamic(function, np.zeros(3), 1.0).source
+
+    assert skips(last_look) and not skips(search_that_divides)

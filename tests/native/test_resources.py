@@ -1,11 +1,13 @@
 """C needs the memory of the plain function, writes what it writes, and ends when it ends."""
 
+import gc
 import os
 import re
 import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -172,3 +174,23 @@ def test_loops_that_may_fail_or_never_end_keep_their_order():
     step = loops.InterchangeLoops("i")
     step.run(gk.stage(settle, gk.i64[40, 40], gk.i64[9]))
     assert not step.hits and "never ends" in step.remarks[0].message
+
+
+def test_a_call_lets_go_of_its_arrays_at_once():
+    def swaps(u, v, steps):
+        for _ in range(steps):
+            for i in range(1, len(u)):
+                v[i] = u[i - 1]
+            u, v = v, u
+        return u
+
+    u, v = np.ones(9), np.ones(9)
+    kernel, watched = dynamic(swaps, u, v, 2), weakref.ref(u)
+    assert regions(kernel)
+    gc.disable()
+    try:
+        kernel(u, v, 2)
+        del u
+        assert watched() is None
+    finally:
+        gc.enable()

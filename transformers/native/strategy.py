@@ -25,6 +25,7 @@ from graphkit.transformers.native.obstacles import obstacle
 from graphkit.transformers.native.orders import permuted_arrays
 from graphkit.transformers.native.placing import place
 from graphkit.transformers.native.regions import Inexpressible
+from graphkit.transformers.native.searches import SkipAhead
 from graphkit.transformers.native.temporaries import LimitScratch
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.simplify.dead_code import DeadCode
@@ -88,6 +89,7 @@ class NativeLoops(Strategy):
                 AssumeSizes(),
                 loops.MarkParallel(exact=self.exact),
                 PeelEdges(),
+                SkipAhead(),
                 loops.InterleaveRows(),
             ],
             name="native",

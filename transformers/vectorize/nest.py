@@ -102,25 +102,6 @@ class Nest:
     def uses(self) -> Uses:
         return Uses(self.loop.op.blocks[0])
 
-    @functools.cached_property
-    def is_search(self) -> bool:
-        """Whether it can exit early, and the iterations that do not exit change nothing."""
-        op = self.loop.op
-        going = op.keep_going if isinstance(op, ops.For) else None
-        if going is None or self.loop.type.mutable:
-            return False
-        if any(x.op.has_writes or isinstance(x.op, ops.Loop) for x in self.statements):
-            return False
-        test, side = going, 1
-        while isinstance(test.op, ops.Not):
-            test, side = test.op.x, 1 - side
-        branches = [x for x in self.statements if isinstance(x.op, ops.If)]
-        exits = {(x.id, side) for x in branches if x.op.inputs[0] is test}
-        return all(
-            not x.observed and x.kind in ("previous", "last") and exits.issuperset(x.assignments)
-            for x in self.recurrences[self.loop]
-        )
-
     def is_address(self, sym: Sym) -> bool:
         """Whether it is a view or an index, which each access works out for itself."""
         return sym in self.patterns.views or (

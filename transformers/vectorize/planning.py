@@ -56,7 +56,8 @@ class Planner:
 
     def __init__(self, nest: Nest, exact: bool) -> None:
         self.nest, self.exact = nest, exact
-        if (reason := _hindrance(nest.loop)) and not nest.is_search:
+        is_search = nest.recurrences.is_search(nest.loop)
+        if (reason := _hindrance(nest.loop)) and not is_search:
             raise Refusal(reason)
         self.guards = LaneGuards(nest)
         self.conflicts = Conflicts(self.guards, exact)
@@ -68,7 +69,7 @@ class Planner:
             if d.kind == "flow" and d.directions.endswith("=") and None in d.distances
         }
         pending = [_Pending(d) for d in self.conflicts.ordered]
-        if nest.is_search:
+        if is_search:
             self.plan = self._body(Plan(nest.loop, Mode.SEARCH), pending, {})
             return
         try:

@@ -226,7 +226,7 @@ class FunctionPrinter(LoopPrinter):
             self.line(f"gk_slot shared[] = {{{slots}}}, parts[GK_MAX_CHUNKS * {width} + 1];")
             cost = "1e18" if self.always_parallel else cost
             call = f"{name}_task, shared, {span.first}, {span.last}, {cost}, parts, {width}"
-            chunks = self.declare("chunks", "i64", f"context->spread(context, {call})")
+            chunks = self.declare("chunks", "i64", f"gk_spread(context, {call})")
             self.line(f"if ({chunks} < 0) return 1;")
             self.line(f"GK_SPEND({chunks} << 10);")
             with self._counter("0", chunks) if carried else contextlib.nullcontext() as k:

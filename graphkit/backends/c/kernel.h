@@ -27,6 +27,7 @@ typedef struct gk_context gk_context;
 typedef int gk_task(gk_context *, const gk_slot *in, i64 first, i64 last, gk_slot *out);
 
 #define GK_MAX_CHUNKS 256
+#define GK_CHUNK_COST 16384.0 /* Operations that make a chunk worth its call. */
 
 struct gk_context {
     /* Not zero if the caller should stop: on Ctrl-C, or when another thread has failed. */
@@ -65,6 +66,16 @@ GK_INLINE i64 gk_trips(i64 start, i64 stop, i64 step) {
 
 GK_INLINE i64 gk_strip_end(i64 first, i64 last) {
     return (u64)last - first > GK_STRIP ? first + GK_STRIP : last;
+}
+
+/* As `spread`. Work for just one chunk gets a plain call, since it may be deep in other loops. */
+GK_INLINE i64 gk_spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
+                        f64 cost, gk_slot *out, i64 width) {
+    if (first >= last) return 0;
+    u64 count = (u64)last - first;
+    if (count == 1 || count * cost < 2 * GK_CHUNK_COST)
+        return task(context, in, first, last, out) ? -1 : 1;
+    return context->spread(context, task, in, first, last, cost, out, width);
 }
 
 GK_INLINE i64 gk_slice_bound(i64 bound, i64 size, int backward) {

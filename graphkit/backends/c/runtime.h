@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define CHUNK_COST 16384.0   /* Operations that make a chunk worth its call. */
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
 #define SPIN_SECONDS 500e-6
 #define LINGER_SECONDS 2e-3
@@ -227,16 +226,14 @@ static void share(loop *alone, f64 seconds) {
 /* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
 static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
                   f64 cost, gk_slot *out, i64 width) {
-    if (first >= last) return 0;
     loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS};
     self.count = (u64)last - first;
-    f64 worth = self.count * cost / CHUNK_COST;
-    if (worth < 2 || self.count == 1) return task(context, in, first, last, out) ? -1 : 1;
+    f64 worth = self.count * cost / GK_CHUNK_COST;
     if (worth < self.chunks) self.chunks = (i64)worth;
     if (self.count < (u64)self.chunks) self.chunks = (i64)self.count;
 
     /* A clock judges the work better than `cost` does, where one chunk is a small part of it. */
-    f64 seconds = worth * CHUNK_COST * 1e-10;
+    f64 seconds = worth * GK_CHUNK_COST * 1e-10;
     if (self.chunks >= 16 && seconds < 1000 && self.call->threads > 1) {
         f64 start = now();
         step(&self);

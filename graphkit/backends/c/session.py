@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -151,7 +152,8 @@ class Session:
         self, arguments: Sequence[Any], callees: Sequence[Callee], runtime: Any, exchange: Any
     ) -> None:
         """`runtime` and `exchange` are the libraries of those names."""
-        self.exchange = Exchange(exchange, self)
+        # A cycle would keep the arguments until the next collection.
+        self.exchange = Exchange(exchange, weakref.proxy(self))
         self._arguments, self._callees, self._runtime = arguments, callees, runtime
         self._kept: dict[int, tuple[ctypes.c_int64, Any]] = {}
         """What C holds of Python's, by the address of the count of its holders."""
