@@ -21,6 +21,8 @@ from graphkit.kit import elements_of, inductions_of
 
 # A range with both ends from data is a sparse row, or a window that is cut at the edges.
 _SHORT_RANGE = 12
+_REDUCING = 4  # Additions for each element, since NumPy starts afresh on each row.
+_THREADED_PRODUCT = 500_000  # In operations.
 
 
 class Time(Polynomial[float]):
@@ -33,7 +35,7 @@ Override: TypeAlias = Callable[[Sym], Time | None]
 
 
 class Target(NamedTuple):
-    """What things take on one target, in nanoseconds. The last five are the kinds of `Work`."""
+    """What things take on one target, in nanoseconds. The last six are the kinds of `Work`."""
 
     statement: float
     """A statement on scalars."""
@@ -46,10 +48,11 @@ class Target(NamedTuple):
     gather: float
     product: float
     python: float
+    sort: float
 
 
-NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140)
-NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025)
+NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140, 4)
+NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025, 20)
 """With vector registers and threads, which most loops that could be vectorized get."""
 
 
@@ -60,6 +63,21 @@ def is_bulk(sym: Sym) -> bool:
         return False
     whole = (memory for memory, indices, _ in elements_of(op) if not indices)
     return any(isinstance(x.type, Array) and x.ndim for x in (sym, *whole))
+
+
+def additions(sym: Sym) -> int:
+    """What one element of a statement takes in NumPy, in additions."""
+    if isinstance(sym.op, ops.Reduction):
+        return _REDUCING
+    kind = work(sym, lambda array, axis: 1).kind
+    return max(round(getattr(NUMPY, kind) / NUMPY.arithmetic), 1)
+
+
+def wakes_blas(program: Program) -> bool:
+    """Whether it has a matrix product for which BLAS starts threads of its own."""
+    arrays = (x for x, op in program.walk() if isinstance(x.type, Array) and not op.blocks)
+    works = (work(x, lambda array, axis: array.numeric.shape[axis] or UNKNOWN) for x in arrays)
+    return any(x.kind == "product" and x.operations >= _THREADED_PRODUCT for x in works)
 
 
 def guess(time: Time) -> float:

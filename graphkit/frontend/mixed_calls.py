@@ -21,7 +21,7 @@ from graphkit.frontend.mixed import (
     promoted,
     with_integers_promoted,
 )
-from graphkit.frontend.mixed_lists import has_many, in_one_dtype
+from graphkit.frontend.mixed_lists import has_many, in_one_dtype, select
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, Method
 from graphkit.ir import Array, Scalar, Sym, index
@@ -49,7 +49,7 @@ _CONVERSIONS: dict[Any, Any] = {
 }
 _METHODS_OF_INTEGERS = {"reshape", "transpose", "item"}
 # These take a list of separate operands, among which a Python number yields to NumPy's.
-_OF_OPERANDS = {np.select, np.choose, np.concatenate}
+_OF_OPERANDS = {np.choose, np.concatenate}
 
 
 def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -88,6 +88,8 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return agreement.operate(function, rule, functools.partial(frame.call, function), *args)
     if _is_numpy(function) and _converts_alike(leaves((args, kwargs))):
         return plain_call(function, *promoted((args, kwargs)))
+    if function is np.select and has_many(args[1] if args[1:] else kwargs.get("choicelist")):
+        return select(frame.call, *args, **kwargs)
     crowded = [at for at, arg in enumerate(args) if has_many(arg)]
     if crowded and _is_numpy(function):
         before, items, after = args[: crowded[0]], args[crowded[0]], args[crowded[0] + 1 :]

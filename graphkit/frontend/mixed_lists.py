@@ -43,6 +43,29 @@ def in_one_dtype(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:
     With `weak`, Python's numbers yield to NumPy's, as in `np.result_type` but not `np.array`.
     """
 
+    def converted(to: Any) -> Any:
+        return action(map_tree(lambda item: split(ops.cast, item, to), items))
+
+    return _with_common_type(converted, items, weak)
+
+
+def select(call: Callable[..., Any], condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    """`np.select`. Python's numbers yield when it picks a dtype, and are then cast as arrays."""
+
+    def cast(item: Any, to: Any, casting: str) -> Any:
+        array = call(np.asarray, item)
+        return call(call(getattr, array, "astype"), getattr(to, "dtype", to), casting=casting)
+
+    def converted(to: Any) -> Any:
+        choices = [split(cast, item, to, "same_kind") for item in choicelist]
+        return call(np.select, condlist, choices, split(cast, default, to, "unsafe"))
+
+    return _with_common_type(converted, [choicelist, default], weak=True)
+
+
+def _with_common_type(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:
+    """`action(to)`, for each dtype or Python type that the items may have in common."""
+
     def is_weak(item: Any) -> bool:
         return weak and type(example_of(item)) in _PYTHON_NUMBERS
 
@@ -56,10 +79,9 @@ def in_one_dtype(action: Callable[[Any], Any], items: Any, weak: bool) -> Any:
         own = type(example_of(item)) if is_weak(item) else bool
         return max(number, own, key=_PYTHON_NUMBERS.index)
 
-    def converted(dtype: Any, number: Any) -> Any:
-        to = type_of(number()) if dtype is None else np.result_type(dtype, number())
-        return action(map_tree(lambda item: split(ops.cast, item, to), items))
+    def common(dtype: Any, number: Any) -> Any:
+        return action(type_of(number()) if dtype is None else np.result_type(dtype, number()))
 
     dtype = functools.reduce(functools.partial(split, wider_dtype), leaves(items), None)
     number = functools.reduce(functools.partial(split, wider_number), leaves(items), bool)
-    return split(converted, dtype, number)
+    return split(common, dtype, number)

@@ -107,12 +107,12 @@ class Containment(NamedTuple):
 class Work(NamedTuple):
     """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
 
-    An operation of the `kind` "function" is like a sine, one of a "product" is done by BLAS, and
-    one in "python" is a step of the interpreter.
+    An operation of the `kind` "function" is like a sine, one of a "product" is done by BLAS, one
+    of a "sort" puts an element in its place, and one in "python" is a step of the interpreter.
     """
 
     operations: Any
-    kind: Literal["arithmetic", "function", "gather", "product", "python"] = "arithmetic"
+    kind: Literal["arithmetic", "function", "gather", "product", "python", "sort"] = "arithmetic"
     bytes: Any = None
 
 

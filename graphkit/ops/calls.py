@@ -21,6 +21,7 @@ from graphkit.ir import (
     UnsupportedError,
     VerificationError,
     as_sym,
+    dim,
     emit,
     mixed,
     operand,
@@ -29,7 +30,7 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.core import Raise, Sized, SizedItems
-from graphkit.ir.op import Effects, Form
+from graphkit.ir.op import Effects, Form, Work
 from graphkit.ir.trees import leaves, map_tree
 from graphkit.ops.arguments.samples import quietly, samples
 from graphkit.ops.arguments.signatures import Arguments, bind, rejection
@@ -41,6 +42,7 @@ _STRUCTURAL = {"axis", "axes", "keepdims", "indices_or_sections", "ndmin", "axis
 _FLAGS = ("return", "retstep", "full", "compute_uv", "density", "sparse", "rowvar", "cov")
 _IGNORING_OUT = {"fft.hfft", "fft.ifft2", "fft.irfft2"}  # In some versions of NumPy.
 _LARGEST_CONSTANT = 4096
+_FEW_TO_SORT = 16
 
 
 class NoSampleError(UnsupportedError):
@@ -122,6 +124,12 @@ class Call(Invocation, Sized, SizedItems):
                     raise GraphkitError(f"{self.title} {problem}")
         return result
 
+    def estimate_work(self, size: Callable[..., Any]) -> Work | None:
+        if self.function not in ("sort", "argsort") or not isinstance(self.type, Array):
+            return None
+        is_short = all(n is not None and n <= _FEW_TO_SORT for n in self.type.shape)
+        return None if is_short else Work(size(), "sort")
+
     def _form(self, kind: str) -> Form | None:
         if (form := declarations.FORMS.get((self.function, kind))) is None:
             return None
@@ -141,6 +149,12 @@ class Call(Invocation, Sized, SizedItems):
         if isinstance(size, Formula):
             return size.stage() if size.is_known else None
         return int(size)
+
+    def tied_axis(self, axis: int) -> tuple[Sym, int] | None:
+        """The axis of an argument that the shape rule gives for this one of the result."""
+        shapes = self._shapes()
+        size = shapes[axis] if _fits(shapes, self.type) else None
+        return size.operands if isinstance(size, Formula) and size.function is dim else None
 
     def shaped(self) -> Self:
         """With the static sizes that the function's shape rule gives, and no others."""

@@ -12,6 +12,7 @@ from differential.extremes import ExtremeWriter
 from differential.idioms import IdiomWriter
 from differential.inputs import PARAMETERS, Profile
 from differential.keywords import KeywordWriter
+from differential.library import LibraryWriter
 from differential.memory_order import MemoryOrderWriter
 from differential.mixed_types import MixedTypeWriter
 from differential.sparse import SparseWriter
@@ -29,6 +30,8 @@ THEMES = {
     "reused_buffer": 1,
     "sparse": 7,
     "containers": 6,
+    "library_lists": 8,
+    "rewritten_loops": 4,
 }
 
 
@@ -40,7 +43,7 @@ def random_function(seed, theme=None):
     profile = Profile.draw(rng)
     # Compiling takes most of the time, and many small functions find more than a few long ones.
     longest = rng.choice([200, 250, 300, 300, 350, 400, 400, 500, 900])
-    longest *= 2 if theme == "containers" else 1
+    longest *= 2 if theme in ("containers", "rewritten_loops") else 1
     while len(source := with_signature(FunctionWriter(rng, profile).body(theme))) > longest:
         pass
     if "where=" in source:  # With overlap and a cast, NumPy itself changes what `where` leaves out.
@@ -72,6 +75,7 @@ class FunctionWriter(
     MemoryOrderWriter,
     SparseWriter,
     ContainerWriter,
+    LibraryWriter,
 ):
     def __init__(self, rng, profile):
         super().__init__(rng, profile)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-from graphkit import Array, Op, PlannedTransformer, Program, Sym, as_sym, emit, ops, unpack
+from graphkit import Array, Program, Sym, as_sym, emit, ops
 from graphkit.kit import Uses, overlap
+from graphkit.transformers.loops.rebinding import CarryInBuffers
 from graphkit.transformers.loops.tabulating import Tables, nest
+from graphkit.transformers.loops.windows import Addressed
 from graphkit.transformers.native.assumptions import Assume, known_on_entry
 from graphkit.transformers.native.guesses import Guesses
 
 
-class BufferCarriedArrays(PlannedTransformer):
+class BufferCarriedArrays(CarryInBuffers):
     """Give a carried array one buffer, which each iteration ends by filling, if its size stays.
 
     Nobody can tell, if the only writes are to the iteration's new array before it is passed on.
@@ -23,8 +22,10 @@ class BufferCarriedArrays(PlannedTransformer):
     """
 
     changes_behaviour = True  # Where an assumption fails.
+    _RUN_STATE = (*CarryInBuffers._RUN_STATE, "_tables")
 
     def plan(self, program: Program) -> dict[Sym, list[int]]:
+        self._tables = Tables(keep_order=False)
         loops = {x: op for x, op in program.walk() if isinstance(op, ops.For | ops.While)}
         found = [
             (loop, at)
@@ -64,39 +65,22 @@ class BufferCarriedArrays(PlannedTransformer):
         returned = self.program.aliases.all_roots(self.program.results)
         return loop.body.results[at] in returned and not loop.always_runs()
 
-    def before_blocks(self, sym: Sym, op: Op) -> Any:
-        if sym not in self.planned or not isinstance(op, ops.For | ops.While):
-            return None
-        old, own, tables = op.body, len(op.body.inputs) - len(op.inits), Tables(keep_order=False)
-        if any(self._must_run(sym.op, at) for at in self.planned[sym]):  # type: ignore[arg-type]
+    def buffer(self, loop: Sym, op: ops.For | ops.While, at: int) -> Sym:
+        if self._must_run(loop.op, at):  # type: ignore[arg-type]
             ahead = (op.stop - op.start) * op.step > 0 if isinstance(op, ops.For) else op.condition
             emit(Assume(ahead))
-        buffers = {}
-        for at in self.planned[sym]:
-            first = tables.window(op.inits[at])
-            buffers[at] = tables.tabulate(op.carried[at], first.sizes, first.get)
-            buffers[at].name = op.carried[at].name
+        first = self._tables.window(op.inits[at])
+        return self._tables.tabulate(op.carried[at], first.sizes, first.get)
 
-        def refill(buffer: Sym, array: Sym) -> None:
-            target, source = tables.window(buffer), tables.window(array)
-            for a, b in zip(target.sizes, source.sizes):
-                emit(Assume(as_sym(a == b)))
-            nest(source.sizes, lambda *at: target.set(at, source.get(at)))
+    def refill(self, results: dict[Sym, Sym]) -> None:
+        for buffer, array in results.items():
+            _copy_into(self._tables.window(buffer), self._tables.window(array))
 
-        def build(inputs: Sequence[Sym]) -> tuple[list[Sym], list[Sym]]:
-            results = self.inline(old, *(buffers.get(at, x) for at, x in enumerate(inputs, -own)))
-            for at, buffer in buffers.items():
-                refill(buffer, results[at])
-            return (
-                [x for at, x in enumerate(inputs, -own) if at not in buffers],
-                [x for at, x in enumerate(results) if at not in buffers],
-            )
 
-        inits = [x for at, x in enumerate(op.inits) if at not in buffers]
-        rest = iter(
-            unpack(emit(op.replace(inits=inits, body=self.new_block(sym, old, build=build))))
-        )
-        return tuple(buffers[at] if at in buffers else next(rest) for at in range(len(op.inits)))
+def _copy_into(target: Addressed, source: Addressed) -> None:
+    for a, b in zip(target.sizes, source.sizes):
+        emit(Assume(as_sym(a == b)))
+    nest(source.sizes, lambda *at: target.set(at, source.get(at)))
 
 
 def _keeps_size(loop: ops.For | ops.While, at: int, guesses: Guesses) -> bool:

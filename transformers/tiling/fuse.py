@@ -8,19 +8,25 @@ from typing import Any
 import numpy as np
 
 from graphkit import Array, Sym, Transformer, constant, emit, trace_block, unpack
+from graphkit.analyzers.timing import additions, wakes_blas
 from graphkit.kit import AnyAssign, Axes, Uses, is_rearrangement, mirror
 from graphkit.ops import Assign, Fused, Mean, Mul, Sum, SumOfProducts, Ufunc
 from graphkit.transformers.tiling.groups import Grouper, TileGroup
 
 MIN_SIZE = 100_000
+MIN_WORK = 2_000_000
+"""Below as many additions of eight bytes, cutting and handing out tiles costs what it gains."""
+LEAST_COST = 4
+"""In additions, what it takes to move an element of a large array to and from memory."""
+_BESIDE_BLAS = 4  # Tiles then get no threads, and gain only on arrays that outgrow the cache.
 
 
 class Fuse(Transformer):
     """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
 
     A single op, and a group known to cover fewer than `min_size` elements, is left as it is. So is
-    one whose elements times its ops are below `min_work`. With `exact`, sums and products of floats
-    are not fused, since tiles would reorder them.
+    one that takes less than `min_work` additions of eight bytes. With `exact`, sums and products of
+    floats are not fused, since tiles would reorder them.
 
     t = a * b                ->    for each tile:
     total = (t + c).sum()              total += (a[tile] * b[tile] + c[tile]).sum()
@@ -34,7 +40,10 @@ class Fuse(Transformer):
             return super().transform_statements(symbols)
         symbols = list(symbols)
         items = list(Grouper(self.program.aliases, self.exact).scan(symbols))
-        groups = [item for item in items if isinstance(item, TileGroup) and not _is_single(item)]
+        groups: list[TileGroup] = []
+        for item in items:
+            if isinstance(item, TileGroup) and (not _is_single(item) or _stores(item, groups[-1:])):
+                groups.append(item)
         large = [x for x in groups if self._is_large(x)]
         for group in (x for x in groups if x not in large):
             last = [*group.statements][-1]
@@ -51,8 +60,13 @@ class Fuse(Transformer):
         return None
 
     def _is_large(self, group: TileGroup) -> bool:
-        size = group.size
-        return size is None or (size >= self.min_size and size * _count(group) >= self.min_work)
+        if group.size is None or group.size < self.min_size:
+            return group.size is None
+        work = [sym for sym in group.statements if not is_rearrangement(sym.op)]
+        arrays = [x for sym in work for x in (sym, *sym.op.inputs) if isinstance(x.type, Array)]
+        width = max(x.dtype.itemsize for x in arrays) / 8
+        least = self.min_work * (_BESIDE_BLAS if self.analysis(wakes_blas) else 1)
+        return bool(group.size * width * max(sum(map(additions, work)), LEAST_COST) >= least)
 
     def _emit(self, group: TileGroup) -> None:
         statements = list(group.statements)
@@ -144,6 +158,12 @@ def _is_single(group: TileGroup) -> bool:
             return value is made and isinstance(made.op, Ufunc)
         case work:
             return len(work) <= 1
+
+
+def _stores(group: TileGroup, makers: list[TileGroup]) -> bool:
+    """Whether it stores what one of the `makers` gives, as the second half of a stencil does."""
+    stored = [sym.op.value for sym in group.statements if isinstance(sym.op, Assign)]
+    return any(value in maker.statements for value in stored for maker in makers)
 
 
 def _summary(group: TileGroup) -> str:

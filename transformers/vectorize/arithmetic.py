@@ -21,6 +21,7 @@ from graphkit.kit import (
     declared_form,
     half_power_is_root,
     is_weak,
+    leaves,
     may_overflow,
 )
 from graphkit.ops import FromParts, MakeComplex, MathEach
@@ -44,10 +45,11 @@ def compute(frame: Frame, sym: Sym, values: dict[Sym, Sym]) -> Sym:
     op = sym.op
     if isinstance(op, ops.MatMul) or declared_form(op, "lane") is not None:
         return along_lanes(frame, sym, [frame.lift(values[x], x.ndim, x.ndim) for x in op.inputs])
-    if isinstance(op, ops.FromItems) and sym.ndim == 1 and sym.numeric.kind in "fc":
-        items = ops.empty((*frame.sizes, len(op.items)), sym.dtype)
-        for at, item in enumerate(op.items):
-            ops.assign(items[..., at], frame.lift(values[item]) if isinstance(item, Sym) else item)
+    if isinstance(op, ops.FromItems) and sym.numeric.kind in "fc":
+        items = ops.empty((*frame.sizes, *sym.shape), sym.dtype)
+        for at, item in zip(np.ndindex(*sym.shape), leaves(op.items)):
+            value = frame.lift(values[item]) if isinstance(item, Sym) else item
+            ops.assign(items[(..., *at)], value)
         return items
     args = [frame.lift(values[x], x.ndim, sym.ndim) for x in op.inputs]
     result = _elementwise(frame, sym, args)

@@ -12,7 +12,12 @@ from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.guards import plus, times
 from graphkit.kit import copy_block
 from graphkit.transformers.vectorize.frame import Frame, VectorBody
-from graphkit.transformers.vectorize.inner_ranges import mask_range, shared_range, whole_range
+from graphkit.transformers.vectorize.inner_ranges import (
+    mask_range,
+    shared_range,
+    strip_range,
+    whole_range,
+)
 from graphkit.transformers.vectorize.modes import Mode, Plan
 from graphkit.transformers.vectorize.strip_mining import in_strips
 from graphkit.transformers.vectorize.updates import reorders
@@ -139,7 +144,11 @@ def emit_box(frame: Frame, plan: Plan, inits: list[Sym], body: VectorBody) -> li
     if (whole := whole_range(frame, plan)) is None:
         return inits
     start, length, step = whole
-    inner = frame.child(frame.evaluate(length), length)
+    size = frame.evaluate(length)
+    is_in_strip = frame.rank == 1 and isinstance(frame.sizes[0], Sym)
+    if is_in_strip and plan in frame.root_plan.inner.values():  # A triangle takes half the work.
+        start, size = strip_range(frame, plan)
+    inner = frame.child(size, length)
     inner.add_iterator(plan.iterator, start, step)
     mask_range(inner, plan)
     return body(frame, inner, plan, inits)

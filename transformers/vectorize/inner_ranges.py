@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from graphkit import Sym, as_sym
+from graphkit import Sym, as_sym, index, ops
 from graphkit.analyzers.loops.affine import Affine
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.lifted import both
@@ -30,11 +30,28 @@ def whole_range(frame: Frame, plan: Plan) -> tuple[Any, Affine, int] | None:
     return frame.evaluate(box[not rises]), box[1] - box[0] + 1, 1 if rises else -1
 
 
-def mask_range(frame: Frame, plan: Plan) -> Sym:
-    """Rule out the lanes in which the iterator is outside the loop's own range."""
+def strip_range(frame: Frame, plan: Plan) -> tuple[Any, Any]:
+    """The start and length of the part of the whole range that these lanes use. It is not empty."""
+    low, high, least, greatest = _ends(frame, plan)
+    first, last = frame.evaluate(least), frame.evaluate(greatest)
+    if low != least:
+        first = ops.scalar_min(ops.cast(as_sym(frame.evaluate(low)).min(), index), last)
+    if high != greatest:
+        last = ops.scalar_max(ops.cast(as_sym(frame.evaluate(high)).max(), index), first)
+    rises = frame.nest.bounds(plan.loop)[2] == 1
+    return first if rises else last, last - first + 1
+
+
+def _ends(frame: Frame, plan: Plan) -> tuple[Affine, Affine, Affine, Affine]:
+    """The least and the greatest value of the iterator in one lane, and then in all."""
     start, stop, step = frame.nest.bounds(plan.loop)
     low, high = (start, stop - 1) if step == 1 else (stop + 1, start)
-    least, greatest = frame.guards.extremes[Affine.of(plan.iterator).atoms[0]]
+    return low, high, *frame.guards.extremes[Affine.of(plan.iterator).atoms[0]]
+
+
+def mask_range(frame: Frame, plan: Plan) -> Sym:
+    """Rule out the lanes in which the iterator is outside the loop's own range."""
+    low, high, least, greatest = _ends(frame, plan)
     at = frame[plan.iterator]
     tests = [at >= frame.evaluate(low)] if low != least else []
     tests += [at <= frame.evaluate(high)] if high != greatest else []

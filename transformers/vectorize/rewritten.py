@@ -28,6 +28,16 @@ def vectorized(site: Site, rewritten: Program, vectorize: Pass, how: str) -> Ver
     return Version(fast, remarks=[(f"{loop_name(loop)} is vectorized, {how}", loop)])
 
 
+def rewritten_by(site: Site, rewrite: Pass, vectorize: Pass, how: str) -> Candidate:
+    """For a loop that lanes may take after `rewrite`, which only runs if they are chosen."""
+
+    def version() -> Version:
+        return vectorized(site, Simplify().run(rewrite.run(site.extract()[0])), vectorize, how)
+
+    statements = sum(1 for _ in site.statements[0].op.blocks[0].walk())
+    return Candidate(site.time(NUMPY) * _SHARE + statements * NUMPY.call, version)
+
+
 def at_full_length(site: Site, vectorize: Pass) -> Candidate:
     """For a loop with selections. It raises `Refusal` unless none of them is then left."""
     program = Simplify().run(ExpandSelections().run(Simplify().run(site.extract()[0])))

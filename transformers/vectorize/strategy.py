@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from graphkit import Refusal, VerificationError
+from collections.abc import Callable
+
+from graphkit import Pass, Refusal, VerificationError
 from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.naming import statement_name
 from graphkit.ops.containers import ContainerOp
@@ -11,10 +13,12 @@ from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.vectorize.appending import by_mask, only_append
 from graphkit.transformers.vectorize.compressing import selections_in
+from graphkit.transformers.vectorize.drawing import drawn_beforehand, draws_alike
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.pricing import Pricing
+from graphkit.transformers.vectorize.rebound import rebinds_inside, with_buffers
 from graphkit.transformers.vectorize.remarks import describe, why_slower
 from graphkit.transformers.vectorize.rewritten import at_full_length
 
@@ -41,8 +45,8 @@ class Lanes(Strategy):
         self.advice, self.anchors = advice, (Vectorize, "Vectorize")
 
     def propose(self, site: Site) -> Candidate:
-        if only_append(site) is not None:
-            return by_mask(site, self._alone())
+        if (rewrite := _rewrite_for(site)) is not None:
+            return rewrite(site, self._alone())
         planner = self._planner(site)
         if selections_in(planner.nest):
             return at_full_length(site, self._alone())
@@ -77,14 +81,21 @@ class Lanes(Strategy):
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str:
         loop = site.statements[0]
-        if refusal is None and (
-            only_append(site) is not None or selections_in(self._planner(site).nest)
-        ):
+        if refusal is None and (_rewrite_for(site) or selections_in(self._planner(site).nest)):
             refusal = Refusal("it is too short to gain")
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
         advises = self.advice and not site.taken_inside and suits_native(loop, self.exact)
         advice = f"; {self.advice}" if advises else ""
         return f"{loop_name(loop)} stays serial: {reason}{advice}"
+
+
+def _rewrite_for(site: Site) -> Callable[[Site, Pass], Candidate] | None:
+    """The way to a loop that can be planned, if this one cannot as it is."""
+    if only_append(site) is not None:
+        return by_mask
+    if draws_alike(site):
+        return drawn_beforehand
+    return with_buffers if rebinds_inside(site) else None
 
 
 class Vectorize(Schedule):

@@ -29,13 +29,12 @@ from graphkit.transformers.loops.carrying import CarryColumns
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
 from graphkit.transformers.subroutines.inlining import InlineIntoLoops
-from graphkit.transformers.tiling.fuse import Fuse
+from graphkit.transformers.tiling.fuse import MIN_WORK, Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
 from graphkit.transformers.tiling.rolls import SpellOutRolls
 from graphkit.transformers.vectorize.strategy import Lanes, Vectorize
 
 _serial = itertools.count(1)
-_TILING = 600_000  # Below as many operations, cutting and handing out tiles costs what it gains.
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class NumPyBackend(Backend):
                 Simplify(),
                 CopyElision(),
                 SpellOutRolls(),
-                Fuse(options.exact, min_size, min_work=0 if self.tile_size else _TILING),
+                Fuse(options.exact, min_size, min_work=0 if self.tile_size else MIN_WORK),
             ],
             name="standard",
         )

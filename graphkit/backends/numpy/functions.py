@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from graphkit import ops
-from graphkit.analyzers.cost import UNKNOWN, work
 from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
-from graphkit.analyzers.timing import NUMPY
+from graphkit.analyzers.timing import additions, wakes_blas
 from graphkit.backends.numpy.arena import Arena
 from graphkit.backends.numpy.expressions import Compound, print_op, reduction, tree
 from graphkit.backends.numpy.names import Names
@@ -24,8 +23,7 @@ from graphkit.passes.uses import needed
 # NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
 _CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
 _TINY_BYTES = 1024
-_THREADED_PRODUCT = 500_000  # From about as many operations, BLAS starts its threads.
-_BESIDE_BLAS = 16  # Those spin long after a product, so ours only gain on so much more work.
+_BESIDE_BLAS = 16  # Its threads spin long after a product, so ours only gain on so much more work.
 
 
 def print_program(
@@ -37,7 +35,7 @@ def print_program(
         names.declare(sym, sym.name)
     name = names.fresh(program.name, is_global=True)
     buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape, _is_not_tiny)
-    if any(map(_wakes_blas, (sym for sym, _ in program.walk()))) and not settings.fixed:
+    if wakes_blas(program) and not settings.fixed:
         settings = settings._replace(min_parallel_size=settings.min_parallel_size * _BESIDE_BLAS)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
     if placements:
@@ -60,13 +58,6 @@ def print_program(
         name,
         names.namespace,
     )
-
-
-def _wakes_blas(sym: Sym) -> bool:
-    if sym.op.blocks or not isinstance(sym.type, Array):
-        return False
-    operations, kind, _ = work(sym, lambda array, axis: array.numeric.shape[axis] or UNKNOWN)
-    return kind == "product" and operations >= _THREADED_PRODUCT
 
 
 def _is_not_tiny(array: Sym) -> bool:
@@ -150,12 +141,6 @@ class _ProgramPrinter(BlockPrinter):
         return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
 
 
-def _additions(sym: Sym) -> int:
-    """What one element of a statement takes, in additions."""
-    kind = work(sym, lambda array, axis: 1).kind
-    return max(round(getattr(NUMPY, kind) / NUMPY.arithmetic), 1)
-
-
 def _is_mean(op: Op) -> bool:
     return isinstance(op, ops.Mean) or (isinstance(op, SumOfProducts) and op.averaged)
 
@@ -168,7 +153,8 @@ class _KernelPrinter(BlockPrinter):
     ) -> None:
         body = op.body
         arrays = [x for x in body.defined() if isinstance(x.type, Array)]
-        self.settings = settings.scaled(max((x.dtype.itemsize for x in arrays), default=8))
+        cost = sum(map(additions, body.symbols))
+        self.settings = settings.scaled(max((x.dtype.itemsize for x in arrays), default=8), cost)
         for sym, value in zip(body.inputs, op.values):
             names.declare(sym, value.name)
         self.results = set(body.results)
@@ -201,7 +187,7 @@ class _KernelPrinter(BlockPrinter):
             tuple(self._output(result, op, axes) for result in body.results),
             tuple(Temporary(offset // 64, dtype, own) for offset, dtype, own in placements),
             plan.peak_bytes // 64,
-            sum(map(_additions, body.symbols)),
+            cost,
             self.settings,
         )
         parameters = [names[x] for x in body.inputs] + [f"{self.flag}=False"]

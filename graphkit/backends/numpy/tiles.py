@@ -32,7 +32,7 @@ from graphkit.backends.numpy.layout import (
 from graphkit.backends.pool import run_parallel
 from graphkit.ir import DType, NDArray
 from graphkit.ops.fused import Axes
-from graphkit.transformers.tiling.fuse import MIN_SIZE
+from graphkit.transformers.tiling.fuse import LEAST_COST, MIN_SIZE, MIN_WORK
 
 _TILE_SIZE = 131_072  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
 _THREAD_BYTES = 1 << 22
@@ -61,10 +61,15 @@ class Tuning(NamedTuple):
             return cls(tile_size, tile_size + 1, min_parallel_size, threads, fixed=True)
         return cls(_TILE_SIZE, MIN_SIZE, min_parallel_size, threads)
 
-    def scaled(self, itemsize: int) -> Tuning:
-        factor = 1 if self.fixed else max(8 // itemsize, 1)
-        tile, least, parallel = (size * factor for size in self[:3])
-        return Tuning(tile, least, parallel, self.threads, self.fixed)
+    def scaled(self, itemsize: int, cost: int) -> Tuning:
+        """For a kernel whose every element takes `cost` additions."""
+        if self.fixed:
+            return self
+        # Run whole, it makes each temporary anew, so tiles pay sooner than against the arena.
+        worthwhile = max(self.min_size, MIN_WORK // 2 // max(cost, LEAST_COST))
+        sizes = self.tile_size, worthwhile, self.min_parallel_size
+        tile, least, parallel = (size * max(8 // itemsize, 1) for size in sizes)
+        return Tuning(tile, least, parallel, self.threads)
 
 
 class Output(NamedTuple):
@@ -142,9 +147,9 @@ class _Cuts:
         self.partial = [k for k, output in enumerate(outputs) if output.combine is not None]
         arrays = [*tiling.operands, (), *(outputs[k].axes for k in self.direct + self.partial)]
         size = settings.tile_size
-        if not settings.fixed:  # Leave some for each thread, and bound a thread's temporaries.
-            share = max(math.prod(sizes) // 8, size // 2)
-            size = min(size, share, _THREAD_BYTES // max(tiling.bytes_per_element, 1))
+        if not settings.fixed:  # Bound a thread's temporaries, and have tiles come in pairs.
+            size = min(size, _THREAD_BYTES // max(tiling.bytes_per_element, 1))
+            size = math.ceil(math.prod(sizes) / (2 * math.ceil(math.prod(sizes) / (2 * size))))
         self.extents = tile_extents(sizes, order, tiling.pinned, size)
         self.walk = sorted(order, key=self._reduced_along)
         tiles = cut(sizes, self.extents, self.walk, arrays)

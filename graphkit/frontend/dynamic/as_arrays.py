@@ -7,6 +7,7 @@ list of ints and floats gives whichever it has. The result is then of several ki
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,8 +34,7 @@ from graphkit.ops.arguments.samples import quietly
 _JOINERS: dict[Any, Any] = {
     x: x.__name__ for x in (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack)
 }
-# To these a list means something other than the array of its items.
-_NOT_AS_ARRAYS = np.block, np.histogramdd
+_SPLITS = np.array_split, np.split, np.vsplit, np.hsplit, np.dsplit
 _HINT = "Its items must be numbers, or arrays, tuples or lists of one rank."
 
 
@@ -51,7 +51,7 @@ def call_numpy(
             return as_array(items, *frame.known(args[1:]), **frame.known(kwargs))
         if function in _JOINERS and kwargs.keys() <= {"axis"}:
             return _joined(frame, _JOINERS[function], items, (*args[1:], *kwargs.values()))
-    if function in _NOT_AS_ARRAYS:
+    if _minds_the_list(frame, function, args, kwargs):
         problem = f"np.{function.__name__} cannot take a list that is built at run time"
         raise UnsupportedError(problem, "Pass it arrays, as np.array or np.concatenate gives.")
     items = next(x for x in leaves((args, kwargs)) if isinstance(x, Container))
@@ -70,6 +70,26 @@ def call_numpy(
     if not _may_be_no_indices(items):
         return call_with(as_array(items))
     return either(emit(c.Length(items.sym)) > 0, call_with_items, call_with_nothing)
+
+
+def _minds_the_list(
+    frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> bool:
+    """Whether a list means something other to a function than the array of its items."""
+    if function in (np.block, np.histogramdd):
+        return True
+    if function is not np.diff and function not in _SPLITS:
+        return False
+    given = python(lambda: [inspect.signature(function).bind(*args, **kwargs).arguments])[0]
+    if not isinstance(next(iter(given.values())), Container):
+        return False
+    if function is np.diff:  # With no differences to take, it gives back the list.
+        return bool(frame.known(given.get("n", 1)) == 0)
+    # They cut at the list's length, whatever the axis, and some ask it for its shape.
+    has_places = isinstance(cuts := given["indices_or_sections"], list | tuple | Container)
+    if function is not np.array_split and not (has_places or getattr(cuts, "ndim", 0)):
+        return True
+    return function in (np.hsplit, np.dsplit) or frame.known(given.get("axis", 0)) != 0
 
 
 def _may_be_no_indices(items: Container) -> bool:
