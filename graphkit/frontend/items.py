@@ -18,7 +18,7 @@ from graphkit.frontend.dynamic.packing import Container, at_run_time
 from graphkit.frontend.iteration import Flat, Steps, as_index, as_sequence, items_of, steps_of
 from graphkit.frontend.joins import as_text, fill_from, loosened, take, text_type, type_in, unify
 from graphkit.frontend.mixed import Mixed, has_mixed, promoted, with_integers_promoted
-from graphkit.frontend.mixed_lists import has_many, in_one_dtype
+from graphkit.frontend.mixed_lists import MEETINGS, has_many, in_one_dtype
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Aggregate, External, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError, constant, emit
@@ -47,7 +47,10 @@ def get_item(frame: Activation, container: Any, key: Any) -> Any:
     if container is np.r_ or container is np.c_:
         key = map_tree(lambda x: as_array(x) if isinstance(x, Container) else x, key)
         join = functools.partial(_concatenation, frame, container)
-        return in_one_dtype(join, key, weak=True) if has_many(key) else split(join, key)
+        if not has_many(key):
+            return split(join, key)
+        operands = key if isinstance(key, tuple) else (key,)
+        return in_one_dtype(frame, join, operands, MEETINGS[container])
     if isinstance(container, range | Steps) and has_symbols((key, container.start, container.stop)):
         return _of_range(container, key)
     if isinstance(key, Sym) and isinstance(container, tuple | list):
@@ -206,6 +209,7 @@ def _concatenation(frame: Activation, how: Any, key: Any) -> Any:
     parts = key if isinstance(key, tuple) else (key,)
     if any(isinstance(part, str | slice) for part in parts) or not has_symbols(parts):
         return python(how.__getitem__, frame.known(key))
-    dtype = np.result_type(*leaves(parts))
+    parts = tuple(ops.array(x) if isinstance(x, list | tuple) else x for x in parts)
+    dtype = np.result_type(*parts)
     arrays: list[Any] = [np.atleast_1d(ops.array(part, dtype, copy=None)) for part in parts]
     return np.concatenate(arrays) if how is np.r_ else np.column_stack(arrays)

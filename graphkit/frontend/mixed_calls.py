@@ -21,7 +21,7 @@ from graphkit.frontend.mixed import (
     promoted,
     with_integers_promoted,
 )
-from graphkit.frontend.mixed_lists import has_many, in_one_dtype, select
+from graphkit.frontend.mixed_lists import MEETINGS, has_many, in_one_dtype, select
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Direct, Method
 from graphkit.ir import Array, Scalar, Sym, index
@@ -48,8 +48,6 @@ _CONVERSIONS: dict[Any, Any] = {
     **dict.fromkeys([math.gcd, math.lcm], operator.index),
 }
 _METHODS_OF_INTEGERS = {"reshape", "transpose", "item"}
-# These take a list of separate operands, among which a Python number yields to NumPy's.
-_OF_OPERANDS = {np.choose, np.concatenate}
 
 
 def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -89,7 +87,7 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
     if _is_numpy(function) and _converts_alike(leaves((args, kwargs))):
         return plain_call(function, *promoted((args, kwargs)))
     if function is np.select and has_many(args[1] if args[1:] else kwargs.get("choicelist")):
-        return select(frame.call, *args, **kwargs)
+        return select(frame, *args, **kwargs)
     crowded = [at for at, arg in enumerate(args) if has_many(arg)]
     if crowded and _is_numpy(function):
         before, items, after = args[: crowded[0]], args[crowded[0]], args[crowded[0] + 1 :]
@@ -97,7 +95,7 @@ def call(frame: Activation, function: Any, args: tuple[Any, ...], kwargs: dict[s
         def again(alike: Any) -> Any:
             return call(frame, function, (*before, alike, *after), kwargs)
 
-        return in_one_dtype(again, items, weak=function in _OF_OPERANDS)
+        return in_one_dtype(frame, again, items, MEETINGS.get(function))
     return frame.context.own(split(plain_call, function, args, kwargs))
 
 

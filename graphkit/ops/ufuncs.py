@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator as py
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from graphkit.ir import Array, Op, Sym, UnsupportedError, constant, emit, implements
+from graphkit.ir.op import Work
 from graphkit.ops.elementwise import Binary, Unary, is_weak
 
 
@@ -62,6 +64,9 @@ class Pow(Binary, ufunc=np.power, operator=py.pow, symbol="**"):
         exponent = constant(self.b)
         signed = self.a.numeric.kind in "biu" and self.b.numeric.kind == "i"
         return (signed and (exponent is None or exponent < 0)) or super().may_fail()
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        return Work(size()) if constant(self.b) == 2 else super().estimate_work(size)
 
 
 @implements(py.pow)

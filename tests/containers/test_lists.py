@@ -372,12 +372,21 @@ def test_a_program_with_lists_is_text_too():
     assert gk.interpret(program, X, K) == heaps(X, K)
 
 
-def test_a_list_is_not_taken_for_an_array_where_numpy_tells_them_apart():
-    def blocks(x):
-        return np.block([[row, row] for row in x if row[0] > 0])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows: np.block(rows),
+        lambda rows: np.diff(rows, n=0),
+        lambda rows: np.array_split(rows, 2, axis=1),
+        lambda rows: np.split(rows, 1),
+    ],
+)
+def test_a_list_is_not_taken_for_an_array_where_numpy_tells_them_apart(call):
+    def f(x):
+        return call([[row, row] for row in x if row[0] > 0])
 
     with pytest.raises(gk.UnsupportedError, match="cannot take a list that is built at run time"):
-        gk.jit(blocks)(X.reshape(10, 4))
+        gk.jit(f)(X.reshape(10, 4))
 
 
 def test_a_star_before_a_list_of_unknown_length_gets_advice():

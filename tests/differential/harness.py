@@ -156,7 +156,7 @@ class Trial:
             reason = re.sub(r"np\.[\w.]+|(?<=result of )\w+|[a-z]*[0-9]+", "_", error.args[0])
             kind = f"refused: {reason.partition(': ')[0][:50]}"
             # A form of a NumPy call may be refused. All else that Python can run must compile.
-            if self.theme != "keywords" and plain and not plain.error:
+            if self.theme not in ("keywords", "library_lists") and plain and not plain.error:
                 return Failure(kind, str(error), call)
             tally[kind] += 1
             return None

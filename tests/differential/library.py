@@ -1,4 +1,4 @@
-"""Lists that are passed to library functions, and loops that are rewritten before they vectorize."""
+"""Lists passed to library functions, and loops that are rewritten before they vectorize."""
 
 _OF_ONE = """sum prod mean std var min max argmin argmax any all cumsum cumprod sort unique median
 abs sign square negative floor isfinite diff flip ravel transpose count_nonzero flatnonzero ptp
@@ -11,7 +11,8 @@ append({0}, 1); insert({0}, 0, 2); delete({0}, 0); reshape({0}, -1); expand_dims
 array({0}, dtype=float); full_like({0}, 3); percentile({0}, 50); array_split({0}, 2)[1]
 add({0}, {1}); maximum({0}, 1); multiply({0}, a[0]); less({0}, {1}); dot({0}, {1}); outer({0}, {1})
 where({0}, {1}, 0); isin({0}, {1}); append({0}, {1}); concatenate([{0}, {1}]); array_equal({0}, {1})
-convolve({0}, [1, 2]); searchsorted([0, 1, 5], {0}); interp({0}, [0, 9], [1, 3]); polyval({0}, 2)
+convolve({0}, [1, 2]); searchsorted([0, 1, 5], {0}); interp(0.5, [0, 1, 2], {2})
+polyval([1, 2], {0}); r_[{2}, 1]; r_[*{2}, g]; c_[{2}, {2}]; choose([0, 1, 0], [{2}, 5])
 select([k > 0, k > 1, k < 9], {2}); choose(p % 3, {2}); result_type(*{2}).itemsize; diag({2})
 """
 _DRAWS = "random()", "normal(1, 2)", "integers(0, n)", "exponential()", "poisson(3)"
@@ -25,9 +26,8 @@ class LibraryWriter:
         names = [f"{name}({{0}})" for name in _OF_ONE.split()]
         calls = [x.strip() for x in _WITH_OPTIONS.strip().replace("\n", ";").split(";")]
         call = self.rng.choice(self.rng.choice([names, calls]))
-        three = f"[{', '.join(self.mixed_item('g[%d]' % at) for at in (0, 1, -1))}]"
         self.variables = [x for x in self.variables if x.name not in lists]
-        self.result("np." + call.format(lists[0], lists[-1], three))
+        self.result("np." + call.format(lists[0], lists[-1], self.three_items("g")))
 
     def mixed_item(self, item):
         other = self.rng.choice(["1", "0", "2.5", "True", "300", "-1"])
@@ -35,14 +35,18 @@ class LibraryWriter:
             [item, f"{item} if {item} > 1 else {other}", f"max({item}, {other})"]
         )
 
+    def three_items(self, source):
+        items = (self.mixed_item(f"{source}[{at}]") for at in (0, 1, -1))
+        return f"[{', '.join(items)}]"
+
     def list_of_items(self):
         source, test = self.rng.choice("gkap"), self.rng.choice(["", " if e > 1", " if e > 99"])
         return self.pick(
             *[f"[{self.mixed_item('e')} for e in {source}{test}]"] * 3,
             f"[{self.pick('(e, 1)', '[e, e]', 'v * e')} for e in {source}{test}]",
             f"[row for row in {self.pick('A', 'K', 'G')} if row[0] > 0]",
-            f"[{', '.join(self.mixed_item(f'{source}[{at}]') for at in (0, 1, -1))}]",
-            f"{source}.tolist()",
+            self.three_items(source),
+            f"{self.pick('a', 'p', 'A')}.tolist()",
         )
 
     def rewritten_loops(self):
@@ -71,5 +75,5 @@ class LibraryWriter:
         return self.pick(
             *[f"e = e / 2 + {number()}", f"w = np.sin(e) - w * {number()}"] * 2,
             *("e, w = w, e", "e, w = w[::-1], e + w", "e = w", "e = A[i]", "w[0] += 1", "e *= 0.5"),
-            *("if e[0] > 0: e = e - w", "if w[0] > 1: break", f"d[i] += e[0] * {number()}"),
+            *("if e[0] > 0: e = -e", "if w[0] > 1: break", f"d[i] += e[0] * {number()}"),
         )

@@ -86,8 +86,9 @@ def _minds_the_list(
     if function is np.diff:  # With no differences to take, it gives back the list.
         return bool(frame.known(given.get("n", 1)) == 0)
     # They cut at the list's length, whatever the axis, and some ask it for its shape.
-    has_places = isinstance(cuts := given["indices_or_sections"], list | tuple | Container)
-    if function is not np.array_split and not (has_places or getattr(cuts, "ndim", 0)):
+    cuts = given["indices_or_sections"]
+    has_places = isinstance(cuts, list | tuple | Container) or getattr(cuts, "ndim", 0) > 0
+    if function is not np.array_split and not has_places:
         return True
     return function in (np.hsplit, np.dsplit) or frame.known(given.get("axis", 0)) != 0
 
