@@ -23,7 +23,7 @@ from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Aggregate, External, has_symbols
 from graphkit.ir import Array, Scalar, Sym, UnsupportedError, VerificationError, constant, emit
 from graphkit.ir.builder import fold
-from graphkit.ir.trees import leaves, map_tree
+from graphkit.ir.trees import map_tree
 from graphkit.ops.indexing import AssignFlat
 
 

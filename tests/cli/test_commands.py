@@ -190,7 +190,7 @@ def test_a_file_may_have_any_name_and_import_its_neighbours(cli):
 
 def test_explain(cli):
     output = cli(
-        "explain --backend numpy mine.py:twice f64[600,600] 2.0 --code --html out.html"
+        "explain --backend numpy mine.py:twice f64[900,900] 2.0 --code --html out.html"
     ).out
     assert re.search(r"fused 1 +return x \* y \+ x \* y", output) and "Generated code" in output
     assert all(line == line.rstrip() and len(line) <= 80 for line in output.splitlines())

@@ -219,7 +219,7 @@ def test_threads_leave_singular_matrices_to_numpy():
     mats[::7] = np.arange(9.0).reshape(3, 3) + 1e-9 * np.eye(3)
     kernel = gk.jit(inverses, backend=THREADED, threads=2)
     assert assert_same(inverses, kernel, mats).error is None
-    assert "context->spread" in kernel.source
+    assert "gk_spread(context, loop" in kernel.source
     mats[333] = 1
     assert isinstance(assert_same(inverses, kernel, mats).error, np.linalg.LinAlgError)
 

@@ -245,8 +245,8 @@ def test_a_branch_on_a_known_size_is_taken_when_loading():
 def test_the_common_ops_lower_and_then_fuse_get_planned_memory_and_run_natively():
     assert len(LOWERINGS) >= 70 and all(map(onnx.defs.has, LOWERINGS))
     made = encoder(width=64)
-    program = load(made, dims={"batch": 16, "tokens": 128})
-    args = arguments(made, batch=16, tokens=128)
+    program = load(made, dims={"batch": 128, "tokens": 128})
+    args = arguments(made, batch=128, tokens=128)
     in_numpy, in_c = (gk.compile(program, backend=backend) for backend in ("numpy", "c"))
     assert op_names(in_numpy.program) == []
     assert any(isinstance(x, ops.Fused) for _, x in in_numpy.program.walk())

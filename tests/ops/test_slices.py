@@ -294,13 +294,13 @@ def test_an_element_outside_a_view_is_an_error_though_it_is_inside_the_array():
 
 def test_windows_fuse_with_the_arithmetic_on_them():
     def function(a, i):
-        left, right = ops.extract_slice(a, (i,), (400_000,)), ops.subview(a, (1,), (400_000,))
-        return ops.insert_slice(left * 2 + right, a, (0,), (400_000,))
+        left, right = ops.extract_slice(a, (i,), (800_000,)), ops.subview(a, (1,), (800_000,))
+        return ops.insert_slice(left * 2 + right, a, (0,), (800_000,))
 
-    a = np.arange(500_000.0)
+    a = np.arange(900_000.0)
     kernel = gk.compile(gk.trace(function, a, 3))
     assert [kinds(kernel.program).count(kind) for kind in ("Fused", "Copy")] == [1, 1]
-    expected = np.concatenate([a[3:400_003] * 2 + a[1:400_001], a[400_000:]])
+    expected = np.concatenate([a[3:800_003] * 2 + a[1:800_001], a[800_000:]])
     np.testing.assert_array_equal(kernel(a, 3), expected)
 
 

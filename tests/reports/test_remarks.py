@@ -42,7 +42,7 @@ def formats(a, x):
 def draws(a, x):
     generator = np.random.default_rng(0)
     for i in range(len(x)):
-        x[i] = generator.normal()
+        x[i] = generator.normal() * generator.random()
 
 
 def masks(a, x):

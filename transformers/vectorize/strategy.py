@@ -13,11 +13,11 @@ from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 from graphkit.transformers.vectorize.appending import by_mask, only_append
 from graphkit.transformers.vectorize.compressing import selections_in
-from graphkit.transformers.vectorize.drawing import drawn_beforehand, draws_alike
 from graphkit.transformers.vectorize.emitter import emit_nest
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.pricing import Pricing
+from graphkit.transformers.vectorize.random_draws import drawn_beforehand, draws_alike
 from graphkit.transformers.vectorize.rebound import rebinds_inside, with_buffers
 from graphkit.transformers.vectorize.remarks import describe, why_slower
 from graphkit.transformers.vectorize.rewritten import at_full_length
