@@ -54,8 +54,13 @@ class Polynomial(Generic[N]):
     __slots__ = ("terms",)
 
     def __init__(self, terms: Mapping[Product, N] | N = 0) -> None:
-        pairs = [((), terms)] if isinstance(terms, int | float) else terms.items()
-        self.terms: dict[Product, N] = {product: n for product, n in pairs if n}
+        self.terms: dict[Product, N]
+        if isinstance(terms, (int, float)):
+            self.terms = {(): terms} if terms else {}
+        elif all(terms.values()):
+            self.terms = dict(terms)
+        else:
+            self.terms = {product: n for product, n in terms.items() if n}
 
     @classmethod
     def of(

@@ -170,7 +170,7 @@ class Aliases:
         return overlap(self.roots(a), self.roots(b))
 
     def all_roots(self, symbols: Iterable[Sym]) -> Roots:
-        return NOTHING.union(*map(self.roots, symbols))
+        return NOTHING.union(*map(self.roots, symbols)) if symbols else NOTHING
 
     def footprint(self, sym: Sym) -> Footprint:
         op = sym.op

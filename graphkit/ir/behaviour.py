@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphkit.ir.implementations import MEMBERS, has_members, member_of, withdraw
+from graphkit.ir.implementations import MEMBERS, add_attribute, has_members, member_of, withdraw
 from graphkit.ir.symbol import ARITHMETIC, COMPARISONS, Sym, by_members, own_member
 from graphkit.ir.trees import leaves
 from graphkit.ir.types import Type
@@ -70,6 +70,7 @@ def methods(owner: type[Type] | Type) -> Callable[[C], C]:
         functions = {key: x for x in members.values() for key in withdraw(x)}
         for name, member in members.items():
             _check_name(cls, name)
+            add_attribute(name)
             if isinstance(member, property) and member.fset is not None:
                 setattr(Sym, name, _assignable(name))
             elif name in BUILT_INS.values():
@@ -82,7 +83,7 @@ def methods(owner: type[Type] | Type) -> Callable[[C], C]:
 
 def _members_in(cls: type) -> dict[Any, Any]:
     """A class may derive from `Sym` for the sake of type checkers."""
-    bases = (base for base in cls.__mro__[::-1] if base not in (object, Sym))
+    bases = (base for base in cls.__mro__[::-1] if base not in Sym.__mro__)
     found = {name: member for base in bases for name, member in vars(base).items()}
     return {
         name: member

@@ -124,22 +124,26 @@ def mirror(old: Sym, op: Op, same_parameters: bool = False) -> Sym:
     If more static operands show that it must fail, it becomes a failure at this point. With
     `same_parameters`, only the operands and blocks differ from those of the old op.
     """
+    if _same_types(op, old.op) and (same_parameters or _same_parameters(op, old.op)):
+        sym = current_builder().append(op, old.type)
+    else:
+        sym = _retyped_statement(old, op)
+    sym.inherit(old)
+    return sym
+
+
+def _retyped_statement(old: Sym, op: Op) -> Sym:
     builder = current_builder()
     location, builder.location = builder.location, old.location
     try:
-        if op.blocks:
-            op = convert_joins(op)
-        same = _same_types(op, old.op) and (same_parameters or _same_parameters(op, old.op))
-        sym = builder.append(*((op, old.type) if same else _infer(op, old.op)))
+        return builder.append(*_infer(convert_joins(op) if op.blocks else op, old.op))
     except VerificationError as error:
         if error.at_run_time is None:
             raise
         emit_failure(error.at_run_time)
-        sym = emit(Undefined(old.type))
+        return emit(Undefined(old.type))
     finally:
         builder.location = location
-    sym.inherit(old)
-    return sym
 
 
 def _infer(op: Op, old: Op) -> tuple[Op, Type]:

@@ -15,6 +15,24 @@ IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 MEMBERS: dict[Any, dict[Any, Any]] = {}
 
 
+class Attributes:
+    """The base of `Sym`, with a property for each name in the tables.
+
+    A `__getattr__` would make Python several times slower at reading any attribute of a symbol.
+    """
+
+    __slots__ = ()
+
+    def _attribute(self, name: str) -> Any:
+        raise NotImplementedError
+
+
+def add_attribute(key: Any) -> None:
+    """Let symbols look a key up in the tables, if it is an attribute's name."""
+    if isinstance(key, str) and not key.startswith("__") and key not in vars(Attributes):
+        setattr(Attributes, key, property(lambda sym: sym._attribute(key)))
+
+
 class _Alternatives(tuple[Callable[..., Any], ...]):
     """Several implementations, newest first."""
 
@@ -34,6 +52,7 @@ def implements(*keys: Any) -> Callable[[F], F]:
         for key in keys:
             earlier = [x for x in implementations_of(key) if not _redefines(function, x)]
             _set(key, [function, *earlier])
+            add_attribute(key)
         return function
 
     return register

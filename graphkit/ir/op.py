@@ -200,6 +200,7 @@ class Op:
     _lowers_first: ClassVar[bool] = False  # Its `lower` overrides the `evaluate` that it inherits.
     _forms: ClassVar[dict[str, Callable[..., Any]]] = {}
     _plain: ClassVar[bool] = True
+    _is_standard: ClassVar[bool] = True
     _types: ClassVar[dict[Any, Type] | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -219,7 +220,7 @@ class Op:
         cls.has_writes = any(field.writes for field in fields) or cls.effects is not Op.effects
         if hasattr(evaluate := vars(cls).get("evaluate"), "__code__"):
             cls.accepts_out &= "out" in evaluate.__code__.co_varnames  # type: ignore[union-attr]
-        cls._forms = _forms_of(cls)
+        cls._forms, cls._is_standard = _forms_of(cls), cls.__module__.startswith("graphkit.")
         cls._plain = all(field.kind == "operand" for field in fields)
         cls._types = {} if cls._plain and cls.verify is Op.verify else None
         registry.register(cls)
@@ -421,7 +422,7 @@ def _is_ours(member: Any) -> bool:
 
 def is_standard(op: Op) -> bool:
     """A user's subclass may mean something else than the op that it is built on."""
-    return type(op).__module__.startswith("graphkit.")
+    return op._is_standard
 
 
 class Input(Op):

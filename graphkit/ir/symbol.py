@@ -12,7 +12,7 @@ import numpy as np
 
 from graphkit.ir import registry
 from graphkit.ir.errors import Location, UnsupportedError
-from graphkit.ir.implementations import IMPLEMENTATIONS, MEMBERS, member_of
+from graphkit.ir.implementations import IMPLEMENTATIONS, MEMBERS, Attributes, member_of
 from graphkit.ir.types import Array, DType, NDArray, Numeric, Scalar, TupleType, Type
 
 if TYPE_CHECKING:
@@ -112,7 +112,10 @@ def _family(name: str) -> tuple[Callable[[Sym, Value], Sym], ...]:
     return _binary(name), lambda self, other: operate(name, other, self), _binary(f"i{name}")
 
 
-class Sym:
+_NUMERIC = Scalar, Array
+
+
+class Sym(Attributes):
     """The value of one statement, or an input of a block. It acts like the value that it names.
 
     `id` stays the same when a transformer mirrors the symbol. `time` orders the symbols of one
@@ -167,7 +170,7 @@ class Sym:
     @property
     def numeric(self) -> Scalar | Array:
         """`type`, for a symbol that must be a number or an array."""
-        if isinstance(self.type, Scalar | Array):
+        if isinstance(self.type, _NUMERIC):
             return self.type
         raise TypeError(f"{self} is a {self.type}, not a number or an array")
 
@@ -189,8 +192,12 @@ class Sym:
             return own_member(self, "shape")  # type: ignore[no-any-return]
         return tuple(IMPLEMENTATIONS[len](self, axis) for axis in range(self.ndim))
 
-    def __getattr__(self, name: str) -> Any:
-        if name[:2] != "__" and name not in Sym.__slots__ and self._has_own(name):
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _attribute(self, name: str) -> Any:
+        if self._has_own(name):
             return own_member(self, name)
         if name not in IMPLEMENTATIONS:
             raise AttributeError(f"a symbol has no attribute {name!r}")
@@ -307,6 +314,8 @@ class Comparison(Sym):
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.stage(), name)
+
+    _attribute = __getattr__
 
     def __repr__(self) -> str:
         return f"{self.relation.__name__}{self.operands}"

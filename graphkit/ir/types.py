@@ -55,7 +55,7 @@ class Type(metaclass=_Interned):
         cls._field_names = tuple(field.name for field in fields(cls))  # type: ignore[arg-type]
         registry.register(cls)
 
-    @property
+    @functools.cached_property
     def mutable(self) -> bool:
         """Whether values can be written to, so that it matters which of them are the same."""
         return True
@@ -93,7 +93,7 @@ class Numeric(Type):
             raise TypeError(f"dtype {dtype} is not supported; use a boolean or numeric dtype")
         object.__setattr__(self, "dtype", np.dtype(dtype.str))  # `long long` is `long`.
 
-    @property
+    @functools.cached_property
     def kind(self) -> str:
         """NumPy's dtype kind: one of b, i, u, f and c."""
         return self.dtype.kind
@@ -109,7 +109,7 @@ class Scalar(Numeric):
 
     weak: bool = False
 
-    @property
+    @functools.cached_property
     def mutable(self) -> bool:
         return False
 
@@ -180,7 +180,7 @@ class TupleType(Type):
 
     items: tuple[Type, ...]
 
-    @property
+    @functools.cached_property
     def mutable(self) -> bool:
         return any(item.mutable for item in self.items)
 
@@ -215,7 +215,7 @@ class Text(Type):
     def blank(self) -> str:
         return ""
 
-    @property
+    @functools.cached_property
     def mutable(self) -> bool:
         return False
 
@@ -226,7 +226,7 @@ class Text(Type):
 class PythonObject(Type):
     """An object that a program only hands to opaque calls."""
 
-    @property
+    @functools.cached_property
     def mutable(self) -> bool:
         return False
 

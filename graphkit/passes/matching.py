@@ -188,6 +188,8 @@ def identity(value: Any) -> Any:
 def _is_literal(wanted: Any, value: Any) -> bool:
     """Numbers are compared by value, but a boolean is not a number, and -0.0 is not 0."""
     a, b = constant(wanted), constant(value)
+    if type(a) is int and (type(b) is int or isinstance(b, np.integer)):
+        return a == int(b)
     if a is None or b is None:
         return not isinstance(value, Sym) and bool(exact_key(wanted) == exact_key(value))
     if isinstance(b, np.generic):

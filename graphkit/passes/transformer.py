@@ -295,7 +295,9 @@ class Transformer(Pass):
     def _replace(self, old: Sym, value: Any, start: int) -> None:
         """Make `value` stand for `old`. Symbols younger than `start` were emitted for it."""
         self._began[old] = start
-        if value is DELETE:
+        if type(value) is Sym and value.type is old.type and not old.type.mutable:
+            self._take_over(old, self._builder.require_visible(value))
+        elif value is DELETE:
             self._new.pop(old, None)
         elif isinstance(value, tuple | list) and isinstance(old.type, TupleType):
             self.substitute(old, self._items(old, old.type.items, value, start))

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from graphkit import Array, Block, Op, Pass, Program, Rewriter, Sym, emit, index
-from graphkit.kit import needed
 from graphkit.ops import Const, Copy, Creation, Dim, Elementwise
 from graphkit.transformers.copy_elision import layout_shows
 from graphkit.transformers.simplify.carried_values import CarriedValues
@@ -91,14 +90,17 @@ class _Sweep(CarriedValues, CommonSubexpressions, Rewriter):
         super().transform_statements(symbols)
 
     def _needed(self, symbols: Sequence[Sym], results: Sequence[Sym]) -> list[Sym]:
-        acting = [x for x in symbols if not _is_pure(x.op)]
-        self.has_effects |= bool(acting)
-        scope = symbols[0].scope if symbols else None
-        used = needed([*results, *acting], lambda x: x.op.uses if x.scope is scope else ())
-        kept = [sym for sym in symbols if sym in used]
+        used, kept = set(results), []
+        for sym in reversed(symbols):
+            if not _is_pure(sym.op):
+                self.has_effects = True
+            elif sym not in used:
+                continue
+            used.update(sym.op.uses)
+            kept.append(sym)
         if len(kept) < len(symbols):
             self.hits["deleted"] += len(symbols) - len(kept)
-        return kept
+        return kept[::-1]
 
     def _simpler(self, sym: Sym, op: Op) -> Any:
         if isinstance(op, Dim) and self._only_checks_its_shape(op.array):
