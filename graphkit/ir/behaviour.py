@@ -108,7 +108,7 @@ def _assignable(name: str) -> property:
             raise AttributeError(f".{name} of a {sym.type} cannot be assigned to")
         member.fset(sym, value)
 
-    return property(operator.methodcaller("__getattr__", name), assign)
+    return property(operator.methodcaller("_attribute", name), assign)
 
 
 def _forwarded(name: str) -> Callable[..., Any]:

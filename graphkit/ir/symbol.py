@@ -315,7 +315,8 @@ class Comparison(Sym):
             raise AttributeError(name)
         return getattr(self.stage(), name)
 
-    _attribute = __getattr__
+    def _attribute(self, name: str) -> Any:
+        return getattr(self.stage(), name)
 
     def __repr__(self) -> str:
         return f"{self.relation.__name__}{self.operands}"

@@ -59,9 +59,12 @@ class Term(Sym):
         self._readings: dict[Any, Reading | None] = {}
 
     def __getattr__(self, name: str) -> Any:
-        members = [x[name] for x in MEMBERS.values() if name in x]
         if name.startswith("__"):
             raise AttributeError(name)
+        return self._attribute(name)
+
+    def _attribute(self, name: str) -> Any:
+        members = [x[name] for x in MEMBERS.values() if name in x]
         if any(isinstance(member, property) for member in members):
             return _of_member(name, operator.attrgetter(name), self)
         if not members:

@@ -93,7 +93,9 @@ class NumPyBackend(Backend):
         namespace[SOURCE_LINES] = {n: places[x] for n, x in enumerate(comments, 1) if x in places}
         source = re.sub(f"{TRACEBACK_ONLY}.*", "", source)
         is_python = all(map(_is_pythons, (x.type for x in program.body.defined())))
-        return Executable(function if is_python else _without_warnings(function), source, plan)
+        if not is_python:
+            function = _without_warnings(function, len(program.inputs))
+        return Executable(function, source, plan)
 
 
 def _is_pythons(type: Type) -> bool:
@@ -102,24 +104,29 @@ def _is_pythons(type: Type) -> bool:
     return isinstance(type, Scalar) and type.weak
 
 
-def _without_warnings(function: Callable[..., Any]) -> Callable[..., Any]:
+_QUIET = """
+def quiet({arguments}):
+    token = enter(ignoring)
+    try:
+        return function({arguments})
+    finally:
+        leave(token)
+"""
+
+
+def _without_warnings(function: Callable[..., Any], count: int) -> Callable[..., Any]:
     """Tiles and speculation would add warnings that the plain function does not give.
 
-    This is `np.errstate(all="ignore")` with the state made once, which is ten times as fast.
+    This is `np.errstate(all="ignore")` with the state made once, which is ten times as fast. Each
+    argument has a name, since a small call would feel `*args`.
     """
     context = contextvars.Context()
     context.run(np.seterr, all="ignore")
     ((variable, ignoring),) = context.items()
-
-    @functools.wraps(function)
-    def quiet(*arguments: Any) -> Any:
-        token = variable.set(ignoring)
-        try:
-            return function(*arguments)
-        finally:
-            variable.reset(token)
-
-    return quiet
+    namespace: dict[str, Any] = {"function": function, "ignoring": ignoring}
+    namespace |= {"enter": variable.set, "leave": variable.reset}
+    exec(_QUIET.format(arguments=", ".join(f"x{at}" for at in range(count))), namespace)
+    return functools.wraps(function)(namespace.pop("quiet"))
 
 
 def load(source: str, namespace: dict[str, Any], name: str) -> Any:
