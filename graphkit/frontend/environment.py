@@ -326,7 +326,8 @@ class Outside:
         type = self._type_of(found, name)
         if isinstance(type, Array):
             shape = self.policy.shape(found.path, value.shape) if self.policy else type.shape
-            tests = [f"{variable}.dtype == {self.constant(value.dtype)}"]
+            dtype = self.constant(value.dtype)
+            tests = [f"({variable}.dtype is {dtype} or {variable}.dtype == {dtype})"]
             if None in shape:
                 tests.append(f"{variable}.ndim == {len(shape)}")
                 static = [(axis, size) for axis, size in enumerate(shape) if size is not None]

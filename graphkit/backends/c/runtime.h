@@ -11,6 +11,7 @@
 #include <time.h>
 
 #define THREAD_SECONDS 40e-6 /* What it costs to start a thread. */
+#define BATCH_SECONDS 40e-6  /* Threads that take less at a time share too many cache lines. */
 #define SPIN_SECONDS 500e-6
 #define LINGER_SECONDS 2e-3
 #define SHARED_BYTES 0x1p24  /* What the temporaries of all but one thread may add up to. */
@@ -52,7 +53,7 @@ typedef struct {
     gk_task *task;
     const gk_slot *in;
     gk_slot *out;
-    i64 first, width, chunks, next;
+    i64 first, width, chunks, batch, next; /* A thread takes `batch` chunks at a time. */
     i64 busy, owners; /* Helpers that may be in a chunk, and threads that may still look here. */
     u64 count;
     u8 done[GK_MAX_CHUNKS];
@@ -129,19 +130,24 @@ static i64 boundary(loop *self, i64 chunk) {
     return self->first + (i64)((u128)self->count * chunk / self->chunks);
 }
 
-/* Run the next chunk, and say whether there was one. */
-static int step(loop *self) {
+static int run_chunk(loop *self, i64 chunk) {
     gk_context *context = &self->call->context;
-    i64 chunk = __atomic_fetch_add(&self->next, 1, __ATOMIC_SEQ_CST);
-    if (chunk >= self->chunks || (chunk % 8 == 7 ? poll_signals(context) : has_failed(self->call)))
-        return 0;
+    if (chunk % 8 == 7 ? poll_signals(context) : has_failed(self->call)) return 0;
     gk_slot *out = self->out + chunk * self->width;
     struct place outer = here; /* A signal handler may call a kernel. */
     here = (struct place){self, chunk};
     int stop = self->task(context, self->in, boundary(self, chunk), boundary(self, chunk + 1), out);
     here = outer;
-    __atomic_store_n(&self->done[chunk], 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&self->done[chunk], 1, __ATOMIC_RELEASE);
     return !stop;
+}
+
+/* Run the next few chunks, and say whether there may be more. */
+static int step(loop *self) {
+    i64 batch = self->batch, first = __atomic_fetch_add(&self->next, batch, __ATOMIC_SEQ_CST);
+    for (i64 chunk = first; chunk < first + batch; ++chunk)
+        if (chunk >= self->chunks || !run_chunk(self, chunk)) return 0;
+    return 1;
 }
 
 /* A chunk waits only for earlier ones, so one that never ends cannot hold up an earlier error. */
@@ -212,6 +218,9 @@ static void share(loop *alone, f64 seconds) {
     }
     *self = *alone;
     self->owners = threads;
+    while (self->batch * 2 * seconds < BATCH_SECONDS * self->chunks &&
+           self->batch * 16 * threads <= self->chunks)
+        self->batch *= 2;
     while (--threads) recruit(self);
     while (step(self)) {}
     __atomic_store_n(&self->next, self->chunks, __ATOMIC_SEQ_CST);
@@ -226,7 +235,7 @@ static void share(loop *alone, f64 seconds) {
 /* The chunks depend on the loop alone, so a sum is the same for any number of threads. */
 static i64 spread(gk_context *context, gk_task *task, const gk_slot *in, i64 first, i64 last,
                   f64 cost, gk_slot *out, i64 width) {
-    loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS};
+    loop self = {(call *)context, task, in, out, first, width, GK_MAX_CHUNKS, 1};
     self.count = (u64)last - first;
     f64 worth = self.count * cost / GK_CHUNK_COST;
     if (worth < self.chunks) self.chunks = (i64)worth;
