@@ -26,6 +26,7 @@ from graphkit.ops.strips import AnyStrips
 from graphkit.passes import Pipeline, analyze
 from graphkit.transformers import CopyElision, LoopInvariantCodeMotion, Simplify
 from graphkit.transformers.loops.carrying import CarryColumns
+from graphkit.transformers.loops.exits import SinkExits
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
 from graphkit.transformers.subroutines.inlining import InlineIntoLoops
@@ -69,6 +70,7 @@ class NumPyBackend(Backend):
                 Simplify(),
                 CarryColumns(),
                 LoopInvariantCodeMotion(guard=True),
+                SinkExits(),
                 Simplify(),
                 CopyElision(),
                 SpellOutRolls(),

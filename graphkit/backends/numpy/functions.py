@@ -118,11 +118,16 @@ class _ProgramPrinter(BlockPrinter):
         if any(places):
             call += f", out=[{', '.join(place or 'None' for place in places)}]"
         call += ")"
-        if size := self._dynamic_size(op, arguments):
-            small = f"{kernel.name}({', '.join(arguments)})"
-            call = f"{small} if {size} < {kernel.settings.min_size} else {call}"
         outputs = self._outputs(sym, len(op.body.results))
-        self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
+        tiled = f"{', '.join(outputs)}, = {call}" if outputs else call
+        if size := self._dynamic_size(op, arguments):  # On small arrays, even a call would show.
+            with self.indented(f"if {size} < {kernel.settings.min_size}:"):
+                self.known.update(zip(op.body.inputs, arguments))
+                self._run_into(op.body, outputs)
+            with self.indented("else:"):
+                self.line(tiled)
+        else:
+            self.line(tiled)
         self._hold(sym, outputs)
 
     def _place(self, result: Sym) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from graphkit import ops
-from graphkit.ir import Array, Program, Sym, constant
+from graphkit.ir import Array, Block, Program, Sym, constant
 from graphkit.ops.containers import Bytes, GetItem, Length, ListType, Text
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses
@@ -23,6 +23,22 @@ def is_choice(sym: Sym, op: ops.If) -> bool:
         x.location == sym.location and not (isinstance(x.type, Array) or x.op.has_writes)
         for x in inner
     )
+
+
+def last_branch(block: Block, result: Sym) -> Sym | None:
+    """The branch that gives a result of the block, if only its own results come after it."""
+    branch = result.op.source if type(result.op) is ops.Project else None
+    if branch is None or branch.scope is not block.scope or type(branch.op) is not ops.If:
+        return None
+    later = (op for sym, op in block if sym.time > branch.time and type(op) is not ops.Const)
+    is_last = all(type(op) is ops.Project and op.source is branch for op in later)
+    return branch if is_last and branch not in set(block.results) else None
+
+
+def on_side(value: Sym, branch: Sym, side: Block) -> Sym:
+    """What a value is when that side of the branch has run."""
+    op = value.op
+    return side.results[op.position] if type(op) is ops.Project and op.source is branch else value
 
 
 def item_of_each_turn(loop: Sym, program: Program) -> Sym | None:

@@ -7,6 +7,7 @@ write it. Until then it is *pending*; anything that writes first gives the pendi
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -14,10 +15,10 @@ from graphkit import ops
 from graphkit.analyzers.liveness import Liveness
 from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
 from graphkit.backends.numpy.expressions import Compound, Statement, atom, print_op, tree
-from graphkit.backends.numpy.idioms import is_choice, item_of_each_turn
+from graphkit.backends.numpy.idioms import is_choice, item_of_each_turn, last_branch, on_side
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
 from graphkit.backends.numpy.on_containers import as_get
-from graphkit.ir import Array, Block, Location, Op, Program, Sym, index, unit
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, constant, index, unit
 from graphkit.ir.op import is_standard
 from graphkit.ops.containers import Length
 from graphkit.passes.base import analyze
@@ -112,11 +113,11 @@ class BlockPrinter:
 
     # ---- Statements ----
 
-    def statements(self, block: Block) -> list[Sym]:
+    def statements(self, block: Block, before: Sym | None = None) -> list[Sym]:
         """Print them, and return the dead values that the block's results are still made from."""
         dead: list[Sym] = []
         deferred = False
-        for sym, op in block:
+        for sym, op in itertools.takewhile(lambda statement: statement[0] is not before, block):
             if not deferred and any(map(self._owns_memory, dead)) and self._starts_afresh(sym):
                 self._settle_all()
                 self._free(dead)
@@ -143,9 +144,11 @@ class BlockPrinter:
 
     def _is_large(self, sym: Sym) -> bool:
         """Whether `sym` has a variable of its own, with an array that is worth freeing."""
-        if sym not in self.variables or not isinstance(sym.type, Array):
-            return False
-        return (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
+        return sym in self.variables and self._may_be_large(sym)
+
+    @staticmethod
+    def _may_be_large(sym: Sym) -> bool:
+        return isinstance(sym.type, Array) and (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
 
     def _owns_memory(self, sym: Sym) -> bool:
         return self._is_large(sym) and not isinstance(sym.op, ops.View)
@@ -290,9 +293,13 @@ class BlockPrinter:
             self._share_variable(variable, result, op.body)
         going = [] if op.keep_going is None else [self.names.fresh("going")]
         self._tests.update(going)
+        breaks = bool(going) and not any(map(self._may_be_large, op.body.defined()))
+        entry: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if isinstance(op, ops.While):
             self.assign(carried + going, [*op.inits, op.condition])
-            header = f"while {going[0]}:"
+            header = "while True:" if breaks else f"while {going[0]}:"
+            if breaks and not constant(op.condition):
+                entry = self.indented(f"if {going[0]}:")
         else:
             self.assign(carried, op.inits)
             start, stop, step = map(self.use, (op.start, op.stop, op.step))
@@ -307,13 +314,41 @@ class BlockPrinter:
         self._free(moved)
         self.variables.difference_update(moved)
         self.variables.update(op.carried)
-        with self.indented(header):
-            self._run_into(op.body, carried + going)
-            if going and isinstance(op, ops.For):
-                self._break_unless(going[0])
+        with entry, self.indented(header):
+            if breaks:
+                self._turn(op.body, carried + going, op.body.results)
+            else:
+                self._run_into(op.body, carried + going)
+                if going and isinstance(op, ops.For):
+                    self._break_unless(going[0])
         self._hold(sym, carried)
         if (projections := self._projections(sym)) is not None:
             self._free(x for k, x in enumerate(op.carried) if k not in projections)
+
+    def _turn(self, block: Block, targets: Sequence[str], values: Sequence[Sym]) -> None:
+        """Print a loop's body, or the side of a branch that ends it, with a `break` for each exit.
+
+        The last of the values says whether the loop goes on. No array in it needs to be freed.
+        """
+        going = values[-1]
+        branch = last_branch(block, going)
+        self.statements(block, before=branch)
+        if branch is None:
+            for sym in list(self.pending):  # The branch had one use of it, for any number here.
+                if sum(sym is value for value in values) != 1:
+                    self._settle(sym)
+            known = constant(going)
+            self.assign(targets, values if known is None else values[:-1])
+            if known is None:
+                self._break_unless(targets[-1])
+            elif not known:
+                self.line("break")
+            return
+        self.location = branch.location
+        headers = f"if {self._test(branch.op.inputs[0])}:", "else:"
+        for header, side in zip(headers, branch.op.blocks):
+            with self.indented(header):
+                self._turn(side, targets, [on_side(x, branch, side) for x in values])
 
     def _break_unless(self, going: str) -> None:
         """If the last line has only just set the flag, test its value in its place."""
