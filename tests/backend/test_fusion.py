@@ -235,3 +235,24 @@ def test_nothing_that_can_fail_overtakes_a_check():
         kernel = gk.jit(function, backend=NumPyBackend(4))
         with pytest.raises(AssertionError, match="too far"):
             kernel(floats(30), np.arange(30) * 2)
+
+
+def test_the_store_that_ends_a_large_stencil_is_tiled_too():
+    def relax(u):
+        u[1:-1] = 0.5 * (u[:-2] + u[2:])
+
+    u = floats(2000, 500)
+    kernel = gk.jit(relax, backend="numpy")
+    assert count(kernel.kernel(u).program, Fused) == 2
+    expected = u.copy()
+    relax(expected)
+    kernel(u)
+    np.testing.assert_array_equal(u, expected)
+
+
+def test_cheap_work_on_narrow_elements_is_not_tiled():
+    def fused(dtype):
+        x = np.ones(1_000_000, dtype)
+        return count(gk.jit(lambda x: x + x * x, backend="numpy").kernel(x).program, Fused)
+
+    assert (fused(np.int8), fused(np.float64)) == (0, 1)

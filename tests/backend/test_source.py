@@ -72,3 +72,36 @@ def test_a_users_back_end():
     kernel = gk.jit(lambda x: x**2 + 1, backend=Interpreting())
     assert kernel(np.arange(3)).tolist() == [1, 2, 5]
     assert "Mul" in kernel.source
+
+
+def smallest_factors(n):
+    total = 0
+    for k in range(2, n):
+        factor, d = k, 2
+        while d * d <= k:
+            if k % d == 0:
+                factor = d
+                break
+            d += 1
+        total = total * 3 % 1001 + factor
+    return total
+
+
+def skips_and_stops(n):
+    a = b = c = 1
+    while True:
+        a = (a * 7 + 3) % 101
+        if a % 3 == 0:
+            continue
+        b = c = b + c % 5 + a
+        if b > n:
+            break
+    return a, b, c
+
+
+@pytest.mark.parametrize("function", [smallest_factors, skips_and_stops])
+def test_an_exit_is_a_break_and_sets_no_flag(function):
+    kernel = gk.jit(function, backend="numpy")
+    assert [kernel(n) for n in (0, 3, 500)] == [function(n) for n in (0, 3, 500)]
+    body = kernel.kernel(500).source.partition("while True:")[2]
+    assert "break" in body and "going" not in body

@@ -56,10 +56,11 @@ class LibraryWriter:
 
         def number():
             drawn = f"rng.{usual if self.chance(0.9) else self.rng.choice(_DRAWS)}"
+            drawn = f"int({drawn})" if "integers" in drawn else drawn  # It must not widen arrays.
             return drawn if draws and self.chance(0.7) else self.pick("a[i]", "0.5", "i")
 
         with self.block(f"for i in range({self.pick('n', '1, n', 't, n')})"):
-            starts = "A[i]", "A[i].copy()", "v", f"v * {number()}", "np.zeros(m)", "A[i][::-1]"
+            starts = "A[i]", "A[i].copy()", "v", f"v * {number()}", "np.zeros_like(v)", "A[i][::-1]"
             self.line(f"e, w = {self.pick(*starts)}, {self.pick(*starts)}")
             trips = self.pick("3", "7", "t", "1, m", "i", "p[i]")
             with self.block(f"for j in range({trips})"):

@@ -1,4 +1,4 @@
-"""Loops that are vectorized after a rewrite: those that draw numbers, or rebind small arrays."""
+"""Loops that are vectorized after a rewrite: draws, rebound arrays, windows and triangles."""
 
 import math
 
@@ -7,6 +7,8 @@ import pytest
 from frontend.oracle import assert_same, define, rows
 
 import graphkit as gk
+from graphkit import ops
+from graphkit.transformers import Simplify, Vectorize
 
 LOOP = """
 def f(a, counts, rng):
@@ -104,3 +106,21 @@ def test_windows_of_any_width_are_sorted_together(backend):
     for width in 1, 21, 900:
         assert_same(spread, kernel, (x, width))
     assert "i is vectorized" in [r.message for r in kernel.kernel(x, 21).report.remarks]
+
+
+@pytest.mark.parametrize("bounds", ["i + 1, n", "i", "n - 1, i, -1", "i, -1, -1", "n - i, 2 * i"])
+def test_a_strip_of_a_triangle_takes_only_the_columns_that_it_needs(bounds):
+    source = f"""
+def f(x, n):
+    out = np.zeros(n)
+    for i in range(n):
+        for j in range({bounds}):
+            out[i] += abs(x[j] - x[i])
+    return out
+"""
+    function, x = define(source, globals()), np.random.default_rng(0).random(80)
+    pipeline = gk.Pipeline([Simplify(), Vectorize(always=True, strip_size=7), Simplify()])
+    kernel = gk.jit(function, pipeline=pipeline)
+    for n in 1, 7, 8, 40:
+        assert_same(function, kernel, (x, n))
+    assert any(isinstance(op, ops.Min | ops.Max) for _, op in kernel.kernel(x, 40).program.walk())

@@ -12,6 +12,7 @@ from graphkit import ops
 from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
 from graphkit.analyzers.timing import additions, wakes_blas
 from graphkit.backends.numpy.arena import Arena
+from graphkit.backends.numpy.branching import BranchingPrinter
 from graphkit.backends.numpy.expressions import Compound, print_op, reduction, tree
 from graphkit.backends.numpy.names import Names
 from graphkit.backends.numpy.statements import BlockPrinter
@@ -80,7 +81,7 @@ def _name_buffers(
     return buffers, placements
 
 
-class _ProgramPrinter(BlockPrinter):
+class _ProgramPrinter(BranchingPrinter):
     def __init__(
         self,
         names: Names,
