@@ -8,16 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Array, Op, Sym, UnsupportedError, constant, emit, implements
+from graphkit.ir import Array, Op, Sym, UnsupportedError, constant, emit, implements, index
 from graphkit.ir.op import Work
 from graphkit.ops.elementwise import Binary, Unary, is_weak
+from graphkit.ops.scalars import ScalarMax
 
 
 class Division(Binary):
     """The family of operators that raise for a Python zero on the right."""
 
     def may_fail(self) -> bool:
-        return (is_weak(self.a) and not constant(self.b)) or super().may_fail()
+        return (is_weak(self.a) and not _is_never_zero(self.b)) or super().may_fail()
+
+
+def _is_never_zero(number: Sym) -> bool:
+    """Whether it is another constant, or an int such as `max(n, 1)`."""
+    if number.type is index and type(number.op) is ScalarMax:
+        return any((constant(x) or 0) > 0 for x in number.op.inputs)
+    return bool(constant(number))
 
 
 class Shift(Binary):

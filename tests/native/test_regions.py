@@ -419,3 +419,14 @@ def test_only_a_search_that_cannot_fail_skips_ahead():
         return "lanes" in dynamic(function, np.zeros(3), 1.0).source
 
     assert skips(last_look) and not skips(search_that_divides)
+
+
+def test_a_roll_of_any_size_has_a_middle_with_no_test():
+    def blur(x):
+        return x + np.roll(x, 1) + np.roll(x, -2)
+
+    kernel = dynamic(blur, floats(5))
+    for size in 0, 1, 2, 3, 100:
+        assert_same(blur, kernel, floats(size))
+    steps = [step for outer in kernel.report.steps for x in outer.excerpts for step in x.steps]
+    assert any(step.hits.get("peeled") for step in steps)

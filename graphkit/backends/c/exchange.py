@@ -57,7 +57,7 @@ class Exchange:
         """Once C has returned, a list that only one place holds needs no twin."""
 
     def _call(self, name: str, *args: Any) -> Any:
-        given = [x.ctypes if isinstance(x, np.ndarray) else ctypes.c_int64(x) for x in args]
+        given = [ctypes.c_int64(x.ctypes.data if isinstance(x, np.ndarray) else x) for x in args]
         return getattr(self._library, name)(*given)
 
     # ---- To C ----
