@@ -231,6 +231,8 @@ GK_INLINE i64 gk_floordiv_i(i64 a, i64 b) {
 GK_INLINE i64 gk_fmod_i(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 GK_INLINE i64 gk_mod_i(i64 a, i64 b) {
+    /* An index that wraps around an array seldom needs the division. */
+    if (!__builtin_constant_p(b) && 0 <= a && a < b) return a;
     i64 rest = gk_fmod_i(a, b);
     return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
 }
