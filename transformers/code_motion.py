@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphkit import (
+    Array,
     Block,
     Induction,
     Op,
@@ -25,15 +26,18 @@ from graphkit import (
 )
 from graphkit.analyzers.batches import may_fail
 from graphkit.analyzers.loops.counted import counted_loop, known
-from graphkit.kit import Roots, conditions_of, overlap
+from graphkit.kit import AnyStrips, Roots, conditions_of, overlap
 from graphkit.ops import cond
+
+_LARGE = 2**18  # In elements.
 
 
 class LoopInvariantCodeMotion(PlannedTransformer):
     """Hoist invariant statements, loads, views and checks among them.
 
-    A statement that may raise leaves only a loop that is certain to run. With `guard`, it leaves
-    any loop that is counted or has a condition, and the two go under a test of whether it runs.
+    A statement that may raise, or make a large array, leaves only a loop that is certain to run.
+    With `guard`, it leaves any loop that is counted or has a condition, and the two go under a test
+    of whether it runs.
 
     for i in range(n):    ->    t = x * y
         a[i] *= x * y           for i in range(n):
@@ -109,6 +113,13 @@ def can_guard(sym: Sym) -> bool:
     return all(known(induction.step) for induction in loop.inductions)
 
 
+def _may_be_large(sym: Sym) -> bool:
+    """Whether it makes an array that a loop which never runs should not pay for."""
+    if not isinstance(sym.type, Array) or sym.op.effects().aliases:
+        return False
+    return sym.type.size is None or sym.type.size > _LARGE
+
+
 class _Motion:
     def __init__(self, program: Program, guard: bool) -> None:
         self.program, self.guard = program, guard
@@ -134,6 +145,7 @@ class _Motion:
         """Take the invariant statements out of `body`, and return those that need no guard."""
         certain = _always_runs(loop)
         reached = certain or (self.guard and can_guard(loop))
+        spares_memory = not isinstance(loop.op, AnyStrips)  # Those have room for it.
         writes = self.program.aliases.footprint(loop).writes
         varying = set(body.inputs)
         free: list[Sym] = []
@@ -146,7 +158,8 @@ class _Motion:
             movable = varying.isdisjoint(needs) and self._is_steady(sym, writes)
             if footprint.observable:  # Whoever catches a failed check can see earlier writes.
                 movable = movable and sym.op.idempotent and not wrote
-            risky = movable and (footprint.observable or may_fail(sym))
+            is_costly = spares_memory and _may_be_large(sym)
+            risky = movable and (footprint.observable or may_fail(sym) or is_costly)
             if not movable or (risky and not reached):
                 varying.add(sym)
                 kept.append(sym)

@@ -74,7 +74,7 @@ class LibraryWriter:
 
     def rebinding(self, number):
         return self.pick(
-            *[f"e = e / 2 + {number()}", f"w = np.sin(e) - w * {number()}"] * 2,
+            *[f"e = e / 2 + {number()}", f"w = np.abs(e) - w * {number()}"] * 2,
             *("e, w = w, e", "e, w = w[::-1], e + w", "e = w", "e = A[i]", "w[0] += 1", "e *= 0.5"),
             *("if e[0] > 0: e = -e", "if w[0] > 1: break", f"d[i] += e[0] * {number()}"),
         )

@@ -253,3 +253,18 @@ def test_strips_on_threads_share_no_buffer():
     kernel = gk.compile(gk.trace(shifted_sums, x, w), threads=3)
     assert not kernel.memory.buffers
     assert kernel(x, w) == x.sum() * len(w)
+
+
+def test_a_loop_that_never_runs_makes_no_array():
+    def sometimes(a, n):
+        for i in range(len(a)):
+            while a[i] < 0:
+                a[i] += np.arange(n).max()
+
+    kernel = gk.jit(sometimes, backend="numpy")
+    kernel.check(np.array([1.0, -5.0]), 4)
+    tracemalloc.start()
+    kernel(np.ones(2), 5_000_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000

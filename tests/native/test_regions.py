@@ -430,3 +430,21 @@ def test_a_roll_of_any_size_has_a_middle_with_no_test():
         assert_same(blur, kernel, floats(size))
     steps = [step for outer in kernel.report.steps for x in outer.excerpts for step in x.steps]
     assert any(step.hits.get("peeled") for step in steps)
+
+
+def sum_of_grown_lists(x):
+    return np.add([v for v in x if v > 0], [v for v in x if v > 99])
+
+
+def store_to_nothing(x):
+    out = np.zeros((0, 3))
+    for _ in range(3):
+        out[...] = x[x > 0]
+    return out
+
+
+@pytest.mark.parametrize("function", [sum_of_grown_lists, store_to_nothing])
+def test_sizes_must_match_even_if_the_result_is_empty(function):
+    kernel = gk.jit(function, backend=EVERYTHING)
+    assert isinstance(assert_same(function, kernel, floats(4)).error, ValueError)
+    assert assert_same(function, kernel, np.array([1.0, 0, 0, 0])).error is None

@@ -76,12 +76,15 @@ def meeting(
 ) -> tuple[list[Size], list[Elements]]:
     """The sizes to which shapes broadcast, and for each shape its indices at those of the whole."""
     sizes = []
+    is_empty = any(is_static(size, 0) for shape in (into or (), *shapes) for size in shape)
     for axis in range(-max(map(len, [into or (), *shapes])), 0):
         met = [x[axis] for x in shapes if len(x) >= -axis and not is_static(x[axis], 1)]
         size = into[axis] if into else met[0] if met else 1
         for other in met:
             if other is not size and not (isinstance(other, int) and is_static(size, other)):
                 size = emit(CommonSize(size, other, "second" if into else "either"))
+                if is_empty:  # No element will need the size, and its error must not go with it.
+                    emit(ops.Check(size >= 0, "a size is negative", ValueError))
         sizes.append(size)
 
     def place(shape: Sequence[Size], at: Sequence[Size]) -> list[Size]:
