@@ -9,14 +9,12 @@ iterations differ greatly in length.
 
 import math
 import sys
-import tracemalloc
 
 import numpy as np
 from rich.table import Table
-from run import best_times, console
+from run import best_times, console, extra_megabytes
 
 import graphkit as gk
-from graphkit.backends.numpy.arena import scratch
 
 
 def count_multiples(n):
@@ -126,23 +124,15 @@ WORK = {
 }
 
 
-def megabytes(kernel, args):
-    kernel.kernel(*args)
-    scratch.__init__()
-    tracemalloc.start()
-    result = kernel(*args)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return (peak - getattr(result, "nbytes", 0)) / 1e6
-
-
 def memory():
     table = Table("loop", "size", "static MB", "general MB", title="Memory", box=None)
     for function, (size, make) in MEMORY.items():
         static, general = (gk.jit(function, backend="numpy") for _ in range(2))
         for small in 200, 210, 220:
             general.check(*make(small, np.random.default_rng(0)))
-        found = [megabytes(x, make(size, np.random.default_rng(0))) for x in (static, general)]
+        found = [
+            extra_megabytes(x, make(size, np.random.default_rng(0))) for x in (static, general)
+        ]
         table.add_row(function.__name__, f"{size:,}", *(f"{x:.1f}" for x in found))
     console.print(table)
 

@@ -116,9 +116,8 @@ def about_100(args):
     return resized(args, lambda x: x[(slice(side),) * x.ndim].copy())
 
 
-def extra_megabytes(function, args):
+def extra_megabytes(kernel, args):
     """The peak of a first call, scratch and arena included, beyond its arguments and results."""
-    kernel = gk.jit(function, backend="numpy")
     kernel.kernel(*args)
     scratch.__init__()
     tracemalloc.start()
@@ -182,7 +181,8 @@ def overheads(names, options):
         if group == "array":
             plain, small = small_call(function, about_100(make_args()))
             sizes = make_args(), ten_times(make_args())
-            figures = *(extra_megabytes(function, x) for x in sizes), plain, small
+            peaks = (extra_megabytes(gk.jit(function, backend="numpy"), x) for x in sizes)
+            figures = *peaks, plain, small
             cells = [f"{figure:.1f}" for figure in figures]
         cells.append(f"{general_slowdown(function, make_args, options.rounds):.2f}")
         with tempfile.TemporaryDirectory() as cache:
