@@ -23,6 +23,9 @@ class Batch:
     footprint: Footprint = field(default_factory=Footprint)
     """What both kinds do."""
 
+    def __iter__(self) -> Iterator[Sym]:
+        return iter(self.statements)
+
     def makes(self, sym: Sym) -> bool:
         return sym in self.statements or sym in self.trailers
 

@@ -73,6 +73,15 @@ class Liveness:
         places = ((root, (root if beside is None else beside).scope) for root in roots)
         return max((self._memory.get(x, math.inf) for x in places), default=self.until(sym))
 
+    def dies_at(self, root: Sym, statement: Sym) -> bool:
+        """Whether nothing that may run after `statement` needs the memory that `root` made."""
+        block, owner = self._blocks[statement]
+        if self._memory.get((root, block.scope), 0) > statement.time:
+            return False
+        if owner is None or root.time > block.scope.time:
+            return True
+        return owner.op.exclusive and self.dies_at(root, owner)
+
     def live_after(self, statement: Sym) -> list[Sym]:
         """The values that are still needed once `statement` has run, in order of definition."""
         block, owner = self._blocks[statement]

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit import Array, Block, Op, Pass, Program, Sym, ops
+from graphkit import Array, Block, Op, Pass, Program, Sym, analyze, ops
 from graphkit.analyzers.liveness import Liveness
 from graphkit.kit import Aliases, ParallelStrips, Uses
 from graphkit.ops import Fused
@@ -99,6 +99,7 @@ class MemoryPlanner(Pass):
         plan = plan_block(program.body, program.aliases, size_of)
         if plan.peak_bytes > _SMALL_ARENA_BYTES and _allocates_more(program.body, plan):
             plan = plan_block(program.body, program.aliases, size_of, _SMALL_ARENA_BYTES)
+        plan.overwrites = _overwrites(program, plan, analyze(program, Liveness))
         plan.constants = _shared_constants(program)
         if any(tenant.sym.ndim > 1 for buffer in plan.buffers for tenant in buffer.tenants):
             plan.assumed = [x for x in program.inputs if isinstance(x.type, Array) and x.ndim > 1]
@@ -120,25 +121,18 @@ def plan_block(
     last = {
         root: number.get(liveness.memory_until(root, beside=sym), len(statements))
         for sym in statements
-        for _, root in _allocations(sym, aliases)
+        for root in _allocations(sym, aliases)
     }
     free: list[Buffer] = []
     ending: dict[int, list[Buffer]] = {}
     holder: dict[Sym, Buffer] = {}
-    loose: set[Sym] = set()
     for position, sym in enumerate(statements):
-        dying = {x for x in aliases.all_roots(sym.op.inputs) & loose if last[x] == position}
-        for made, root in _allocations(sym, aliases):
+        for made in _allocations(sym, aliases):
             if made in plan.direct:
                 continue
-            size = None if root in kept else size_of(made)
+            size = None if made in kept else size_of(made)
             buffer = _dying_operand(sym, aliases, holder, position)
             if size is None or (buffer is None and _bytes_with(plan, free, size) > limit):
-                if root not in kept:
-                    loose.add(root)
-                if (operand := _overwritable(sym, made, dying, aliases)) is not None:
-                    plan.overwrites[made] = operand
-                    dying -= aliases.roots(operand)
                 continue
             if buffer is not None:
                 ending[position].remove(buffer)
@@ -147,7 +141,7 @@ def plan_block(
                 free.remove(buffer)
             else:
                 plan.buffers.append(buffer := Buffer())
-            end = last[root]
+            end = last[made]
             buffer.size = max(buffer.size, size)
             buffer.tenants.append(Tenant(made, size, position, end))
             holder[made] = buffer
@@ -190,23 +184,26 @@ def _statements(block: Block) -> Iterator[Sym]:
         yield sym
 
 
-def _allocations(sym: Sym, aliases: Aliases) -> list[tuple[Sym, Sym]]:
-    """The arrays that a statement can put in buffers, each with its root."""
+def _allocations(sym: Sym, aliases: Aliases) -> list[Sym]:
+    """The arrays that a statement can put in buffers. Each is its own root."""
     op = sym.op
     if isinstance(op, Fused):
-        return [(x, x) for x in op.body.results if aliases.roots(x) == {x}]
-    return [(sym, sym)] if op.accepts_out and aliases.roots(sym) == {sym} else []
+        return [x for x in op.body.results if aliases.roots(x) == {x}]
+    return [sym] if op.accepts_out and aliases.roots(sym) == {sym} else []
 
 
 def _outliving(block: Block, statements: list[Sym]) -> Iterator[Sym]:
     """What leaves its block, or is handed to something that may keep it."""
     yield from block.results
-    for sym in statements:
-        op = sym.op
+    yield from _handed_over(statements)
+    for op in (sym.op for sym in statements if not isinstance(sym.op, Fused)):
+        yield from (x for inner in op.blocks for x in inner.results)
+
+
+def _handed_over(statements: list[Sym]) -> Iterator[Sym]:
+    for op in (sym.op for sym in statements):
         if op.observable or any(not isinstance(x.type, Array) for x in op.effects().writes):
             yield from op.inputs
-        for inner in () if isinstance(op, Fused) else op.blocks:
-            yield from inner.results
 
 
 def _dying_operand(
@@ -220,6 +217,22 @@ def _dying_operand(
         if all(other is operand or not aliases.may_alias(other, operand) for other in op.inputs):
             return buffer
     return None
+
+
+def _overwrites(program: Program, plan: MemoryPlan, liveness: Liveness) -> dict[Sym, Sym]:
+    aliases, statements = program.aliases, list(_statements(program.body))
+    placed = {tenant.sym for buffer in plan.buffers for tenant in buffer.tenants}
+    made = {root for sym in statements for root in _allocations(sym, aliases)}
+    loose = made - placed - aliases.all_roots(_handed_over(statements))
+    found = {}
+    for sym in (x for x in statements if isinstance(x.op, Fused)):
+        dying = {x for x in aliases.all_roots(sym.op.inputs) & loose if liveness.dies_at(x, sym)}
+        for result in _allocations(sym, aliases):
+            operand = None if result in placed else _overwritable(sym, result, dying, aliases)
+            if operand is not None:
+                found[result] = operand
+                dying -= aliases.roots(operand)
+    return found
 
 
 def _overwritable(sym: Sym, result: Sym, dying: set[Sym], aliases: Aliases) -> Sym | None:
@@ -242,8 +255,8 @@ def _overwritable(sym: Sym, result: Sym, dying: set[Sym], aliases: Aliases) -> S
 def _is_whole(value: Sym, aliases: Aliases) -> bool:
     """Whether `value` is an array as it was made, and no view of one."""
     op = value.op
-    if isinstance(op, ops.Project) and isinstance(op.source.op, Fused):
-        value = op.source.op.body.results[op.position]
+    if isinstance(op, ops.Project) and isinstance(op.source.op, Fused | ops.If):
+        return all(_is_whole(x.results[op.position], aliases) for x in op.source.op.blocks)
     return aliases.roots(value) == {value}
 
 

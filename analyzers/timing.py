@@ -17,11 +17,10 @@ from graphkit.analyzers.cost import UNKNOWN, work
 from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer, AccessPatterns
 from graphkit.analyzers.loops.affine import Affine, Polynomial
 from graphkit.analyzers.loops.counted import trip_count
-from graphkit.kit import elements_of, inductions_of
+from graphkit.kit import aligned_operands, elements_of, inductions_of
 
 # A range with both ends from data is a sparse row, or a window that is cut at the edges.
 _SHORT_RANGE = 12
-_REDUCING = 4  # Additions for each element, since NumPy starts afresh on each row.
 _THREADED_PRODUCT = 500_000  # In operations.
 
 
@@ -35,7 +34,7 @@ Override: TypeAlias = Callable[[Sym], Time | None]
 
 
 class Target(NamedTuple):
-    """What things take on one target, in nanoseconds. The last six are the kinds of `Work`."""
+    """What things take on one target, in nanoseconds. The last seven are the kinds of `Work`."""
 
     statement: float
     """A statement on scalars."""
@@ -49,11 +48,16 @@ class Target(NamedTuple):
     product: float
     python: float
     sort: float
+    row: float
 
 
-NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140, 4)
-NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025, 20)
+NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140, 4, 4)
+NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025, 20, 0.025)
 """With vector registers and threads, which most loops that could be vectorized get."""
+TILED = NUMPY._replace(call=19_000, arithmetic=0.35, function=5.4, gather=2.3, row=1.2)
+"""NumPy on tiles that stay in cache and share the threads, for elements of eight bytes."""
+TILING_START = 130_000
+"""Nanoseconds to cut the tiles and hand them out."""
 
 
 def is_bulk(sym: Sym) -> bool:
@@ -67,8 +71,6 @@ def is_bulk(sym: Sym) -> bool:
 
 def additions(sym: Sym) -> int:
     """What one element of a statement takes in NumPy, in additions."""
-    if isinstance(sym.op, ops.Reduction):
-        return _REDUCING
     kind = work(sym, lambda array, axis: 1).kind
     return max(round(getattr(NUMPY, kind) / NUMPY.arithmetic), 1)
 
@@ -153,7 +155,7 @@ class Timing:
             if atom.kind == "trips":
                 found = self._mean_trips(atom.sym, is_known)
             else:
-                found = self._mean(self.patterns.size(atom.sym, atom.axis), is_known)
+                found = self._mean_size(atom.sym, atom.axis, is_known)
             is_short = atom.kind == "trips" and self._has_ends_from_data(atom.sym)
             values[atom] = Time(_SHORT_RANGE if is_short else UNKNOWN) if found is None else found
         return time.substitute(values)
@@ -191,8 +193,8 @@ class Timing:
                 (own,) = (x for x in _inductions(loop) if x.iterator is atom.sym)
                 ends = patterns.affine(own.start) + patterns.affine(own.stop)
                 mean = (both := self._mean(ends, is_known)) and both * 0.5
-            elif atom.kind == "size" and (like := self._bound(atom.sym, atom.axis)) is not None:
-                mean = self._mean(like, is_known)
+            elif atom.kind == "size" and (like := _as_long(atom.sym, atom.axis)) is not None:
+                mean = self._mean_size(*like, is_known)
             else:
                 mean = None
             if mean is None:
@@ -200,16 +202,21 @@ class Timing:
             means[atom] = mean
         return Time(value.terms).substitute(means)
 
-    def _bound(self, array: Sym, axis: int) -> Affine | None:
-        """The size of an operand that a computed array, or a slice, is about as long as."""
-        op = array.op
-        if isinstance(op, ops.Subscript):
-            return self.patterns.size(op.array, op.origin(axis)[1])
-        back = axis - array.ndim
-        for x in op.inputs if isinstance(op, ops.Elementwise) else ():
-            if x.ndim >= -back and x.numeric.shape[back] is None:
-                return self.patterns.size(x, x.ndim + back)
-        return None
+    def _mean_size(self, array: Sym, axis: int, is_known: Callable[[Sym], bool]) -> Time | None:
+        found = self._mean(self.patterns.size(array, axis), is_known)
+        return Time.of(array, "size", axis) if found is None and is_known(array) else found
+
+
+def _as_long(array: Sym, axis: int) -> tuple[Sym, int] | None:
+    """The axis of an operand that a computed array, or a slice, is about as long as."""
+    op = array.op
+    if isinstance(op, ops.Subscript):
+        return op.array, op.origin(axis)[1]
+    back = axis - array.ndim
+    for x in aligned_operands(op) or ():
+        if x.ndim >= -back and x.numeric.shape[back] is None:
+            return x, x.ndim + back
+    return None
 
 
 def _inductions(loop: Sym) -> list[Induction]:

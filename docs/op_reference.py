@@ -89,10 +89,15 @@ def page() -> str:
         lines += [f"## {name.replace('_', ' ').capitalize()}\n", summary(sys.modules[module]), ""]
         lines += ["| Op | Family | Fields | Meaning | Notes |", "|---|---|---|---|---|"]
         lines += [*(row(op, public) for op in members), ""]
-        functions = [x for x in things if inspect.isfunction(x) and x.__module__ == module]
+        functions = [x for x in things if inspect.isfunction(x) and home(x) == module]
         if functions:
             lines += [f"Emitted by {', '.join(map(call, functions))}.", ""]
     return "\n".join(lines)
+
+
+def home(function: object) -> str:
+    """The module of the ops that a function emits."""
+    return (ops.Call if function is ops.call else function).__module__
 
 
 def call(function: object) -> str:

@@ -11,8 +11,8 @@ from graphkit.transformers.simplify.constant_folding import ConstantFolding
 from graphkit.transformers.simplify.dead_code import DeadCode
 from graphkit.transformers.simplify.sweep import Simplify
 from graphkit.transformers.subroutines.inlining import Inline
-from graphkit.transformers.tiling.fuse import Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
+from graphkit.transformers.tiling.strategy import Fuse
 from graphkit.transformers.unrolling import Unroll
 from graphkit.transformers.vectorize.strategy import Vectorize
 

@@ -281,7 +281,7 @@ class AccessPatternAnalyzer(Traversal):
                 back = axis - sym.ndim
                 sizes = {size(x, x.ndim + back) for x in op.inputs if x.ndim >= -back} - {Affine(1)}
                 return sizes.pop() if len(sizes) == 1 else None
-        tied = op.tied_axis(axis) if isinstance(op, ops.Call) else tied_axis(op, axis)
+        tied = tied_axis(op, axis)
         return tied and size(*tied)
 
     def _view(self, sym: Sym, op: Op) -> Region | None:

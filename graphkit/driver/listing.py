@@ -25,7 +25,7 @@ from graphkit.passes import Remark, Report
 from graphkit.passes.report import rendering
 from graphkit.passes.report.document import counted, duration, visible
 from graphkit.passes.report.rendering import columns, fill, indented, plain, section
-from graphkit.transformers.tiling.fuse import Fuse
+from graphkit.transformers.tiling.strategy import Fuse
 
 _LEGEND = {
     "native": ("green", "in that region of C code"),

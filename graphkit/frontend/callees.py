@@ -34,7 +34,7 @@ from graphkit.ir.symbol import own_member
 from graphkit.ir.trees import map_tree
 from graphkit.ops import draws
 from graphkit.ops.arguments.signatures import Arguments, rehearse
-from graphkit.ops.calls import precomputed
+from graphkit.ops.dispatch.general_calls import precomputed
 from graphkit.ops.library import declarations
 from graphkit.ops.outside import OpaqueFunction
 

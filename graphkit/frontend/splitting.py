@@ -15,7 +15,7 @@ from graphkit.frontend.mixed import Mixed, TagsNeededError
 from graphkit.ir import Block, Metadata, Sym, UnsupportedError, bool_, emit, pybool, unpack
 from graphkit.ir.builder import current_builder, emit_failure
 from graphkit.ir.trees import leaves, map_tree
-from graphkit.ops.calls import NoSampleError
+from graphkit.ops.dispatch.general_calls import NoSampleError
 from graphkit.ops.logic import implied_tests
 
 _JOINING = Joining(copied=lambda container: None, tagged=True, loose=True)

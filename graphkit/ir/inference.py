@@ -51,9 +51,9 @@ def infer(op: Op, equations: list[Equation] | None = None) -> Type:
 
 
 def tied_axis(op: Op, axis: int) -> tuple[Sym, int] | None:
-    """The axis of an operand to which a variable in `op.result` ties an axis of the result."""
+    """The axis of an operand that the op declares to be as long as an axis of the result."""
     if not isinstance(op.result, ArrayOf) or op.result.shape is None:
-        return None
+        return op._tied_axis(axis)
     bindings, shape = Bindings(), op.result.shape
     for field in op.fields:
         _check_field(op, field, bindings)

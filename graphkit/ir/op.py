@@ -104,15 +104,19 @@ class Containment(NamedTuple):
     container: Sym | None = None
 
 
+_Kind = Literal["arithmetic", "function", "gather", "product", "python", "row", "sort"]
+
+
 class Work(NamedTuple):
     """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
 
     An operation of the `kind` "function" is like a sine, one of a "product" is done by BLAS, one
-    of a "sort" puts an element in its place, and one in "python" is a step of the interpreter.
+    of a "sort" puts an element in its place, one of a "row" reduces an element of a short row, and
+    one in "python" is a step of the interpreter.
     """
 
     operations: Any
-    kind: Literal["arithmetic", "function", "gather", "product", "python", "sort"] = "arithmetic"
+    kind: _Kind = "arithmetic"
     bytes: Any = None
 
 
@@ -320,6 +324,10 @@ class Op:
         if kind not in self._forms:
             return None
         return Form(MethodType(self._forms[kind], self), self.arguments(lambda x: x), {})
+
+    def _tied_axis(self, axis: int) -> tuple[Sym, int] | None:
+        """For `tied_axis`, where `result` declares no shape."""
+        return None
 
     @property
     def uses(self) -> tuple[Sym, ...]:

@@ -13,7 +13,8 @@ from graphkit.ir.core import (
     ArrayConst, Check, Const, Copy, Dim, MakeTuple, Project, Raise, ShapeCast, Sized, Undefined,
 )
 from graphkit.ir.subprograms import Define, Function, Invoke, Prototype
-from graphkit.ops.calls import Call, CallInPlace, Invocation, call
+from graphkit.ops.calls import Call, CallInPlace, Invocation
+from graphkit.ops.dispatch.general_calls import call
 from graphkit.ops.casts import Cast, as_array, as_scalar, cast
 from graphkit.ops.control import (
     For, If, Loop, Versioned, While, cond, for_loop, versioned, while_loop,

@@ -26,8 +26,9 @@ from graphkit.ir import (
 from graphkit.ir.op import Form
 from graphkit.ir.types import GeneratorType, RandomStateType
 from graphkit.ops.arguments.signatures import Arguments, checked
-from graphkit.ops.calls import Invocation, as_arguments, invoke
+from graphkit.ops.calls import Invocation
 from graphkit.ops.creation import array
+from graphkit.ops.dispatch.general_calls import as_arguments, invoke
 from graphkit.ops.library import sizes
 from graphkit.ops.library.forms import picking, sampling
 

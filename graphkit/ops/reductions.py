@@ -17,6 +17,7 @@ from graphkit.ir import (
     Sym,
     Type,
     VerificationError,
+    Work,
     dim,
     emit,
     implements,
@@ -28,6 +29,8 @@ from graphkit.ops.arguments.static import as_axes, as_axis
 from graphkit.ops.creation import array as as_array
 from graphkit.ops.elementwise import sampled_type
 from graphkit.ops.views import ravel
+
+_SHORT_ROW = 16  # NumPy starts afresh on each row.
 
 REDUCTION_OPS: dict[np.ufunc, type[Reduction]] = {}
 
@@ -72,6 +75,11 @@ class Reduction(Sized):
     def may_fail(self) -> bool:
         needs_element = self.ufunc is None or self.ufunc.identity is None
         return needs_element and not all(self.array.numeric.shape[axis] for axis in self.axes)
+
+    def estimate_work(self, size: Callable[..., Any]) -> Work | None:
+        *rows, length = self.array.numeric.shape or [None]
+        is_short = rows and len(rows) in self.axes and length and length <= _SHORT_ROW
+        return Work(size(self.array), "row") if is_short else None
 
     def size_of(self, axis: int) -> int | Sym:
         source = self.kept_axes[axis]

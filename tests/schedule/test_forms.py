@@ -270,6 +270,14 @@ def test_a_wrong_shape_rule_is_an_error_and_not_a_wrong_read():
         gk.jit(f, backend="c")(floats(1000))
 
 
+def test_a_declared_function_says_what_it_takes():
+    def pairs(x):
+        return np.add.outer(x, x).sum(0)
+
+    declare(pairs, work=lambda size, x: gk.Work(size(x) * size(x)))(lambda x, /: shape(x))
+    assert CostEstimate(gk.stage(lambda x: pairs(x), gk.f64[30])).total.operations == 900
+
+
 def test_a_function_of_numpy_cannot_be_declared_again():
     with pytest.raises(ValueError, match="declared already"):
         declare(np.roll)(lambda a, /: shape(a))

@@ -68,7 +68,7 @@ class Offload(Strategy):
             values = [site.transformer[x] for x in given]
             body = lambda: gk.inline(region, *values)
             fast = gk.trace_block(lambda: gk.unpack(gk.emit(Offloaded(gk.trace_block(body)))))
-            return Version(fast, remarks=[("offloaded", site.loop)])
+            return Version(fast, remarks=[("offloaded", site.statements[0])])
 
         return Candidate(site.time(NUMPY) * self.share + self.start, emit)
 

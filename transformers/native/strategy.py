@@ -213,8 +213,10 @@ class NativeLoops(Strategy):
         remarks += _why_in_order(site, report.program, self.exact)
         return version._replace(remarks=remarks, excerpts=[Excerpt(first, given, report.steps)])
 
-    def excuse(self, site: Site, refusal: Refusal | None) -> str:
-        stays = f"{loop_name(site.statements[0])} stays in NumPy"
+    def excuse(self, site: Site, refusal: Refusal | None) -> str | None:
+        if site.loop is None:
+            return None
+        stays = f"{loop_name(site.loop)} stays in NumPy"
         if isinstance(refusal, Inexpressible):
             return f"{stays}, because of {refusal.what}"
         if refusal is None and (reasons := self._called_back(site)):

@@ -1,4 +1,4 @@
-"""The one pass that chooses how each loop runs.
+"""The one pass that chooses how each loop, and each run of array statements, runs.
 
 Every strategy is asked what a site would take. The site can also stay as it is, with the loops in
 it at their best, so times are worked out from the inside out. A candidate that beats the others at
@@ -31,17 +31,16 @@ from graphkit import (
     ops,
     unpack,
 )
-from graphkit.analyzers.batches import Batch, Batcher
 from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.guards import emit_atom, emit_claims
-from graphkit.analyzers.timing import NUMPY, Time, guess, is_bulk
-from graphkit.kit import Aliases, Composite, Uses, copy_block, located
+from graphkit.analyzers.timing import NUMPY, Time, guess
+from graphkit.kit import Composite, Uses, copy_block, located
 from graphkit.transformers.loops.queries import contents, is_scheduled_by_hand
 from graphkit.transformers.schedule.offers import Site, Strategy, Version
 
 _WORTHWHILE = 1.3
-_SPAN_MARGIN = 3  # Left to its loops, a span also copies what passes between them.
 """How many times faster than the code as written a candidate must be, as times are rough."""
+_SPAN_MARGIN = 3  # Left to its loops, a span also copies what passes between them.
 
 
 class _Offer(NamedTuple):
@@ -50,28 +49,13 @@ class _Offer(NamedTuple):
     emit: Callable[[], Version]
 
 
-class _Runs(Batcher[Batch]):
-    """Statements on arrays that a strategy would take together, with those that they feed."""
-
-    def __init__(self, aliases: Aliases, strategies: Sequence[Strategy]) -> None:
-        super().__init__(aliases)
-        self.strategies = strategies
-
-    def place(self, sym: Sym, related: list[Batch]) -> Batch | None:
-        computes = is_bulk(sym) and bool(sym.op.effects().reads or sym.op.has_writes)
-        if sym.op.blocks or not (related or computes):
-            return None
-        if not any(strategy.joins(sym) for strategy in self.strategies):
-            return None
-        return related.pop() if related else self.open[0] if self.open else Batch()
-
-
 class Schedule(PlannedTransformer, Composite):
     """Run each loop, and each run of array statements, by the fastest of these strategies."""
 
     _RUN_STATE = (
         *PlannedTransformer._RUN_STATE,
         "excerpts",
+        "_loops",
         "_asked",
         "_best",
         "_taken",
@@ -100,7 +84,8 @@ class Schedule(PlannedTransformer, Composite):
     def plan(self, program: Program) -> bool:
         self.excerpts = []
         self._active: Sequence[Strategy] = self.strategies
-        self._asked: dict[tuple[object, Strategy], _Offer | Refusal | None] = {}
+        self._loops: dict[Sym, Site] = {}
+        self._asked: dict[tuple[Site, Strategy], _Offer | Refusal | None] = {}
         self._best: dict[Sym, Time] = {}
         self._taken: list[Strategy] = []
         self._hidden: set[Sym] = set()  # What earlier runs now compute inside their versions.
@@ -114,40 +99,75 @@ class Schedule(PlannedTransformer, Composite):
         for strategy in self._active:
             for span in list(strategy.spans(left)):
                 start = next(at for at, sym in enumerate(left) if sym is span[0])
-                self._schedule_each(left[:start])
+                self._schedule_runs(left[:start], self._active)
                 self._schedule_span(span, strategy)
                 left = left[start + len(span) :]
-        self._schedule_each(left)
+        self._schedule_runs(left, self._active)
 
     def _schedule_span(self, span: Sequence[Sym], strategy: Strategy) -> None:
-        constants = [sym for sym in span if isinstance(sym.op, ops.Const)]
         statements = [sym for sym in span if not isinstance(sym.op, ops.Const)]
-        super().transform_statements(constants)
+        super().transform_statements(sym for sym in span if isinstance(sym.op, ops.Const))
         results, _ = self.analysis(Uses).leaving(statements, lambda sym: False)
-        site = Site(statements, results, self, spanned_by=strategy)
-        with located(statements[0]):
-            if any(isinstance(x.type, TupleType) for x in results) or not (
-                chosen := self._draft(site)
-            ):
-                return self._schedule_each(statements)
-            for old, new in zip(results, self._versions(site, chosen)):
-                self.substitute(old, new)
-        self._hidden |= set(statements).difference(results)
-        return None
+        site = Site(statements, results, self, found_by=strategy)
+        if any(isinstance(x.type, TupleType) for x in results) or not self._replace_site(site):
+            self._schedule_runs(statements, self._active)
 
-    def _schedule_each(self, symbols: Iterable[Sym]) -> None:
-        for item in _Runs(self.program.aliases, self._active).scan(symbols):
-            if isinstance(item, Batch):
-                self._schedule_run(list(item.statements))
-            elif item.op.blocks and (item.op.sealed or not self._active):
-                self.keep(item)
-            elif isinstance(item.op, ops.Loop):
-                self._schedule_loop(item)
+    def _schedule_runs(self, statements: Sequence[Sym], finders: Sequence[Strategy]) -> None:
+        """Each strategy in turn picks out runs from what those before it have left."""
+        if not finders:
+            return self._schedule_each(statements)
+        finder, *others = finders
+        items = [
+            item if isinstance(item, Sym) else self._site_of_run(item, finder)
+            for item in finder.runs(statements, self)
+        ]
+        runs = [item for item in items if isinstance(item, Site)]
+        hopeless = [run for run in runs if not self._contenders(run)]
+        for run in hopeless:
+            self._excuse(run, finder)
+        if len(hopeless) == len(runs):  # With nothing to gain, the user's order stands.
+            return self._schedule_runs(statements, others)
+        waiting: list[Sym] = []
+        for item in items:
+            if isinstance(item, Sym):
+                waiting.append(item)
+            elif item in hopeless:
+                waiting += item.statements
             else:
-                super().transform_statements([item])
+                self._schedule_runs(waiting, others)
+                waiting = [] if self._replace_site(item) else [*item.statements]
+        return self._schedule_runs(waiting, others)
+
+    def _site_of_run(self, run: Iterable[Sym], finder: Strategy) -> Site:
+        statements = list(run)
+        results, _ = self.analysis(Uses).leaving(statements, _is_view)
+        return Site(statements, results, self, found_by=finder, run=run)
+
+    def _replace_site(self, site: Site) -> bool:
+        """Emit the versions of a run or a span, if it has any."""
+        with located(site.statements[0]):
+            if not (chosen := self._draft(site)):
+                return False
+            for old, new in zip(site.results, self._versions(site, chosen)):
+                if new.id == new.time:
+                    new.inherit(old)
+                self.substitute(old, new)
+        views = self.analysis(Uses).leaving(site.statements, _is_view)[1] if site.is_run else []
+        self._hidden |= set(site.statements).difference(site.results, views)
+        super().transform_statements(views)
+        return True
+
+    def _schedule_each(self, statements: Sequence[Sym]) -> None:
+        for sym in statements:
+            if sym.op.blocks and (sym.op.sealed or not self._active):
+                self.keep(sym)
+            elif isinstance(sym.op, ops.Loop):
+                self._schedule_loop(sym)
+            else:
+                super().transform_statements([sym])
 
     def _schedule_loop(self, loop: Sym) -> None:
-        site, outer, self.current = Site([loop], [loop], self), self.current, loop
+        site, outer, self.current = self._site_of_loop(loop), self.current, loop
         remarks, taken = len(self.remarks), len(self._taken)
         with located(loop):
             if chosen := self._draft(site):
@@ -159,36 +179,30 @@ class Schedule(PlannedTransformer, Composite):
         del self.remarks[remarks:]
         winners = [offer.strategy for offer, _ in chosen]
         for strategy in itertools.takewhile(lambda x: x not in winners, self._active):
-            answer = self._asked[loop, strategy]
-            refusal = answer if isinstance(answer, Refusal) else None
-            if answer is not None and (text := strategy.excuse(site, refusal)):
-                self.remark(text, loop)
+            self._excuse(site, strategy)
         self.remarks += later
 
-    def _schedule_run(self, statements: list[Sym]) -> None:
-        results, views = self.analysis(Uses).leaving(statements, _is_view)
-        site = Site(statements, results, self)
-        with located(statements[0]):
-            if not (chosen := self._draft(site)):
-                return super().transform_statements(statements)
-            for old, new in zip(results, self._versions(site, chosen)):
-                self.substitute(old, new)
-        self._hidden |= set(statements).difference(results, views)
-        super().transform_statements(views)
+    def _site_of_loop(self, loop: Sym) -> Site:
+        return self._loops.setdefault(loop, Site([loop], [loop], self))
+
+    def _excuse(self, site: Site, strategy: Strategy) -> None:
+        answer = self._asked[site, strategy]
+        refusal = answer if isinstance(answer, Refusal) else None
+        if answer is not None and (text := strategy.excuse(site, refusal)):
+            self.remark(text, site.statements[-1])
 
     # ---- Times ----
 
     def _offers(self, site: Site) -> list[_Offer]:
         """Fastest first, if the sizes are middling."""
-        first = _key(site)
-        for strategy in (x for x in self._active if (first, x) not in self._asked):
+        for strategy in (x for x in self._active if (site, x) not in self._asked):
             try:
                 found = strategy.propose(site) if _is_offered(site, strategy) else None
                 offer = found and _Offer(strategy, Time() + found.time, found.emit)
-                self._asked[first, strategy] = offer
+                self._asked[site, strategy] = offer
             except Refusal as refusal:
-                self._asked[first, strategy] = refusal
-        answers = (self._asked[first, strategy] for strategy in self._active)
+                self._asked[site, strategy] = refusal
+        answers = (self._asked[site, strategy] for strategy in self._active)
         return sorted((x for x in answers if isinstance(x, _Offer)), key=lambda x: guess(x.time))
 
     def _serial_time(self, site: Site) -> Time:
@@ -198,7 +212,7 @@ class Schedule(PlannedTransformer, Composite):
             if not isinstance(inner.op, ops.Loop):
                 return None
             if inner not in self._best:
-                own = Site([inner], [inner], self)
+                own = self._site_of_loop(inner)
                 times = [offer.time for offer in self._offers(own)]
                 self._best[inner] = min([*times, self._serial_time(own)], key=guess)
             return self._best[inner]
@@ -209,7 +223,7 @@ class Schedule(PlannedTransformer, Composite):
         """What must not be negative for an offer to be the fastest, or None if it never is."""
         rivals = [site.time(NUMPY) * (1 / _WORTHWHILE), *(other.time for other in others)]
         # An outer loop with a few long inner ones may be just as well left, but gains nothing.
-        margin = _WORTHWHILE if site.spanned_by is None else _SPAN_MARGIN
+        margin = _SPAN_MARGIN if site.loop is None else _WORTHWHILE
         rivals += [] if site.is_run else [self._serial_time(site) * margin]
         inside = self._hidden.union(*map(contents, site.statements))
         claims = []
@@ -223,24 +237,28 @@ class Schedule(PlannedTransformer, Composite):
                     claims.append(_in_integers(lead))
         return claims
 
+    def _contenders(self, site: Site) -> list[_Offer]:
+        """The offers that are the fastest at some sizes."""
+        offers = self._offers(site)
+        return [
+            offer
+            for at, offer in enumerate(offers)
+            if not any(_is_no_slower(x, offer) for x in offers[:at])
+            and self._claims(site, offer, [x for x in offers if x is not offer]) is not None
+        ]
+
     # ---- Emitting ----
 
     def _draft(self, site: Site) -> list[tuple[_Offer, Version]]:
         """The versions that may be the fastest. One that gives up leaves the others more room."""
         drafts: dict[Strategy, Version] = {}
         while True:
-            offers = self._offers(site)
-            left = [
-                offer
-                for at, offer in enumerate(offers)
-                if not any(_is_no_slower(x, offer) for x in offers[:at])
-                and self._claims(site, offer, [x for x in offers if x is not offer]) is not None
-            ]
+            left = self._contenders(site)
             try:
                 for offer in (x for x in left if x.strategy not in drafts):
                     drafts[offer.strategy] = self._emit(offer)
             except Refusal as refusal:
-                self._asked[_key(site), offer.strategy] = refusal
+                self._asked[site, offer.strategy] = refusal
             else:
                 return [(offer, drafts[offer.strategy]) for offer in left]
 
@@ -287,9 +305,10 @@ class Schedule(PlannedTransformer, Composite):
     def _as_it_is(self, site: Site) -> Sequence[Sym]:
         """The last slow side. What becomes of the loops in it is no news."""
         remarks, hits = len(self.remarks), self.hits.copy()
-        (super().transform_statements if site.spanned_by is None else self._schedule_each)(
-            site.statements
-        )
+        if site.loop is not None or site.is_run:
+            super().transform_statements(site.statements)
+        else:
+            self._schedule_runs(site.statements, self._active)
         self.remarks[remarks:], self.hits = [], hits
         results = [self[sym] for sym in site.results]
         return results if site.loop is None else unpack(results[0])
@@ -301,15 +320,11 @@ class Schedule(PlannedTransformer, Composite):
         self._active = active
 
 
-def _key(site: Site) -> object:
-    return site.statements[0] if site.spanned_by is None else (site.statements[0].id, "span")
-
-
 def _is_offered(site: Site, strategy: Strategy) -> bool:
-    if site.spanned_by is not None:
-        return strategy is site.spanned_by
     if site.loop is None:
-        return all(map(strategy.joins, site.statements))
+        if strategy is site.found_by:
+            return True
+        return site.is_run and all(map(strategy.joins, site.statements))
     if is_scheduled_by_hand(site.loop) and not strategy.keeps_loops:
         raise Refusal("it is scheduled by hand")
     return True

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphkit import Block, Pipeline, Program, Refusal, Sym, Transformer, extract, ops
+from graphkit import Block, Pipeline, Program, Refusal, Sym, Transformer, extract
+from graphkit.analyzers.batches import Batch, Batcher
 from graphkit.analyzers.loops.dependence import loop_name
-from graphkit.analyzers.timing import Override, Target, Time, Timing
-from graphkit.kit import Excerpt
+from graphkit.analyzers.timing import Override, Target, Time, Timing, is_bulk
+from graphkit.kit import Aliases, Excerpt
 
 
 @dataclass(eq=False)
@@ -24,17 +25,18 @@ class Site:
     taken_inside: set[Strategy] = field(default_factory=set)
     """Once it has been left as it is: the strategies that took a part of it."""
 
-    spanned_by: Strategy | None = None
-    """For a span, the one strategy that is asked."""
+    found_by: Strategy | None = None
+    """For a run or a span, the strategy that picked it out."""
+    run: Iterable[Sym] | None = None
+    """For a run, the very thing that `runs` gave."""
 
     @property
     def loop(self) -> Sym | None:
-        is_loop = self.spanned_by is None and isinstance(self.statements[0].op, ops.Loop)
-        return self.statements[0] if is_loop else None
+        return self.statements[0] if self.found_by is None else None
 
     @property
     def is_run(self) -> bool:
-        return self.spanned_by is None and self.loop is None
+        return self.run is not None
 
     @property
     def timing(self) -> Timing:
@@ -106,6 +108,13 @@ class Strategy:
         """Whether it wants, beside all loops, the runs of statements that have this one."""
         return False
 
+    def runs(self, statements: Sequence[Sym], outer: Transformer) -> Iterable[Sym | Iterable[Sym]]:
+        """Statements of a block in an order that means the same, with its runs gathered.
+
+        By default a run is as many as it `joins`, from one that computes on arrays.
+        """
+        return _Runs(outer.program.aliases, self).scan(statements)
+
     def spans(self, statements: Sequence[Sym]) -> Iterable[Sequence[Sym]]:
         """Stretches of a block, with loops in them, that it would take whole. They come in order.
 
@@ -114,6 +123,23 @@ class Strategy:
         return ()
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str | None:
-        """The remark on a loop that it did not get. With no `refusal`, it was too slow."""
+        """The remark on a site that it did not get. With no `refusal`, it was too slow."""
+        if site.loop is None:
+            return None
         reason = refusal or "that would be no faster"
-        return f"{loop_name(site.statements[0])} is not for {self.name}: {reason}"
+        return f"{loop_name(site.loop)} is not for {self.name}: {reason}"
+
+
+class _Runs(Batcher[Batch]):
+    def __init__(self, aliases: Aliases, strategy: Strategy) -> None:
+        super().__init__(aliases)
+        self.strategy = strategy
+
+    def place(self, sym: Sym, related: list[Batch]) -> Batch | None:
+        if sym.op.blocks or not (related or _computes(sym)) or not self.strategy.joins(sym):
+            return None
+        return related.pop() if related else self.open[0] if self.open else Batch()
+
+
+def _computes(sym: Sym) -> bool:
+    return is_bulk(sym) and bool(sym.op.effects().reads or sym.op.has_writes)

@@ -77,7 +77,7 @@ class Grouper(Batcher[TileGroup]):
         self.exact = exact
 
     def must_follow(self, sym: Sym, batch: TileGroup) -> bool:
-        fusable = self._is_fusable(sym)
+        fusable = is_fusable(sym, self.exact)
         return (
             super().must_follow(sym, batch)
             or (fusable and any(x in batch.axes for x in sym.op.inputs))
@@ -94,7 +94,7 @@ class Grouper(Batcher[TileGroup]):
         )
 
     def place(self, sym: Sym, related: list[TileGroup]) -> TileGroup | None:
-        host = self._group_for(sym, related) if self._is_fusable(sym) else None
+        host = self._group_for(sym, related) if is_fusable(sym, self.exact) else None
         if host is None:
             related += self._make_room(sym)
         return host
@@ -114,19 +114,6 @@ class Grouper(Batcher[TileGroup]):
         ]
         self.open = [group for group in self.open if group not in closed]
         return closed
-
-    def _is_fusable(self, sym: Sym) -> bool:
-        op = sym.op
-        if op.observable or op.blocks or (op.has_writes and not isinstance(op, AnyAssign)):
-            return False
-        if isinstance(op, Sum | Prod | Mean) and sym.numeric.kind in "fc":
-            # Tiles change the order of additions, and would round half precision at each one.
-            if self.exact or sym.dtype.itemsize < 4:
-                return False
-        if isinstance(op, Reduction | Scan):
-            return op.array.ndim > 0
-        aligned = aligned_operands(op)
-        return any(x.ndim for x in aligned) if aligned is not None else is_rearrangement(op)
 
     def _group_for(self, sym: Sym, related: list[TileGroup]) -> TileGroup | None:
         """The groups that made its operands, merged, or else one of them, or else a new one."""
@@ -215,6 +202,20 @@ class Grouper(Batcher[TileGroup]):
             for (a, cut), writes in accesses.items()
             for (b, other), written in (*earlier, *accesses.items())
         )
+
+
+def is_fusable(sym: Sym, exact: bool) -> bool:
+    op = sym.op
+    if op.observable or op.blocks or (op.has_writes and not isinstance(op, AnyAssign)):
+        return False
+    if isinstance(op, Sum | Prod | Mean) and sym.numeric.kind in "fc":
+        # Tiles change the order of additions, and would round half precision at each one.
+        if exact or sym.dtype.itemsize < 4:
+            return False
+    if isinstance(op, Reduction | Scan):
+        return op.array.ndim > 0
+    aligned = aligned_operands(op)
+    return any(x.ndim for x in aligned) if aligned is not None else is_rearrangement(op)
 
 
 def _join(sym: Sym, parts: list[TileGroup], fit: _Fit) -> TileGroup:

@@ -30,9 +30,9 @@ from graphkit.transformers.loops.exits import SinkExits
 from graphkit.transformers.schedule.chooser import Schedule
 from graphkit.transformers.schedule.offers import Strategy
 from graphkit.transformers.subroutines.inlining import InlineIntoLoops
-from graphkit.transformers.tiling.fuse import MIN_WORK, Fuse
 from graphkit.transformers.tiling.masks import SelectMasked
 from graphkit.transformers.tiling.rolls import SpellOutRolls
+from graphkit.transformers.tiling.strategy import Fuse
 from graphkit.transformers.vectorize.strategy import Lanes, Vectorize
 
 _serial = itertools.count(1)
@@ -60,12 +60,12 @@ class NumPyBackend(Backend):
         return Tuning.choose(self.tile_size, self.min_parallel_size, options.threads)
 
     def pipeline(self, options: Options) -> Pipeline:
-        min_size = self.settings(options).min_size
+        tuning = self.settings(options)
         return Pipeline(
             [
                 InlineIntoLoops(),
                 *super().pipeline(options),
-                SelectMasked(min_size),
+                SelectMasked(tuning.min_size),
                 self._schedule(options),
                 Simplify(),
                 CarryColumns(),
@@ -74,7 +74,7 @@ class NumPyBackend(Backend):
                 Simplify(),
                 CopyElision(),
                 SpellOutRolls(),
-                Fuse(options.exact, min_size, min_work=0 if self.tile_size else MIN_WORK),
+                Fuse(options.exact, tuning.min_size if tuning.fixed else None),
             ],
             name="standard",
         )

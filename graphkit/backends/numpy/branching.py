@@ -82,6 +82,8 @@ class BranchingPrinter(BlockPrinter):
     def _branch(self, sym: Sym, op: ops.If) -> None:
         outputs = self._outputs(sym, len(op.then.results))
         with self.indented(f"if {self._test(op.condition)}:"):
+            if _is_one_kernel(op.then):
+                self.known.update(zip(op.then.results, outputs))
             self._run_into(op.then, outputs)
         if op.otherwise.symbols or outputs:
             with self.indented("else:"):
@@ -181,3 +183,12 @@ class BranchingPrinter(BlockPrinter):
                 return
             self.names.share(op.carried[position], carried)
         self.names.share(value, carried)
+
+
+def _is_one_kernel(block: Block) -> bool:
+    """Whether it only calls a fused kernel, whose results can then go straight to its own."""
+    made = [sym for sym, op in block if not isinstance(op, ops.Const | ops.Project)]
+    if len(made) != 1 or not isinstance(made[0].op, ops.Fused):
+        return False
+    items = {x for x, op in block if isinstance(op, ops.Project) and op.source is made[0]}
+    return len(items.intersection(block.results)) == len(block.results)

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.analyzers.memory_plan import MemoryPlan, plan_block
-from graphkit.analyzers.timing import additions, wakes_blas
+from graphkit.analyzers.timing import additions
 from graphkit.backends.numpy.arena import Arena
 from graphkit.backends.numpy.branching import BranchingPrinter
 from graphkit.backends.numpy.expressions import Compound, print_op, reduction, tree
@@ -24,7 +24,6 @@ from graphkit.passes.uses import needed
 # NumPy 2.4 writes wrong values from these to some strided outputs, which a tile can be.
 _CONTIGUOUS_OUT = (ops.IsNan, ops.IsInf, ops.IsFinite, ops.Signbit, ops.Neg)
 _TINY_BYTES = 1024
-_BESIDE_BLAS = 16  # Its threads spin long after a product, so ours only gain on so much more work.
 
 
 def print_program(
@@ -36,8 +35,6 @@ def print_program(
         names.declare(sym, sym.name)
     name = names.fresh(program.name, is_global=True)
     buffers, placements = _name_buffers(names, plan, lambda sym: sym.numeric.shape, _is_not_tiny)
-    if wakes_blas(program) and not settings.fixed:
-        settings = settings._replace(min_parallel_size=settings.min_parallel_size * _BESIDE_BLAS)
     printer = _ProgramPrinter(names, program, buffers, plan, settings)
     if placements:
         arena = names.bind(Arena(plan.peak_bytes, list(placements)), "arena")
@@ -113,38 +110,18 @@ class _ProgramPrinter(BranchingPrinter):
     def _fused(self, sym: Sym, op: Fused, axes: dict[Sym, Axes]) -> None:
         kernel = _KernelPrinter(self.names.for_function(), self.program, op, axes, self.settings)
         self.kernels.append(kernel.source)
-        arguments = [self.variable(value) for value in op.values]
-        call = f"{kernel.tiled}({', '.join(arguments)}"
+        call = f"{kernel.tiled}({', '.join(map(self.variable, op.values))}"
         places = [self._place(result) for result in op.body.results]
         if any(places):
             call += f", out=[{', '.join(place or 'None' for place in places)}]"
         call += ")"
         outputs = self._outputs(sym, len(op.body.results))
-        tiled = f"{', '.join(outputs)}, = {call}" if outputs else call
-        if size := self._dynamic_size(op, arguments):  # On small arrays, even a call would show.
-            with self.indented(f"if {size} < {kernel.settings.min_size}:"):
-                self.known.update(zip(op.body.inputs, arguments))
-                self._run_into(op.body, outputs)
-            with self.indented("else:"):
-                self.line(tiled)
-        else:
-            self.line(tiled)
+        self.line(f"{', '.join(outputs)}, = {call}" if outputs else call)
         self._hold(sym, outputs)
 
     def _place(self, result: Sym) -> str | None:
         operand = self.overwrites.get(result)
         return self.buffers.get(result) if operand is None else self.variable(operand)
-
-    @staticmethod
-    def _dynamic_size(op: Fused, arguments: list[str]) -> str:
-        """An expression for the number of elements in the domain, unless that is static."""
-        factors: dict[int, str] = {}
-        for value, name, axes in zip(op.values, arguments, op.axes):
-            for position, axis in enumerate(axes):
-                size = value.numeric.shape[position]
-                if axis is not None and (size is not None or axis not in factors):
-                    factors[axis] = f"{name}.shape[{position}]" if size is None else str(size)
-        return "" if all(map(str.isdigit, factors.values())) else " * ".join(factors.values())
 
 
 def _is_mean(op: Op) -> bool:
@@ -158,9 +135,6 @@ class _KernelPrinter(BlockPrinter):
         self, names: Names, program: Program, op: Fused, axes: dict[Sym, Axes], settings: Tuning
     ) -> None:
         body = op.body
-        arrays = [x for x in body.defined() if isinstance(x.type, Array)]
-        cost = sum(map(additions, body.symbols))
-        self.settings = settings.scaled(max((x.dtype.itemsize for x in arrays), default=8), cost)
         for sym, value in zip(body.inputs, op.values):
             names.declare(sym, value.name)
         self.results = set(body.results)
@@ -186,6 +160,8 @@ class _KernelPrinter(BlockPrinter):
         self.line(f"return {tree(self, body.results)}")
 
         rank = 1 + max((axis for own in op.axes for axis in own if axis is not None), default=0)
+        arrays = (x for x in body.defined() if isinstance(x.type, Array))
+        itemsize = max((x.dtype.itemsize for x in arrays), default=8)
         tiling = Tiling(
             max(rank, 1 + max(op.pinned, default=0)),
             op.axes,
@@ -193,8 +169,8 @@ class _KernelPrinter(BlockPrinter):
             tuple(self._output(result, op, axes) for result in body.results),
             tuple(Temporary(offset // 64, dtype, own) for offset, dtype, own in placements),
             plan.peak_bytes // 64,
-            cost,
-            self.settings,
+            sum(map(additions, body.symbols)),
+            settings.scaled(itemsize),
         )
         parameters = [names[x] for x in body.inputs] + [f"{self.flag}=False"]
         parameters += [f"{name}=None" for name in (*written, *placements.values())]

@@ -155,7 +155,9 @@ class BlockPrinter:
     def _hold(self, sym: Sym, items: Sequence[str]) -> None:
         """Note the variables with the items of a tuple. Each may belong to one projection."""
         self.items[sym] = items
-        self.variables.update((self._projections(sym) or {}).values())
+        self.variables.update(
+            x for x in (self._projections(sym) or {}).values() if x not in self.known
+        )
 
     def _projections(self, sym: Sym) -> dict[int, Sym] | None:
         """The one projection of each item in use, or None if the tuple has any other user."""
@@ -220,11 +222,8 @@ class BlockPrinter:
 
     def _outputs(self, sym: Sym, count: int) -> list[str]:
         """A variable for each item of a tuple, named after its projection."""
-        projections = self._projected(sym)
-        return [
-            self.names[projections[k]] if k in projections else self.names.fresh("_")
-            for k in range(count)
-        ]
+        named = {k: self.known.get(x) or self.names[x] for k, x in self._projected(sym).items()}
+        return [named.get(k) or self.names.fresh("_") for k in range(count)]
 
     def _definition(self, op: ops.Define) -> None:
         body = op.body

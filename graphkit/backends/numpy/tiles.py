@@ -32,9 +32,9 @@ from graphkit.backends.numpy.layout import (
 from graphkit.backends.pool import run_parallel
 from graphkit.ir import DType, NDArray
 from graphkit.ops.fused import Axes
-from graphkit.transformers.tiling.fuse import LEAST_COST, MIN_SIZE, MIN_WORK
 
 _TILE_SIZE = 131_072  # Smaller tiles fit a nearer cache, but their calls contend for the GIL.
+_MIN_SIZE = 100_000
 _THREAD_BYTES = 1 << 22
 _UNPLANNED_BYTES = _TILE_SIZE * 8  # What NumPy allocates for an op that takes no `out`.
 _CHUNKS = 64
@@ -59,17 +59,13 @@ class Tuning(NamedTuple):
     def choose(cls, tile_size: int | None, min_parallel_size: int, threads: int) -> Tuning:
         if tile_size is not None:
             return cls(tile_size, tile_size + 1, min_parallel_size, threads, fixed=True)
-        return cls(_TILE_SIZE, MIN_SIZE, min_parallel_size, threads)
+        return cls(_TILE_SIZE, _MIN_SIZE, min_parallel_size, threads)
 
-    def scaled(self, itemsize: int, cost: int) -> Tuning:
-        """For a kernel whose every element takes `cost` additions."""
-        if self.fixed:
-            return self
-        # Run whole, it makes each temporary anew, so tiles pay sooner than against the arena.
-        worthwhile = max(self.min_size, MIN_WORK // 2 // max(cost, LEAST_COST))
-        sizes = self.tile_size, worthwhile, self.min_parallel_size
-        tile, least, parallel = (size * max(8 // itemsize, 1) for size in sizes)
-        return Tuning(tile, least, parallel, self.threads)
+    def scaled(self, itemsize: int) -> Tuning:
+        factor = 1 if self.fixed else max(8 // itemsize, 1)
+        return self._replace(
+            tile_size=self.tile_size * factor, min_parallel_size=self.min_parallel_size * factor
+        )
 
 
 class Output(NamedTuple):

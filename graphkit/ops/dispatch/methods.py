@@ -13,8 +13,8 @@ from graphkit.ir import Array, Scalar, Sym, VerificationError, implements, index
 from graphkit.ir.types import WEAK_TYPES
 from graphkit.ops import creation, views
 from graphkit.ops.arguments.signatures import Arguments, is_numeric, rehearse
-from graphkit.ops.calls import call
 from graphkit.ops.casts import as_array, as_scalar, astype, cast
+from graphkit.ops.dispatch.general_calls import call
 from graphkit.ops.dispatch.routing import apply, apply_with, size
 from graphkit.ops.elementwise import is_weak, sample
 from graphkit.ops.indexing import assign, load

@@ -31,8 +31,8 @@ from graphkit.ops import creation, reductions
 from graphkit.ops.arguments.signatures import Arguments, bind, has_usual_forms, is_numeric, rehearse
 from graphkit.ops.arguments.slicing import is_whole
 from graphkit.ops.arguments.static import as_axes
-from graphkit.ops.calls import call
 from graphkit.ops.casts import cast
+from graphkit.ops.dispatch.general_calls import call
 from graphkit.ops.elementwise import (
     UFUNC_OPS,
     AddN,

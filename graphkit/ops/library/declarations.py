@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphkit.ir import GraphkitError, registry
+from graphkit.ir import GraphkitError, Work, registry
 from graphkit.ir.symbol import active_builder
 from graphkit.ops.arguments.signatures import bind
 from graphkit.ops.library import in_scipy
 from graphkit.ops.library.sizes import Shapes, Undecided
 
-Rule = TypeVar("Rule", bound=Callable[..., Shapes])
+Rule = TypeVar("Rule", bound=Callable[..., Shapes] | None)
 
 PURE: dict[str, Callable[..., Shapes] | None] = {}
 """With their shape rules. They write to no argument unless they are asked to, as by `out=`. They
@@ -47,6 +47,9 @@ FORMS: dict[tuple[str, str], Callable[..., Any]] = {}
 FRESH: dict[str, Callable[..., bool]] = {}
 """For some functions, whether a call's result is certain to share no memory with its arguments."""
 
+WORK: dict[str, Callable[..., Work | None]] = {}
+"""For some functions, what a call takes."""
+
 ADDED: dict[str, Callable[..., Any]] = {}
 """The functions that users have declared."""
 
@@ -58,6 +61,7 @@ def declare(
     fresh: bool | Callable[..., bool] = False,
     loop_form: Callable[..., Any] | None = None,
     lane_form: Callable[..., Any] | None = None,
+    work: Callable[..., Work | None] | None = None,
 ) -> Callable[[Rule], Rule]:
     """Declare a pure function, or several by their names under `np`, with the decorated shape rule.
 
@@ -65,14 +69,23 @@ def declare(
     the function's names. It returns a shape, or for several results a list of them or one for all.
     The forms are called as the function is, a lane form with the number of leading axes first.
     `value_typed` is the advice for a function whose result's type depends on values. `fresh` says,
-    or tells from the arguments, that the result is never a view of one of them.
+    or tells from the arguments, that the result is never a view of one of them. `work` is
+    the `estimate_work` of a call: it gets `size`, and then the arguments.
     """
 
     def register(rule: Rule) -> Rule:
-        names = function if isinstance(function, str) else _added(function)
-        forms = {"loop_form": loop_form, "lane_form": lane_form}
-        declare_unshaped(names, value_typed=value_typed, fresh=fresh, **forms)
-        PURE.update(dict.fromkeys(names.split(), rule))
+        for name in function.split() if isinstance(function, str) else [_added(function)]:
+            PURE[name] = rule
+            if value_typed:
+                VALUE_TYPED[name] = value_typed
+            if fresh:
+                FRESH[name] = fresh if callable(fresh) else _always
+            if work:
+                WORK[name] = work
+            for kind, form in ("loop", loop_form), ("lane", lane_form):
+                if form is not None:
+                    FORMS[name, kind] = form
+                    vars(form)["graphkit_form"] = kind
         return rule
 
     return register
@@ -106,25 +119,9 @@ def title_of(name: str) -> str:
     return name if name.startswith(_OUTSIDE_NUMPY) else f"np.{name}"
 
 
-def declare_unshaped(
-    names: str,
-    *,
-    value_typed: str = "",
-    fresh: bool | Callable[..., bool] = False,
-    loop_form: Callable[..., Any] | None = None,
-    lane_form: Callable[..., Any] | None = None,
-) -> None:
+def declare_unshaped(names: str, **options: Any) -> None:
     """Declare pure functions whose results have no sizes, or sizes that depend on values."""
-    for name in names.split():
-        PURE[name] = None
-        if value_typed:
-            VALUE_TYPED[name] = value_typed
-        if fresh:
-            FRESH[name] = fresh if callable(fresh) else _always
-        for kind, form in ("loop", loop_form), ("lane", lane_form):
-            if form is not None:
-                FORMS[name, kind] = form
-                vars(form)["graphkit_form"] = kind
+    declare(names, **options)(None)
 
 
 def is_pure(name: str) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from graphkit.ir import Array, Sym, Work
 from graphkit.ops.library.declarations import declare, declare_unshaped
 from graphkit.ops.library.forms import (
     comparing,
@@ -19,6 +21,8 @@ from graphkit.ops.library.forms import (
 )
 from graphkit.ops.library.forms.support import along_one_axis
 from graphkit.ops.library.sizes import Sizes, along, broadcast, items, padded, shape
+
+_FEW_TO_SORT = 16
 
 UFUNCS = {name: ufunc for name, ufunc in vars(np).items() if isinstance(ufunc, np.ufunc)}
 
@@ -76,8 +80,15 @@ def _scan(a: Any, /, axis: Any = None) -> Sizes:
     return along(a, axis)[0]
 
 
-@declare("sort", fresh=True, loop_form=sorting.sort, lane_form=along_one_axis(np.sort, -1))
-@declare("argsort", fresh=True, loop_form=sorting.argsort, lane_form=along_one_axis(np.argsort, -1))
+def _sorting(size: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Work | None:
+    is_array = isinstance(a, Sym) and isinstance(a.type, Array)
+    is_short = is_array and all(n is not None and n <= _FEW_TO_SORT for n in a.type.shape)
+    return None if is_short else Work(size(), "sort")
+
+
+@declare("sort", loop_form=sorting.sort, lane_form=along_one_axis(np.sort, -1))
+@declare("argsort", loop_form=sorting.argsort, lane_form=along_one_axis(np.argsort, -1))
+@declare("sort argsort", fresh=True, work=_sorting)
 @declare(
     "partition",
     fresh=True,
