@@ -7,7 +7,7 @@ Views that are taken inside a loop are seen through, so `a[i][j]` and `a[i, 1:]`
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,6 +162,12 @@ class AccessPatterns:
             ops.LessEqual: -gap,
         }
         return tuple(x if holds else -x - 1 for kind, x in claims.items() if isinstance(op, kind))
+
+    def margins(self, access: Access, wraps: bool = False) -> Iterator[Affine]:
+        """What is at least 0 if its indices are in range. With `wraps` they may be negative."""
+        for axis, at in enumerate(access.indices):
+            size = self.size(access.array, axis)
+            yield from (at + size if wraps else at, size - 1 - at)
 
     def is_affine(self, at: Affine) -> bool:
         """Whether it is linear in the iterators, with coefficients that no loop changes."""

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphkit import Scalar, Sym, emit, ops, scalar_type
+from graphkit import Sym, emit, ops, scalar_type
+from graphkit.analyzers.loops.associative import identity
 from graphkit.kit import UFUNC_OPS, CommonSize
 from graphkit.ops import Check
 from graphkit.transformers.loops.queries import Scratch
@@ -50,7 +51,7 @@ def _fold(
     type = sym.numeric.element
     if ufunc is np.add and type.kind in "fc":  # Wide sums need not be pairwise to be accurate.
         type = scalar_type(np.promote_types(type.dtype, np.float64))
-    start = _identity(ufunc, type)
+    start = type.python(0) if ufunc is np.add else identity(ufunc, type)  # An empty sum is +0.
     shape = [1 if axis is None else sizes[axis] for axis in kept]
     reduced = [axis for axis in range(len(sizes)) if axis not in kept]
 
@@ -82,7 +83,7 @@ def _fold(
 def _search(tables: Tables, sym: Sym, op: ops.Reduction, source: Addressed) -> Sym:
     type, kept, largest = op.array.numeric.element, op.kept_axes, isinstance(op, ops.ArgMax)
     lengths = [source.sizes[axis] for axis in op.axes]
-    starts = _identity(np.maximum if largest else np.minimum, type), 0
+    starts = identity(np.maximum if largest else np.minimum, type), 0
 
     def one_result(outer: Sequence[Size]) -> Sym:
         def step(*values: Sym) -> tuple[Sym, Sym]:
@@ -115,9 +116,7 @@ def scan(tables: Tables, sym: Sym, op: ops.Scan) -> Sym:
             out.set(at, total)
             return total
 
-        start = _identity(op.ufunc, type)
-        start = -start if op.ufunc is np.add and type.kind in "fc" else start  # -0.0 + x is x.
-        nest([source.sizes[axis]], step, [start])
+        nest([source.sizes[axis]], step, [identity(op.ufunc, type)])
 
     nest(source.sizes[:axis] + source.sizes[axis + 1 :], line)
     return out.array
@@ -152,13 +151,3 @@ def _combine(ufunc: np.ufunc, a: Sym, b: Sym) -> Sym:
     logical: dict[Any, Any] = {np.logical_or: np.bitwise_or, np.logical_and: np.bitwise_and}
     op: Any = UFUNC_OPS[logical.get(ufunc, ufunc)]  # They get booleans, so these are the same.
     return emit(op(a, b))
-
-
-def _identity(ufunc: np.ufunc, type: Scalar) -> Any:
-    if ufunc.identity is not None:
-        return type.python(ufunc.identity)
-    if type.kind in "iu":
-        limits = np.iinfo(type.dtype)
-        return type.python(limits.min if ufunc is np.maximum else limits.max)
-    low, high = (0, 1) if type.kind == "b" else (-math.inf, math.inf)
-    return type.python(low if ufunc is np.maximum else high)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphkit import Op, PlannedTransformer, Program, Refusal, Sym, analyze, constant, index, ops
+from graphkit.analyzers.loops.associative import reorders
 from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
 from graphkit.analyzers.loops.recurrences import Recurrence, RecurrenceAnalyzer
 from graphkit.kit import ParallelFor
@@ -64,7 +65,6 @@ def can_combine(recurrence: Recurrence, exact: bool) -> bool:
     if recurrence.kind != "reduction":
         return False
     ufunc, value = recurrence.ufunc, recurrence.source
-    rounds = ufunc in (np.add, np.multiply) and value.numeric.kind in "fc"
     # A partial product of Python ints could overflow where the whole one is 0.
     grows = ufunc is np.multiply and value.type is index
-    return not grows and not (rounds and exact)
+    return not grows and not (exact and reorders(ufunc, value))

@@ -94,9 +94,5 @@ def _is_harmless(sym: Sym, patterns: AccessPatterns) -> bool:
     """Whether it may be left out, or run in an iteration that the loop would not have got to."""
     if not isinstance(sym.op, Get):
         return not (sym.type.mutable or sym.op.observable or sym.op.may_fail())
-    return all(
-        implies(access.facts, claim)
-        for access in patterns[sym]
-        for axis, at in enumerate(access.indices)
-        for claim in (at, patterns.size(access.array, axis) - 1 - at)
-    )
+    (access,) = patterns[sym]
+    return all(implies(access.facts, claim) for claim in patterns.margins(access))

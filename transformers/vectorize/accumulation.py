@@ -8,12 +8,12 @@ along the loop's axis then combines the contributions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from graphkit import Scalar, Sym, as_sym, emit, f64, index, ops
 from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.associative import identity, reorders
 from graphkit.analyzers.loops.recurrences import Recurrence
 from graphkit.kit import REDUCTION_OPS
 from graphkit.ops import ScatterEach
@@ -21,23 +21,6 @@ from graphkit.transformers.vectorize.contraction import total
 from graphkit.transformers.vectorize.frame import Frame
 from graphkit.transformers.vectorize.integers import ROUGHLY_LARGEST
 from graphkit.transformers.vectorize.lifted import anywhere, choose, varies
-from graphkit.transformers.vectorize.updates import reorders
-
-
-def identity(ufunc: np.ufunc, type: Scalar) -> Any:
-    """The value that `ufunc` leaves the other operand alone with."""
-    if ufunc is np.add:
-        return type.python(
-            -0.0 if type.kind == "f" else complex(-0.0, -0.0) if type.kind == "c" else 0
-        )
-    if ufunc is np.bitwise_and:
-        return type.python(~np.zeros((), type.dtype))
-    if ufunc.identity is not None:
-        return type.python(ufunc.identity)
-    ends: Any = (False, True) if type.kind == "b" else (-np.inf, np.inf)
-    if type.kind in "iu":
-        ends = np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
-    return type.python(ends[ufunc is np.minimum])
 
 
 def neutral(frame: Frame, ufunc: np.ufunc, type: Scalar) -> Sym:

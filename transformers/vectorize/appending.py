@@ -32,9 +32,8 @@ from graphkit.analyzers.loops.ranges import Interval, RangeAnalyzer
 from graphkit.analyzers.timing import NUMPY, Time
 from graphkit.kit import Uses
 from graphkit.ops import containers as c
-from graphkit.transformers.schedule.offers import Candidate, Site, Version
-from graphkit.transformers.simplify.sweep import Simplify
-from graphkit.transformers.vectorize.rewritten import vectorized
+from graphkit.transformers.schedule.offers import Candidate, Site
+from graphkit.transformers.vectorize.rewritten import rewritten_by
 
 _STRIP = 2**16
 _EACH_ITEM = 15  # Nanoseconds, if about half of the iterations append.
@@ -86,16 +85,8 @@ def by_mask(site: Site, vectorize: Pass) -> Candidate:
     loop = site.statements[0]
     statements = sum(1 for _ in loop.op.blocks[0].walk())
     each = Time(statements * 3 * NUMPY.arithmetic + _EACH_ITEM)
-
-    def version() -> Version:
-        region, _ = site.extract()
-        append = next(op for _, op in region.walk() if isinstance(op, c.Append))
-        if not all(isinstance(x.type, Scalar) for x in _values(append.item)):
-            raise Refusal("what it appends is made before it")
-        rewritten = Simplify().run(_StoreInColumns().run(region))
-        return vectorized(site, rewritten, vectorize, "and appends by a mask")
-
-    return Candidate(site.timing.trips(loop) * each + statements * NUMPY.call, version)
+    candidate = rewritten_by(site, _StoreInColumns(), vectorize, "and appends by a mask")
+    return candidate._replace(time=site.timing.trips(loop) * each + statements * NUMPY.call)
 
 
 class _StoreInColumns(Transformer):
@@ -104,6 +95,8 @@ class _StoreInColumns(Transformer):
     def preprocess(self, program: Program) -> None:
         self.append = next(op for _, op in program.walk() if isinstance(op, c.Append))
         self.values = _values(self.append.item)
+        if not all(isinstance(x.type, Scalar) for x in self.values):
+            raise Refusal("what it appends is made before it")
 
     def before_blocks(self, sym: Sym, op: Op) -> Any:
         if not isinstance(op, ops.For) or self.enclosing:

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphkit import Refusal, Sym, ops
 from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.associative import reorders
 from graphkit.analyzers.loops.guards import plus, times
 from graphkit.kit import copy_block
 from graphkit.transformers.vectorize.frame import Frame, VectorBody
@@ -20,7 +21,6 @@ from graphkit.transformers.vectorize.inner_ranges import (
 )
 from graphkit.transformers.vectorize.modes import Mode, Plan
 from graphkit.transformers.vectorize.strip_mining import in_strips
-from graphkit.transformers.vectorize.updates import reorders
 
 # Where a loop stays serial on whole arrays, a shorter strip would be slower than Python.
 _FEWEST_IN_LOCKSTEP = 16

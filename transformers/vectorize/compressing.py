@@ -16,6 +16,7 @@ import numpy as np
 
 from graphkit import DELETE, Op, Program, Scalar, Sym, Transformer, constant, dim, emit, ops
 from graphkit import index as pyint
+from graphkit.analyzers.loops.associative import identity
 from graphkit.kit import Uses, is_standard, overlap
 from graphkit.transformers.vectorize.nest import Nest
 
@@ -192,9 +193,7 @@ def _summary(sym: Sym, op: Op, source: _Selection) -> Sym | None:
     if isinstance(op, ops.Mean) and sym.dtype in (np.float32, np.float64) and op.dtype is None:
         element = sym.numeric.element
         return ops.cast(filled(0), element).sum() / ops.cast(mask.sum(), element)  # type: ignore[no-any-return]
-    if isinstance(op, ops.Max | ops.Min) and kind in "iuf":
-        limits = np.iinfo(op.array.dtype) if kind != "f" else None
-        least, most = (limits.min, limits.max) if limits else (-np.inf, np.inf)
+    if op.ufunc in (np.maximum, np.minimum) and kind in "iuf":
         emit(ops.Check(mask.any(), "nothing is selected", ValueError))
-        return emit(op.replace(array=filled(least if isinstance(op, ops.Max) else most)))
+        return emit(op.replace(array=filled(identity(op.ufunc, op.array.numeric.element))))
     return None

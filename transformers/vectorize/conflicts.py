@@ -9,12 +9,13 @@ from dataclasses import replace
 from graphkit import Refusal, Sym, ops
 from graphkit.analyzers.loops.access_patterns import Access
 from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.associative import reorders
 from graphkit.analyzers.loops.dependence import Dependence
 from graphkit.analyzers.loops.recurrences import Recurrence
 from graphkit.ops import Disjoint
 from graphkit.transformers.vectorize.entry_tests import LaneGuards
 from graphkit.transformers.vectorize.scratch import scratch_owner
-from graphkit.transformers.vectorize.updates import Update, find_updates, reorders
+from graphkit.transformers.vectorize.updates import Update, find_updates
 
 _MAX_PAIRS = 1500
 

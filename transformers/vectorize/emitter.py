@@ -59,10 +59,7 @@ def _hoist(frame: Frame) -> list[Any]:
 
 def _is_in_bounds(nest: Nest, load: Sym) -> bool:
     (access,) = nest.patterns[load]
-    claims = list(access.conditions)
-    for axis, at in enumerate(access.indices):
-        size = nest.patterns.size(access.array, axis)
-        claims += at + size, size - 1 - at
+    claims = (*access.conditions, *nest.patterns.margins(access, wraps=True))
     return all(implies(nest.facts, claim) for claim in claims)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from graphkit import Refusal, Sym, index, ops
 from graphkit.analyzers.loops.affine import Affine, Atom, user_name
+from graphkit.analyzers.loops.associative import reorders
 from graphkit.analyzers.loops.dependence import Dependence
 from graphkit.analyzers.loops.recurrences import Recurrence
 from graphkit.kit import INPUT
@@ -24,7 +25,6 @@ from graphkit.transformers.vectorize.entry_tests import LaneGuards
 from graphkit.transformers.vectorize.modes import Cluster, Mode, Plan
 from graphkit.transformers.vectorize.nest import Nest
 from graphkit.transformers.vectorize.steps import Task, components, flatten
-from graphkit.transformers.vectorize.updates import reorders
 
 _SHORT_LOOP, _MAX_UNROLLED, _MAX_LAG = 5, 300, 4
 # Each failed try at a loop plans the loops in it again, so a deep nest needs a limit.

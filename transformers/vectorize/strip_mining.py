@@ -16,9 +16,9 @@ import numpy as np
 
 from graphkit import Block, Refusal, Sym, emit, index, inline, ops, trace_block, unpack
 from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.associative import identity
 from graphkit.kit import ParallelStrips, Strips, convert_joins, copy_block
 from graphkit.ops import Contract
-from graphkit.transformers.vectorize.accumulation import identity
 from graphkit.transformers.vectorize.frame import Frame
 
 Strip: TypeAlias = Callable[[Any, Any, list[Sym]], Sequence[Sym]]

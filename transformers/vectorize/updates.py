@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphkit import Sym, ops
+from graphkit import ops
 from graphkit.analyzers.loops.access_patterns import Access
 from graphkit.transformers.vectorize.nest import Nest
 
@@ -19,11 +19,6 @@ class Update(NamedTuple):
     read: Access
     write: Access
     ufunc: np.ufunc
-
-
-def reorders(ufunc: np.ufunc | None, sym: Sym) -> bool:
-    """Whether the order in which `ufunc` combines values of the dtype of `sym` shows."""
-    return ufunc in (np.add, np.multiply) and sym.numeric.kind in "fc"
 
 
 def find_updates(nest: Nest) -> list[Update]:
