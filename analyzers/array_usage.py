@@ -195,7 +195,7 @@ def _may_read_twice(read: Access) -> bool:
         static = array.numeric.shape[axis]
         return UNKNOWN if static is None else static
 
-    operand, (_, kind, _) = read.operand, work(read.sym, length)
+    operand, kind = read.operand, work(read.sym, length).kind
     if kind in ("product", "gather"):
         return True
     is_broadcast = isinstance(read.sym.op, ops.Elementwise)

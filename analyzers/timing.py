@@ -34,7 +34,7 @@ Override: TypeAlias = Callable[[Sym], Time | None]
 
 
 class Target(NamedTuple):
-    """What things take on one target, in nanoseconds. The last seven are the kinds of `Work`."""
+    """What things take on one target, in nanoseconds. From `arithmetic` on, they price `Work`."""
 
     statement: float
     """A statement on scalars."""
@@ -51,10 +51,10 @@ class Target(NamedTuple):
     row: float
 
 
-NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140, 4, 4)
-NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025, 20, 0.025)
+NUMPY = Target(70, 50, 800, 0.7, 8, 4, 0.02, 140, 4, 25)
+NATIVE = Target(0.025, 0.005, 1, 0.025, 0.5, 0.2, 0.05, 0.025, 20, 0)
 """With vector registers and threads, which most loops that could be vectorized get."""
-TILED = NUMPY._replace(call=19_000, arithmetic=0.35, function=5.4, gather=2.3, row=1.2)
+TILED = NUMPY._replace(call=19_000, arithmetic=0.35, function=5.4, gather=2.3, row=10)
 """NumPy on tiles that stay in cache and share the threads, for elements of eight bytes."""
 TILING_START = 130_000
 """Nanoseconds to cut the tiles and hand them out."""
@@ -123,9 +123,10 @@ class Timing:
 
     def elements(self, sym: Sym, target: Target) -> Time:
         """What a statement spends on its elements. Moving one counts as an operation."""
-        operations, kind, moved = self._work(sym)
+        operations, kind, moved, rows = self._work(sym)
         count = operations if operations != 0 else moved * (1 / 16) if is_bulk(sym) else 1
-        return Time(getattr(target, kind)) * count
+        time: Time = Time(getattr(target, kind)) * count
+        return time + rows * target.row if rows else time
 
     def _work(self, sym: Sym) -> Work:
         if sym not in self._works:

@@ -104,20 +104,18 @@ class Containment(NamedTuple):
     container: Sym | None = None
 
 
-_Kind = Literal["arithmetic", "function", "gather", "product", "python", "row", "sort"]
-
-
 class Work(NamedTuple):
     """What one run of an op takes. With no `bytes`, it reads and writes all of its arrays.
 
     An operation of the `kind` "function" is like a sine, one of a "product" is done by BLAS, one
-    of a "sort" puts an element in its place, one of a "row" reduces an element of a short row, and
-    one in "python" is a step of the interpreter.
+    of a "sort" puts an element in its place, and one in "python" is a step of the interpreter.
+    `rows` is how often NumPy starts afresh on the way.
     """
 
     operations: Any
-    kind: _Kind = "arithmetic"
+    kind: Literal["arithmetic", "function", "gather", "product", "python", "sort"] = "arithmetic"
     bytes: Any = None
+    rows: Any = 0
 
 
 def no_work(op: Op, size: Callable[..., Any]) -> Work:

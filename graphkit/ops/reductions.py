@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -29,8 +30,6 @@ from graphkit.ops.arguments.static import as_axes, as_axis
 from graphkit.ops.creation import array as as_array
 from graphkit.ops.elementwise import sampled_type
 from graphkit.ops.views import ravel
-
-_SHORT_ROW = 16  # NumPy starts afresh on each row.
 
 REDUCTION_OPS: dict[np.ufunc, type[Reduction]] = {}
 
@@ -76,10 +75,10 @@ class Reduction(Sized):
         needs_element = self.ufunc is None or self.ufunc.identity is None
         return needs_element and not all(self.array.numeric.shape[axis] for axis in self.axes)
 
-    def estimate_work(self, size: Callable[..., Any]) -> Work | None:
-        *rows, length = self.array.numeric.shape or [None]
-        is_short = rows and len(rows) in self.axes and length and length <= _SHORT_ROW
-        return Work(size(self.array), "row") if is_short else None
+    def estimate_work(self, size: Callable[..., Any]) -> Work:
+        last = self.array.ndim - 1
+        rows = math.prod(size(self.array, axis=k) for k in range(last))
+        return Work(size(self.array), rows=rows if last > 0 and last in self.axes else 0)
 
     def size_of(self, axis: int) -> int | Sym:
         source = self.kept_axes[axis]

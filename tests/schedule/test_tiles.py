@@ -9,6 +9,7 @@ from schedule.test_scheduler import Offload, Offloaded, said
 
 import graphkit as gk
 from graphkit import ops
+from graphkit.backends import NumPyBackend
 from graphkit.backends.numpy import tiles
 from graphkit.transformers import Fuse, Simplify
 from graphkit.transformers.schedule import Schedule
@@ -74,6 +75,16 @@ def test_dynamic_sizes_are_tested_by_a_versioned_op(function, tiled_runs):
         assert len(tiled_runs) == runs
 
 
+def test_short_rows_are_tiled_sooner_than_long_ones(tiled_runs):
+    def spread(a):
+        return a.max(axis=1) - a.min(axis=1)
+
+    kernel = gk.compile(gk.stage(spread, gk.f64[None, None]), backend="numpy")
+    for shape, runs in ((100, 2000), 0), ((50_000, 4), 1):
+        assert_same(spread, kernel, floats(*shape))
+        assert len(tiled_runs) == runs
+
+
 def test_a_versioned_group_writes_over_a_temporary_that_dies_in_it():
     kernel, a = compiled(centred, None), floats(4_000_000)
     kernel(a, a)
@@ -97,9 +108,13 @@ def test_a_temporary_that_a_loop_needs_again_is_not_written_over():
     assert_same(repeated, kernel, floats(1_000_000), floats(1_000_000))
 
 
-def test_with_a_least_size_every_larger_group_is_taken_untested():
-    program = Fuse(min_size=10).run(gk.stage(cheap, gk.f64[None], gk.f64[None]))
-    assert (count(program, ops.Fused), count(program, ops.Versioned)) == (1, 0)
+def test_with_a_least_size_every_group_of_that_size_is_tiled(tiled_runs):
+    program = gk.stage(lambda a, b: a * b + a, gk.f64[None, 3], gk.f64[None, 1])
+    kernel = gk.compile(program, backend=NumPyBackend(tile_size=8))
+    assert count(kernel.program, ops.Fused) == count(kernel.program, ops.Versioned) == 1
+    for rows, runs in (2, 0), (3, 1):
+        assert_same(cheap, kernel, floats(rows, 3), floats(rows, 1))
+        assert len(tiled_runs) == runs
 
 
 class OffloadRuns(Offload):

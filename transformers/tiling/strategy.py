@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from graphkit import Array, Refusal, Sym, Transformer, ops, trace_block
+from graphkit import Array, Refusal, Sym, Transformer, dim, ops, trace_block
+from graphkit.analyzers.loops.guards import times
 from graphkit.analyzers.timing import TILED, TILING_START, Time, wakes_blas
 from graphkit.kit import is_rearrangement
 from graphkit.transformers.schedule.chooser import Schedule
@@ -42,19 +44,18 @@ class Tiles(Strategy):
     def propose(self, site: Site) -> Candidate | None:
         if not isinstance(group := site.run, TileGroup):
             return None
-        if self.min_size is None:
-            time = _time(site)
-        elif group.size is None or group.size >= self.min_size:
-            time = Time()
-        else:
-            raise Refusal("are too small to tile")
+        if group.size is not None and group.size < (self.min_size or 0):
+            raise Refusal("it is too small")
+        time = _time(site) if self.min_size is None else 0
         return Candidate(time, functools.partial(self._emit, group, site))
 
     def _emit(self, group: TileGroup, site: Site) -> Version:
         text = f"in fused kernel {site.transformer.hits[self.name] + 1}: {_summary(group)}"
         lines = {sym.location: sym for sym in group}
+        is_tested = self.min_size and group.size is None
+        tests = [_emit_size(group, site.transformer) >= self.min_size] if is_tested else []
         fast = trace_block(lambda: emit_fused(group, site))
-        return Version(fast, remarks=[(text, sym) for sym in lines.values()])
+        return Version(fast, tests, [(text, sym) for sym in lines.values()])
 
     def excuse(self, site: Site, refusal: Refusal | None) -> str | None:
         if not isinstance(site.run, TileGroup):
@@ -68,6 +69,16 @@ def _time(site: Site) -> Time:
     widest = max(x.dtype.itemsize for x in arrays if isinstance(x.type, Array))
     factor = max(8 / widest, 1) * (_BESIDE_BLAS if site.transformer.analysis(wakes_blas) else 1)
     return site.time(TILED._replace(call=TILED.call * factor)) + TILING_START * factor
+
+
+def _emit_size(group: TileGroup, outer: Transformer) -> Any:
+    """The number of elements that a group covers, from the arrays that it is given."""
+    sizes: list[Any] = list(group.sizes)
+    for array, axes in group.accesses:
+        for position, axis in enumerate(axes):
+            if axis is not None and sizes[axis] is None:
+                sizes[axis] = dim(outer[array], position)
+    return functools.reduce(times, (size for size in sizes if size is not None), 1)
 
 
 def _work(group: TileGroup) -> list[Sym]:
@@ -96,7 +107,7 @@ def _summary(group: TileGroup) -> str:
 class Fuse(Schedule):
     """Group elementwise ops, reductions and stores, so that their temporaries stay in cache.
 
-    A single op is left as it is, and so is a group known to cover fewer than `min_size` elements.
+    A single op is left as it is, and so is a group that covers fewer than `min_size` elements.
     If that is None, a group is taken where it is estimated to gain. With `exact`, sums and products
     of floats are not fused, since tiles would reorder them.
 
