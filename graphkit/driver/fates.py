@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from graphkit import ops
 from graphkit.analyzers.timing import is_bulk
-from graphkit.ir import Block, Location, Program, Sym
+from graphkit.ir import Block, Location, Op, Program, Sym
 from graphkit.ops.strips import AnyStrips, Attempt
 from graphkit.passes import Report, Step
 from graphkit.transformers import DeadCode
@@ -61,9 +61,7 @@ class Fates:
                 self.lines[line] = _absence(first[line], last, line in live)
                 if self.lines[line] in (["removed"], ["no loop"]):
                     self.removed_by[line] = step.name
-        guards = (
-            sym.location for sym, op in report.program.walk() if isinstance(op, ops.Versioned)
-        )
+        guards = (sym.location for sym, op in report.program.walk() if _keeps_a_slow_form(op))
         self.guarded = {line for line in guards if line in self.lines}
 
     def _vectorized(self, step: Step) -> Iterator[Location]:
@@ -108,6 +106,11 @@ class Fates:
             if placed.sym.location is not None and placed.sym.location in self._source:
                 lines[placed.sym.location].append(placed)
         return dict(lines)
+
+
+def _keeps_a_slow_form(op: Op) -> bool:
+    """Array statements that are left as they are for small sizes are no such thing."""
+    return isinstance(op, ops.Versioned) and any(x.blocks for _, x in op.otherwise)
 
 
 def _tags(

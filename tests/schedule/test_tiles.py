@@ -69,6 +69,7 @@ def test_dynamic_sizes_are_tested_by_a_versioned_op(function, tiled_runs):
     kernel = compiled(function, None)
     groups = count(kernel.program, ops.Fused)
     assert count(kernel.program, ops.Versioned) == groups > 0
+    assert "check on entry" not in str(kernel.explain())
     for size, runs in (1, 0), (1000, 0), (1_000_000, groups):
         tiled_runs.clear()
         assert_same(function, kernel, floats(size), floats(size), rtol=1e-9, atol=1e-9)
