@@ -86,6 +86,17 @@ def test_short_rows_are_tiled_sooner_than_long_ones(tiled_runs):
         assert len(tiled_runs) == runs
 
 
+def test_a_test_of_size_keeps_no_earlier_array_alive():
+    def later(a, b):
+        first = np.repeat(a, b.astype(np.int64))
+        second = np.sort(first)
+        return second * second + 1
+
+    program = compiled(later, None).program
+    (fused,) = (op for _, op in program.walk() if isinstance(op, ops.Fused))
+    assert {op.array for _, op in program.walk() if isinstance(op, ops.Dim)} == set(fused.values)
+
+
 def test_a_versioned_group_writes_over_a_temporary_that_dies_in_it():
     kernel, a = compiled(centred, None), floats(4_000_000)
     kernel(a, a)

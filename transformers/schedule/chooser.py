@@ -18,7 +18,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphkit import (
     Array,
@@ -28,15 +28,16 @@ from graphkit import (
     Refusal,
     Sym,
     TupleType,
+    dim,
     ops,
     unpack,
 )
-from graphkit.analyzers.loops.affine import Affine
+from graphkit.analyzers.loops.affine import Affine, Atom
 from graphkit.analyzers.loops.guards import emit_atom, emit_claims
 from graphkit.analyzers.timing import NUMPY, Time, guess
 from graphkit.kit import Composite, Uses, copy_block, located
 from graphkit.transformers.loops.queries import contents, is_scheduled_by_hand
-from graphkit.transformers.schedule.offers import Site, Strategy, Version
+from graphkit.transformers.schedule.offers import Candidate, Site, Strategy, Version
 
 _WORTHWHILE = 1.3
 """How many times faster than the code as written a candidate must be, as times are rough."""
@@ -47,6 +48,12 @@ class _Offer(NamedTuple):
     strategy: Strategy
     time: Time
     emit: Callable[[], Version]
+    ties: dict[Atom, Time]
+
+    @classmethod
+    def of(cls, strategy: Strategy, candidate: Candidate) -> _Offer:
+        ties = {_size(*axis).atoms[0]: _size(*other) for axis, other in candidate.ties.items()}
+        return cls(strategy, Time() + candidate.time, candidate.emit, ties)
 
 
 class Schedule(PlannedTransformer, Composite):
@@ -198,8 +205,7 @@ class Schedule(PlannedTransformer, Composite):
         for strategy in (x for x in self._active if (site, x) not in self._asked):
             try:
                 found = strategy.propose(site) if _is_offered(site, strategy) else None
-                offer = found and _Offer(strategy, Time() + found.time, found.emit)
-                self._asked[site, strategy] = offer
+                self._asked[site, strategy] = found and _Offer.of(strategy, found)
             except Refusal as refusal:
                 self._asked[site, strategy] = refusal
         answers = (self._asked[site, strategy] for strategy in self._active)
@@ -228,7 +234,9 @@ class Schedule(PlannedTransformer, Composite):
         inside = self._hidden.union(*map(contents, site.statements))
         claims = []
         for lead in (rival - offer.time for rival in rivals):
-            if min(lead.terms.values(), default=0) < 0:
+            lead = lead.substitute(offer.ties) if offer.ties else lead
+            is_tied = offer.ties and inside.isdisjoint(x.sym for x in lead.atoms)
+            if min(lead.terms.values(), default=0) < 0 and not is_tied:
                 lead = site.timing.expected(lead, lambda sym: sym not in inside)
             if min(lead.terms.values(), default=0) < 0:
                 if max(lead.terms.values()) < 0:
@@ -275,9 +283,7 @@ class Schedule(PlannedTransformer, Composite):
         (offer, version), *rest = chosen
         self._record(offer.strategy, version)
         claims = self._claims(site, offer, [other for other, _ in rest]) or []
-        tests = emit_claims(
-            claims, (), lambda x: emit_atom(site.timing.patterns, self.__getitem__, x)
-        )
+        tests = emit_claims(claims, (), functools.partial(self._emit_atom, site))
 
         def fast() -> Sequence[Sym]:
             if version.slow is None:
@@ -294,6 +300,11 @@ class Schedule(PlannedTransformer, Composite):
         return ops.versioned(
             [*version.assumes, *tests] if version.slow is None else tests, fast, slow
         )
+
+    def _emit_atom(self, site: Site, atom: Atom) -> Any:
+        if atom.kind == "size":  # It needs no analysis.
+            return dim(self[atom.sym], atom.axis)
+        return emit_atom(site.timing.patterns, self.__getitem__, atom)
 
     def _record(self, strategy: Strategy, version: Version) -> None:
         self._taken.append(strategy)
@@ -328,6 +339,10 @@ def _is_offered(site: Site, strategy: Strategy) -> bool:
     if is_scheduled_by_hand(site.loop) and not strategy.keeps_loops:
         raise Refusal("it is scheduled by hand")
     return True
+
+
+def _size(array: Sym, axis: int) -> Time:
+    return Time.of(array, "size", axis)
 
 
 def _is_view(sym: Sym) -> bool:

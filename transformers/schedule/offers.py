@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -80,6 +80,8 @@ class Candidate(NamedTuple):
 
     time: Time | float
     emit: Callable[[], Version]
+    ties: Mapping[tuple[Sym, int], tuple[Sym, int]] = {}
+    """For dynamic axes of the site's arrays, the axis of an operand that a test should read."""
 
 
 class Strategy:

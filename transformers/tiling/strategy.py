@@ -47,7 +47,7 @@ class Tiles(Strategy):
         if group.size is not None and group.size < (self.min_size or 0):
             raise Refusal("it is too small")
         time = _time(site) if self.min_size is None else 0
-        return Candidate(time, functools.partial(self._emit, group, site))
+        return Candidate(time, functools.partial(self._emit, group, site), _ties(group))
 
     def _emit(self, group: TileGroup, site: Site) -> Version:
         text = f"in fused kernel {site.transformer.hits[self.name] + 1}: {_summary(group)}"
@@ -71,14 +71,29 @@ def _time(site: Site) -> Time:
     return site.time(TILED._replace(call=TILED.call * factor)) + TILING_START * factor
 
 
-def _emit_size(group: TileGroup, outer: Transformer) -> Any:
-    """The number of elements that a group covers, from the arrays that it is given."""
-    sizes: list[Any] = list(group.sizes)
+def _given_axes(group: TileGroup) -> dict[int | None, tuple[Sym, int]]:
+    """For each axis of the domain, an axis of an array that the group is given along it."""
+    found: dict[int | None, tuple[Sym, int]] = {}
     for array, axes in group.accesses:
         for position, axis in enumerate(axes):
-            if axis is not None and sizes[axis] is None:
-                sizes[axis] = dim(outer[array], position)
-    return functools.reduce(times, (size for size in sizes if size is not None), 1)
+            if axis is not None and array.numeric.shape[position] == group.sizes[axis]:
+                found.setdefault(axis, (array, position))
+    return found
+
+
+def _ties(group: TileGroup) -> dict[tuple[Sym, int], tuple[Sym, int]]:
+    given = _given_axes(group)
+    return {
+        (array, position): given[axis]
+        for array, axes in (*group.accesses, *group.axes.items())
+        for position, axis in enumerate(axes)
+        if axis in given
+    }
+
+
+def _emit_size(group: TileGroup, outer: Transformer) -> Any:
+    sizes = (dim(outer[array], axis) for array, axis in _given_axes(group).values())
+    return functools.reduce(times, sizes, 1)
 
 
 def _work(group: TileGroup) -> list[Sym]:
