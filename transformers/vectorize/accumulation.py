@@ -127,7 +127,8 @@ class Accumulator:
             latest = emit(ops.Max(latest, (axis,), keepdims=True))
         after = ops.where(latest > 0, self._at(values, latest - 1), frame.lift(self.init))
         if self.recurrence.observed:
-            frame.bind(self.recurrence.source, self._after_init(after)[..., :-1])
+            after = self._after_init(after)  # So that only this array is kept.
+            frame.bind(self.recurrence.source, after[..., :-1])
             run_again()
         return _final(after)
 
