@@ -82,7 +82,7 @@ def _given_axes(group: TileGroup) -> dict[int | None, tuple[Sym, int]]:
 
 
 def _ties(group: TileGroup) -> dict[tuple[Sym, int], tuple[Sym, int]]:
-    given = _given_axes(group)
+    given = _given_axes(group) if group.size is None else {}
     return {
         (array, position): given[axis]
         for array, axes in (*group.accesses, *group.axes.items())
