@@ -4,6 +4,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import oracle
 import pytest
 from loops.loop_programs import assert_same, vectorized
 
@@ -268,3 +269,35 @@ def test_a_loop_that_never_runs_makes_no_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000
+
+
+def last_third(grid, out, n, m):
+    for i in range(n):
+        for j in range(2, m - 2):
+            value = 1.5
+            if j:
+                value = grid[i, j]
+            out[i] = value / 3
+
+
+def count_nonzero_inside(grid, out, n, m):
+    count = 0
+    for i in range(n):
+        for j in range(2, m - 2):
+            value = max(grid[i, j], j == 0)
+            out[i] = abs(value)
+            if value + value:
+                count += 1
+    return count
+
+
+@pytest.mark.parametrize(
+    ("function", "given", "stored"), [(last_third, "u8", "i8"), (count_nonzero_inside, "f8", "f8")]
+)
+def test_every_iteration_runs_where_an_inner_range_is_mostly_margin(function, given, stored):
+    """A length such as `m - 4` has a negative term, which must not make a strip's negative."""
+    grid, out = (floats(3000, 12) * 90).astype(given), np.zeros(3000, stored)
+    kernel = gk.compile(gk.stage(function, grid, out, 3000, 12), backend="numpy")
+    assert any(isinstance(op, ParallelStrips) for _, op in kernel.program.walk())
+    for m in range(13):
+        oracle.assert_same(function, kernel, grid, out, 3000, m)

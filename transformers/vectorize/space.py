@@ -11,7 +11,8 @@ from __future__ import annotations
 import bisect
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from graphkit import Array, Block, Refusal, Sym, ops
@@ -39,15 +40,18 @@ class Size(NamedTuple):
     def plus(self, other: Size) -> Size:
         return Size(self.each + other.each, self.fixed + other.fixed)
 
-    def termwise(self, pick: Callable[[int, int], int], other: Size) -> Size:
-        """With `max`, a size that is at least both."""
+    def in_units(self) -> Amounts:
+        """As multiples of lengths that are in lowest terms, so that like ones can be compared."""
+        amounts: Amounts = Counter()
+        for is_fixed, length in enumerate(self):
+            if factor := math.gcd(*length.terms.values()):
+                unit = Affine({product: n // factor for product, n in length.terms.items()})
+                amounts[Size(fixed=unit) if is_fixed else Size(each=unit)] = factor
+        return amounts
 
-        def picked(a: Affine, b: Affine) -> Affine:
-            return Affine(
-                {p: pick(a.terms.get(p, 0), b.terms.get(p, 0)) for p in a.terms | b.terms}
-            )
 
-        return Size(*map(picked, self, other))
+Amounts: TypeAlias = Counter[Size]
+"""How many there are of each unit. No unit is negative, though its terms may be, as in `m - 4`."""
 
 
 class _Mark(NamedTuple):
@@ -73,11 +77,16 @@ class Space:
         """The bytes that a block allocates, apart from the strips in it, which have their own."""
         statements = live(block, in_strips=False)
         sizes = self._sizes(statements)
-        passing = {x: n for x, n in sizes.items() if isinstance(x.op, ops.Elementwise | ops.Gather)}
-        lasting = [size for sym, size in sizes.items() if sym not in passing]
-        all_at_once = functools.reduce(Size.plus, passing.values(), Size())
-        peak = _peak(statements, passing, block).times(2).termwise(min, all_at_once)
-        return functools.reduce(Size.plus, lasting, peak)
+        passing = {
+            x: size.in_units()
+            for x, size in sizes.items()
+            if isinstance(x.op, ops.Elementwise | ops.Gather)
+        }
+        parts = [size for sym, size in sizes.items() if sym not in passing]
+        all_at_once = sum(passing.values(), Counter[Size]())
+        for unit, most in _peak(statements, passing, block).items():
+            parts.append(unit.times(min(2 * most, all_at_once[unit])))
+        return functools.reduce(Size.plus, parts, Size())
 
     def _sizes(self, statements: list[Sym]) -> dict[Sym, Size]:
         sizes: dict[Sym, Size] = {}
@@ -199,20 +208,20 @@ def _bytes_per_element(sym: Sym) -> int:
     return sym.dtype.itemsize if is_new else 0
 
 
-def _peak(statements: list[Sym], sizes: dict[Sym, Size], block: Block) -> Size:
+def _peak(statements: list[Sym], sizes: dict[Sym, Amounts], block: Block) -> Amounts:
     """The most that some arrays take at once, if each is freed after the last use of its memory."""
     held: set[Sym] = set()
-    now = peak = Size()
+    now, peak = Counter[Size](), Counter[Size]()
     steps = [(None, block.results), *((x, x.op.uses) for x in reversed(statements))]
     for sym, used in steps:
         results = [x for inner in (sym.op.blocks if sym is not None else ()) for x in inner.results]
         for array in map(_base, (*used, *results)):
             if array in sizes and array not in held:
                 held.add(array)
-                now = now.plus(sizes[array])
-        peak = peak.termwise(max, now)
+                now += sizes[array]
+        peak |= now
         if sym is not None and sym in held:
-            now = now.plus(sizes[sym].times(-1))
+            now -= sizes[sym]
     return peak
 
 
