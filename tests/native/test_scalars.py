@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from native.helpers import EVERYTHING, assert_same, regions
+from native.helpers import EVERYTHING, assert_same, dynamic, regions
 
 import graphkit as gk
 from graphkit import ops
@@ -53,6 +53,24 @@ def test_ufuncs(dtype):
         return (*results, a // 4, a % 4, a // 3, a < -1, a == 300, np.where(a, b, 1), a * 0.1)
 
     check_exactly(everything, *pairs(dtype, dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("kind", [np.int8, np.uint32, np.int64, np.bool_])
+def test_zero_less_an_integer_zero_is_not_negative(dtype, kind):
+    zero = dtype(0)
+
+    def differences(out, a, n):
+        for i in range(len(a)):
+            out[i, 0] = zero - a[i]
+            out[i, 1] = 0.0 - n
+            out[i, 2] = 0.0 - int(a[i])
+
+    args = np.ones((3, 3), dtype), np.zeros(3, kind), 0
+    kernel = dynamic(differences, *args)
+    kernel(*args)
+    assert not np.signbit([args[0].real, args[0].imag]).any()
+    assert regions(kernel) == 1
 
 
 def test_the_sign_of_a_zero_quotient_or_remainder():

@@ -255,6 +255,9 @@ class _Expression:
                 template = template if shift < type.dtype.itemsize * 8 else "0"
         if name == "power" and type.kind == "f" and constant(self.op.inputs[1]) in (None, 0.5):
             template = "pow{f}(gk_base_{T}({0}, {1}), {1})"
+        if name == "subtract" and type.kind == "f" and self.types[1].kind != "f":
+            # gcc 12 reads `0.0 - (f64)n` as `-(f64)n`, which is -0.0 where `n` is 0.
+            values = [values[0], self.before.temporary(type, values[1])]
         text = template.format(
             *values,
             all=", ".join(values),
