@@ -152,3 +152,15 @@ def test_a_strategy_picks_out_its_own_runs():
     scheduled = Schedule([Pairs(0)]).run(Simplify().run(gk.stage(four, gk.f64[9], gk.f64[9])))
     assert [len(op.body) for _, op in scheduled.body if op.blocks] == [2, 2]
     assert_same(four, lambda a, b: gk.interpret(scheduled, a, b), floats(9), floats(9))
+
+
+@pytest.mark.parametrize("element", [gk.f64, gk.f32, gk.i8, gk.bool_, gk.c128])
+@pytest.mark.parametrize("sizes", [(5000, 5000), (5000, 1), (1, 5000), (5000, 4999), (9, 9)])
+def test_an_untiled_selection_of_any_length_is_numpys(element, sizes):
+    def chosen(mask, a):
+        return np.where(mask, a, a[::-1]), np.where(mask, 1, a), np.where(mask, a, np.nan)
+
+    kernel = gk.compile(gk.stage(chosen, gk.bool_[None], element[None]), backend="numpy")
+    mask, a = floats(sizes[0]) > 0.5, (floats(sizes[1]) * 3).round().astype(element.dtype)
+    assert "runtime.select" in kernel.source
+    assert_same(chosen, kernel, mask, a)

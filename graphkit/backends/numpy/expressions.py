@@ -10,6 +10,7 @@ import numpy as np
 
 from graphkit import ops
 from graphkit.backends.numpy.names import Names, printable
+from graphkit.backends.numpy.runtime import LONG
 from graphkit.ir import Array, Block, Op, Scalar, Sym, constant, index, type_of
 from graphkit.ir.op import is_standard
 from graphkit.ops.arguments.slicing import is_whole
@@ -145,7 +146,13 @@ def _cast(op: ops.Cast, sym: Sym, code: Code, out: str | None) -> str:
 
 @expression.register
 def _where(op: ops.Where, sym: Sym, code: Code, out: str | None) -> str:
-    return _default(op, sym, code, out) if out else _call("np.where", *map(code.use, op.inputs))
+    if out:
+        return _default(op, sym, code, out)
+    operands = list(map(code.use, op.inputs))
+    if op.condition.ndim != 1 or sym.ndim != 1 or (sym.numeric.shape[0] or LONG) < LONG:
+        return _call("np.where", *operands)
+    evaluate = code.names.bind(op.evaluate, "where")
+    return _call("runtime.select", *operands, evaluate, code.names.literal(sym.dtype))
 
 
 @expression.register

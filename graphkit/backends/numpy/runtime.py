@@ -1,4 +1,4 @@
-"""What tiles call in place of a plain NumPy expression, where that is faster."""
+"""What kernels call in place of a plain NumPy expression, where that is faster."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import NDArray
+from graphkit.ir import DType, NDArray
 
+LONG = 4096
 _SHORT_ROW = 128  # NumPy's reductions pay dearly for each row; einsum does not.
 _TINY_ROW = 6
 _LONGEST_DOT = 8192  # BLAS would start threads of its own on longer ones, and lose accuracy.
@@ -20,6 +21,13 @@ def into(out: NDArray | None, value: Any) -> Any:
         return value
     out[...] = value
     return out
+
+
+def select(condition: NDArray, a: Any, b: Any, where: Any, dtype: DType) -> Any:
+    """`np.where` of vectors. Given memory for the result, the op's own `where` has no branches."""
+    if len(condition) < LONG:
+        return np.where(condition, a, b)
+    return where(condition, a, b, np.empty(len(condition), dtype))
 
 
 def _finish(total: Any, axes: tuple[int, ...], keepdims: bool, out: NDArray | None) -> Any:
