@@ -27,15 +27,19 @@ from graphkit.onnx.tensors import ModelError, dims_of, dtype_of, emit_constant, 
 _Scope = ChainMap[str, Sym]
 
 
+class LoadError(ModelError):
+    """An error that already names its place in the model."""
+
+
 @contextlib.contextmanager
 def blamed_on(place: Callable[[], str]) -> Iterator[None]:
     """A damaged model can make anything fail, so every failure gets its place in the model."""
     try:
         yield
+    except LoadError:
+        raise  # It is from an inner graph.
     except Exception as error:
-        if isinstance(error, ModelError) and str(error).startswith("cannot load "):
-            raise  # It is from an inner graph.
-        raise ModelError(f"cannot load {place()}: {last_cause(error)}") from error
+        raise LoadError(f"cannot load {place()}: {last_cause(error)}") from error
 
 
 def node_title(node: NodeProto) -> str:
@@ -61,7 +65,7 @@ class GraphReader:
         """Emit a graph whose inputs are in `scope`, and return its outputs."""
         for sparse in graph.sparse_initializer:
             title = value_title("weight", sparse.values.name, graph)
-            raise ModelError(f"cannot load {title}: sparse tensors are not supported")
+            raise LoadError(f"cannot load {title}: sparse tensors are not supported")
         for tensor in graph.initializer:
             with blamed_on(functools.partial(value_title, "weight", tensor.name, graph)):
                 self._define(scope, tensor.name, emit_constant(self._array(tensor)))
