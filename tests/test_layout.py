@@ -98,7 +98,7 @@ def test_no_two_classes_have_one_name():
     homes = defaultdict(list)
     for name, tree in modules().items():
         for node in tree.body:
-            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+            if isinstance(node, ast.ClassDef):
                 homes[node.name].append(name)
     assert {name: found for name, found in homes.items() if found[1:]} == {}
 

@@ -51,7 +51,7 @@ class set_jit:
         set_jit.enabled = self._before
 
 
-class _Variant(NamedTuple):
+class _GuardedKernel(NamedTuple):
     entries: Entries
     kernel: Kernel
 
@@ -73,7 +73,7 @@ class JitFunction(Generic[P, R]):
         self._settings = settings
         self._policy = Policy()
         self._refusals = Refusals()
-        self._variants: tuple[_Variant, ...] = ()
+        self._variants: tuple[_GuardedKernel, ...] = ()
         self.__call__ = lambda *args, **kwargs: self._call(args, kwargs)
         remember(function)
 
@@ -96,7 +96,9 @@ class JitFunction(Generic[P, R]):
             return self.__wrapped__(*args, **kwargs)
         return found[0].kernel.function(*found[1])  # type: ignore[no-any-return]
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any] | None:
+    def _find(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[_GuardedKernel, Any] | None:
         variants = self._variants
         for variant in variants:
             values = variant.entries.values(args, kwargs)
@@ -111,12 +113,12 @@ class JitFunction(Generic[P, R]):
                 return variant, values
         return None
 
-    def _promote(self, variant: _Variant) -> None:
+    def _promote(self, variant: _GuardedKernel) -> None:
         others = [other for other in self._variants if other is not variant]
         self._variants = (variant, *others[: MAX_KERNELS - 1])
         self.__call__ = variant.entries.call
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, Any]:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_GuardedKernel, Any]:
         with lock_of(self), collector_paused():
             found = self._find(args, kwargs)  # Another thread may have just compiled it.
             if found is not None:
@@ -126,7 +128,9 @@ class JitFunction(Generic[P, R]):
             if self._policy.generalise():
                 staged = stage_call(self.__wrapped__, args, kwargs, self._policy)
             kernel = Kernel(staged.program, self._settings)
-            variant = _Variant(entries_for(staged, kernel, len(args), self._call, set_jit), kernel)
+            variant = _GuardedKernel(
+                entries_for(staged, kernel, len(args), self._call, set_jit), kernel
+            )
             values = variant.entries.values(args, kwargs, ())
             if values is MISS:
                 raise UnsupportedError(

@@ -49,7 +49,7 @@ Arguments = dict[str, Any]
 
 
 @dataclass(eq=False)
-class _Variant:
+class _Specialised:
     """A function for the arguments that fit `parameters`."""
 
     key: Any
@@ -97,11 +97,11 @@ class KeptCall:
         except MismatchError as error:
             raise refusal(self.context, error, "in every call") from None
 
-    def _may_serve(self, variant: _Variant) -> bool:
+    def _may_serve(self, variant: _Specialised) -> bool:
         """One that is finished has seen the places as they were then."""
         return variant.scope is not None or not self.context.write_backs
 
-    def _new_variant(self, arguments: Arguments, variants: list[_Variant]) -> _Variant:
+    def _new_variant(self, arguments: Arguments, variants: list[_Specialised]) -> _Specialised:
         depth = sum(x.scope is not None for x in variants)
         if depth > 1:  # What differs at each depth cannot be known.
             self._postpone(arguments, variants[-1].parameters)
@@ -127,8 +127,8 @@ class KeptCall:
                 if isinstance(value, Aggregate) and value.parts() is None:
                     value.symbol()
 
-    def _define(self, parameters: Arguments) -> _Variant:
-        context, variant = self.context, _Variant(self.key, parameters)
+    def _define(self, parameters: Arguments) -> _Specialised:
+        context, variant = self.context, _Specialised(self.key, parameters)
         context.variants.append(variant)
         try:
             for _ in range(_MAX_ROUNDS):
@@ -151,7 +151,7 @@ class KeptCall:
             context.variants.append(variant)
         return variant
 
-    def _stage_body(self, variant: _Variant) -> tuple[Block, dict[str, Any]]:
+    def _stage_body(self, variant: _Specialised) -> tuple[Block, dict[str, Any]]:
         builder, places = self.context.builder, self.context.places
         ends: dict[str, Any] = {}
 
@@ -179,7 +179,7 @@ class KeptCall:
         finally:
             variant.scope, builder.location = None, location
 
-    def _widen(self, variant: _Variant, values: dict[str, Any]) -> None:
+    def _widen(self, variant: _Specialised, values: dict[str, Any]) -> None:
         for name, value in values.items():
             if name not in variant.outputs:
                 variant.outputs[name] = loosened(
@@ -187,12 +187,12 @@ class KeptCall:
                 )
             variant.outputs[name] = unify_variable(self.frame, name, variant.outputs[name], value)
 
-    def _symbol(self, variant: _Variant) -> Sym:
+    def _symbol(self, variant: _Specialised) -> Sym:
         if variant.sym is None or variant.sym.type is not variant.prototype:
             variant.sym = self.context.builder.declare(self.name, variant.prototype, self.place)
         return variant.sym
 
-    def _invoke(self, variant: _Variant, arguments: Arguments) -> Any:
+    def _invoke(self, variant: _Specialised, arguments: Arguments) -> Any:
         places = self.context.places
         if variant.scope is not None:
             variant.is_recursive = True
@@ -211,7 +211,7 @@ class KeptCall:
         return result
 
 
-def _signature(variant: _Variant) -> tuple[Any, Any]:
+def _signature(variant: _Specialised) -> tuple[Any, Any]:
     return (list(variant.places), signature(variant.places)), signature(variant.outputs[_RESULT])
 
 
@@ -234,7 +234,7 @@ def _form(value: Any, depth: int) -> Any:
     return value if parts is None else rebuilt(value, [_form(part, depth) for part in parts])
 
 
-def _fits(forms: list[Any], values: list[Any], variant: _Variant) -> bool:
+def _fits(forms: list[Any], values: list[Any], variant: _Specialised) -> bool:
     is_open = variant.scope is not None
     return len(forms) == len(values) and all(_holds(*pair, is_open) for pair in zip(forms, values))
 
@@ -262,7 +262,7 @@ def _holds(form: Any, value: Any, may_generalise: bool) -> bool:
     return (is_value or (type(form) is dict and not form)) and state_of(form) == state_of(value)
 
 
-def _is_reusable(variant: _Variant) -> bool:
+def _is_reusable(variant: _Specialised) -> bool:
     """Whether it has seen nothing that may be different at a later call."""
 
     def is_steady(form: Any) -> bool:

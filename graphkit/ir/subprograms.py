@@ -59,7 +59,7 @@ class Summary(Metadata):
         return Metadata, ()
 
 
-class _Cell:
+class _FunctionValue:
     """A function as a value. Calls may be made of it before it has its body."""
 
     body: Callable[..., tuple[Any, ...]]
@@ -80,8 +80,8 @@ class Function(Total):
     def infer(self) -> Type:
         return self.type
 
-    def evaluate(self) -> _Cell:
-        return _Cell()
+    def evaluate(self) -> _FunctionValue:
+        return _FunctionValue()
 
 
 class Define(Total):
@@ -102,7 +102,7 @@ class Define(Total):
     def controls(self) -> list[Sym]:
         return []
 
-    def evaluate(self, function: _Cell, body: Callable[..., tuple[Any, ...]]) -> None:
+    def evaluate(self, function: _FunctionValue, body: Callable[..., tuple[Any, ...]]) -> None:
         function.body = body
 
 

@@ -56,7 +56,7 @@ class Dialect:
         """Those that no program has had yet, with the last reason."""
 
     def _step(self, maker: Maker, g: Generator) -> Any:
-        draft = _Draft(self, g)
+        draft = _OpUse(self, g)
         # Nothing says whether it rounds: the generator takes back the second form if it does.
         is_rounded = g.choices.one_in(2)
         g.tried.append(maker)
@@ -82,7 +82,7 @@ class Dialect:
                 takers = [x for x in self.makers if _is_op(x) and _converts(x, value)]
                 if not takers:
                     break
-                made = _Draft(self, g, value).apply(g.choices.one_of(takers), is_rounded=True)
+                made = _OpUse(self, g, value).apply(g.choices.one_of(takers), is_rounded=True)
                 if len(g.inexact) > before:
                     return
                 value = made[0] if made else value
@@ -138,7 +138,7 @@ def _require_drawable(kind: Any) -> None:
 
 
 @dataclass
-class _Draft:
+class _OpUse:
     """One use of an op. It takes the value `first` wherever it can, and aims at a `wanted` type."""
 
     dialect: Dialect
@@ -239,7 +239,7 @@ class _Draft:
             # Of a few, the one that needs less, so that the making comes to an end.
             maker = min((g.choices.one_of(givers) for _ in range(2 + self.depth)), key=_needs)
             g.tried.append(maker)
-            return _Draft(self.dialect, g, depth=self.depth + 1, wanted=wanted).apply(maker)
+            return _OpUse(self.dialect, g, depth=self.depth + 1, wanted=wanted).apply(maker)
 
         tries = (g.draft(make, lambda x: _meets(pattern, x, bindings)) for _ in range(_TRIES))
         return next((sym for sym in tries if sym is not None), None)

@@ -53,7 +53,7 @@ class CBackend(NumPyBackend):
         if any(is_unproved(sym) for sym, _ in program.walk()):  # It came by another pipeline.
             program = Pipeline([Recheck(), Schedule([InC(options.exact, 0)])]).run(program)
         build = Build(options, not self.min_parallel_size, tuple(self.flags), self.optional)
-        linker = _Linker(build, NumPyBackend(self.tile_size, self.min_parallel_size))
+        linker = _CallCompiled(build, NumPyBackend(self.tile_size, self.min_parallel_size))
         built = super().build(linker.run(program), options)
         if linker.regions:
             CompiledRegion.load_expected(list(linker.regions.values()), build)
@@ -106,7 +106,7 @@ def _print_call(op: RegionCall, sym: Sym, code: Code, out: str | None) -> str:
     return f"{code.names.bind(op.function, op.label)}({', '.join(map(code.use, op.values))})"
 
 
-class _Linker(Transformer):
+class _CallCompiled(Transformer):
     """Replace each outlined block by a call of its compiled form."""
 
     def __init__(self, build: Build, numpy: NumPyBackend) -> None:

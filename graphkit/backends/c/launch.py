@@ -143,8 +143,8 @@ class CompiledRegion:
         self._buffer = ctypes.c_int64 * max(self._out.format.size // 8, 4)
         self._undo = undoing(program, blank)
         self._resumed: Collection[Sym] = ()
-        self._variants: dict[tuple[Strides, ...], _Variant | None] = {}
-        self._marked: dict[tuple[Strides, ...], _Variant] = {}
+        self._variants: dict[tuple[Strides, ...], _Loaded | None] = {}
+        self._marked: dict[tuple[Strides, ...], _Loaded] = {}
         self.printed = self._print(expected)
 
     def _print(self, strides: tuple[Strides, ...], is_marked: bool = False) -> _Printed:
@@ -165,7 +165,7 @@ class CompiledRegion:
         runtime, functions = _load([region.printed for region in regions], build)
         for region, function in zip(regions, functions):
             layout = region._layout(region.expected)
-            region._variants[region.expected] = _Variant(function, runtime, region.printed, *layout)
+            region._variants[region.expected] = _Loaded(function, runtime, region.printed, *layout)
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         kinds: tuple[Strides, ...] = ()
@@ -184,7 +184,7 @@ class CompiledRegion:
         with sampler.native(marked.printed.marks) as marker:
             return self._run(marked, arguments, marker)
 
-    def _run(self, variant: _Variant, arguments: Any, marker: Any) -> Sequence[Any]:
+    def _run(self, variant: _Loaded, arguments: Any, marker: Any) -> Sequence[Any]:
         printed, session = variant.printed, None
         if printed.callees or self._streams or self._owners or self._exchanges:
             session = Session(arguments, printed.callees, *variant.runtime)
@@ -225,7 +225,7 @@ class CompiledRegion:
             session.exchange.finish(updates=False)
         return python(*arguments)  # type: ignore[no-any-return]
 
-    def _variant(self, kinds: tuple[Strides, ...]) -> _Variant | None:
+    def _variant(self, kinds: tuple[Strides, ...]) -> _Loaded | None:
         """None if C cannot take such arrays, or under `lenient` cannot be compiled for them."""
         if kinds not in self._variants:
             known = (
@@ -241,10 +241,10 @@ class CompiledRegion:
         return self._variants[kinds]
 
     @untimed()
-    def _loaded(self, kinds: tuple[Strides, ...], is_marked: bool = False) -> _Variant:
+    def _loaded(self, kinds: tuple[Strides, ...], is_marked: bool = False) -> _Loaded:
         printed = self._print(kinds, is_marked)
         runtime, (function,) = _load([printed], self.build)
-        return _Variant(function, runtime, printed, *self._layout(kinds))
+        return _Loaded(function, runtime, printed, *self._layout(kinds))
 
     def _layout(self, kinds: tuple[Strides, ...]) -> tuple[Any, struct.Struct, Callable[..., Any]]:
         """The slots that `FunctionPrinter` reads, and a function that gives what goes in them."""
@@ -274,7 +274,7 @@ class CompiledRegion:
         return kinds, struct.Struct("=" + "".join(code for code, _ in words)), function
 
 
-class _Variant(NamedTuple):
+class _Loaded(NamedTuple):
     function: Callable[..., int]
     runtime: tuple[Any, Any]
     printed: _Printed
