@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphkit import Sym
 from graphkit.analyzers.loops.affine import user_name
 from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.timing import is_bulk
@@ -28,6 +29,11 @@ _VECTOR = {
     Mode.BOX: "a mask for its range",
     Mode.RAGGED: "its ranges end to end",
 }
+
+
+def stays_serial(loop: Sym) -> str:
+    """How the remark on a loop that lanes did not get begins. The reason follows."""
+    return f"{loop_name(loop)} stays serial: "
 
 
 def describe(conflicts: Conflicts, plan: Plan) -> str:

@@ -11,6 +11,7 @@ from graphkit.transformers.schedule.offers import Candidate, Site, Version
 from graphkit.transformers.simplify.sweep import Simplify
 from graphkit.transformers.vectorize.compressing import ExpandSelections, selections_in
 from graphkit.transformers.vectorize.nest import Nest, unsupported
+from graphkit.transformers.vectorize.remarks import stays_serial
 
 _SHARE = 0.25  # Of the time as written. The vectorizer prices the rewritten loop for itself.
 
@@ -19,7 +20,7 @@ def vectorized(site: Site, rewritten: Program, vectorize: Pass, how: str) -> Ver
     """`rewritten` does what the site's extracted program does."""
     program = vectorize.run(rewritten)
     (loop,), (_, given) = site.statements, site.extract()
-    serial = f"{loop_name(loop)} stays serial: "
+    serial = stays_serial(loop)
     for remark in (x.message for x in vectorize.remarks if x.message.startswith(serial)):
         raise Refusal(remark.removeprefix(serial))
     if not vectorize.hits:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from graphkit import Pass, Refusal, VerificationError
-from graphkit.analyzers.loops.dependence import loop_name
 from graphkit.analyzers.naming import statement_name
 from graphkit.ops.containers import ContainerOp
 from graphkit.transformers.native.obstacles import suits_native
@@ -19,7 +18,7 @@ from graphkit.transformers.vectorize.planning import Planner
 from graphkit.transformers.vectorize.pricing import Pricing
 from graphkit.transformers.vectorize.random_draws import drawn_beforehand, draws_alike
 from graphkit.transformers.vectorize.rebound import rebinds_inside, with_buffers
-from graphkit.transformers.vectorize.remarks import describe, why_slower
+from graphkit.transformers.vectorize.remarks import describe, stays_serial, why_slower
 from graphkit.transformers.vectorize.rewritten import at_full_length
 
 
@@ -86,7 +85,7 @@ class Lanes(Strategy):
         reason = refusal or why_slower(self._planner(site), self in site.taken_inside)
         advises = self.advice and not site.taken_inside and suits_native(loop, self.exact)
         advice = f"; {self.advice}" if advises else ""
-        return f"{loop_name(loop)} stays serial: {reason}{advice}"
+        return f"{stays_serial(loop)}{reason}{advice}"
 
 
 def _rewrite_for(site: Site) -> Callable[[Site, Pass], Candidate] | None:
