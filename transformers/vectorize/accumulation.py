@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from graphkit import Scalar, Sym, as_sym, emit, f64, index, ops
+from graphkit import DType, Scalar, Sym, as_sym, emit, f64, index, ops
 from graphkit.analyzers.loops.affine import Affine
 from graphkit.analyzers.loops.associative import identity, reorders
 from graphkit.analyzers.loops.recurrences import Recurrence
@@ -105,13 +105,16 @@ class Accumulator:
         return _final(partial)
 
     def _after_init(self, values: Sym) -> Sym:
-        """The initial value and then these, along the loop's axis."""
+        return self._after(self.init, values, self.type.dtype)
+
+    def _after(self, start: Sym, values: Sym, dtype: DType) -> Sym:
+        """One value and then these, along the loop's axis."""
         frame = self.frame
-        first = frame.lift(self.init)
+        first = frame.lift(start)
         shape = [
             n if varies(values, k) or varies(first, k) else 1 for k, n in enumerate(frame.sizes)
         ]
-        joined = ops.empty((*shape[:-1], frame.sizes[-1] + 1), self.type.dtype)
+        joined = ops.empty((*shape[:-1], frame.sizes[-1] + 1), dtype)
         ops.assign(joined[..., :1], first)
         ops.assign(joined[..., 1:], values)
         return joined
@@ -121,15 +124,14 @@ class Accumulator:
         frame, axis = self.frame, self.axis
         assigned = frame.masked(frame.array(self._assigned()))
         latest = assigned * frame.positions(axis, 1)
-        if self.recurrence.observed:
-            latest = emit(ops.Scan(np.maximum, latest, axis))
-        else:
+        if not self.recurrence.observed:
             latest = emit(ops.Max(latest, (axis,), keepdims=True))
-        after = ops.where(latest > 0, self._at(values, latest - 1), frame.lift(self.init))
-        if self.recurrence.observed:
-            after = self._after_init(after)  # So that only this array is kept.
-            frame.bind(self.recurrence.source, after[..., :-1])
-            run_again()
+            found = self._at(values, latest - 1)
+            return _final(ops.where(latest > 0, found, frame.lift(self.init)))
+        latest, values = self._after(as_sym(0), latest, latest.dtype), self._after_init(values)
+        after = self._at(values, emit(ops.Scan(np.maximum, latest, axis)))
+        frame.bind(self.recurrence.source, after[..., :-1])
+        run_again()
         return _final(after)
 
     def _winner(self, leader: Recurrence, values: Sym) -> Sym:
