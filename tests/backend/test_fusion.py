@@ -7,6 +7,7 @@ from oracle import assert_same, count, floats
 import graphkit as gk
 from graphkit import ops
 from graphkit.backends import NumPyBackend
+from graphkit.backends.numpy.layout import cut, in_pairs, tile_extents
 from graphkit.ops.fused import Fused
 
 
@@ -67,6 +68,8 @@ ONE_KERNEL = [
     lambda x, y: y[0][(np.abs(x) % 5).astype(np.int64)] * x,
     lambda x, y: np.abs(x * y) ** 0.5 + 2.0**x,
     lambda x, y: ((x[:, :3] * y[:, :3]) - 1).sum(axis=1),
+    lambda x, y: ((x * y).sum(axis=()), (x * x).mean(axis=())),
+    lambda x, y: (x - x.mean(axis=0)) / x.std(axis=0),
 ]
 SEVERAL = [
     stencil,
@@ -74,6 +77,7 @@ SEVERAL = [
     lambda x, y: (np.diff(x, 2, 0), np.diff(x > y), np.ptp(x * y, axis=1), np.ptp(x)),
     transposed_update,
     escaping_view,
+    lambda x, y: ((x + y).max(axis=1), (x - y).min(axis=1, keepdims=True), (x / y).prod(axis=1)),
     lambda x, y: x * y - (x * y).mean(),
     lambda x, y: (x * y) / (x * y).sum(axis=0),
     lambda x, y: np.exp(y[0]) * x + np.cos(x[:, :1]),
@@ -256,3 +260,28 @@ def test_cheap_work_on_narrow_elements_is_not_tiled():
         return count(gk.jit(lambda x: x + x * x, backend="numpy").kernel(x).program, Fused)
 
     assert (fused(np.int8), fused(np.float64)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x - x.mean()) / x.std(),
+        lambda x: x.var(axis=0, ddof=1) / x.mean(axis=0),
+        lambda x: (x - x.mean(axis=0, keepdims=True)) / x.std(axis=0, keepdims=True),
+        lambda x: (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True),
+    ],
+)
+def test_a_variance_shares_the_mean_beside_it(function):
+    kernel, x = gk.jit(function, backend=NumPyBackend(20)), floats(11, 7)
+    assert_same(function, kernel, x)
+    assert count(kernel.kernel(x).program, ops.Mean) == 1
+
+
+@pytest.mark.parametrize(
+    ("sizes", "pinned", "expected"),
+    [([60_001, 8], (1,), 4), ([300_000], (), 4), ([110_000], (), 2), ([3, 100_000], (), 6)],
+)
+def test_tiles_come_in_pairs(sizes, pinned, expected):
+    order = list(range(len(sizes)))
+    extents = in_pairs(sizes, order, pinned, tile_extents(sizes, order, pinned, 131_072))
+    assert len(cut(sizes, extents, order, [])) == expected

@@ -76,6 +76,18 @@ def tile_extents(sizes: Sequence[int], order: Sequence[int], pinned: Axes, limit
     return extents
 
 
+def in_pairs(
+    sizes: Sequence[int], order: Sequence[int], pinned: Axes, extents: Sequence[int]
+) -> list[int]:
+    """Cut the outermost axis that allows it once more, if the number of tiles is odd."""
+    pieces = [-(-size // extent) for size, extent in zip(sizes, extents)]
+    axis = next((axis for axis in order if axis not in pinned and extents[axis] > 1), None)
+    paired = list(extents)
+    if axis is not None and math.prod(pieces) % 2:
+        paired[axis] = -(-sizes[axis] // (pieces[axis] + 1))
+    return paired
+
+
 class Tile(NamedTuple):
     extents: tuple[int, ...]
     regions: list[Box | None]

@@ -11,7 +11,8 @@ from graphkit.ir import DType, NDArray
 
 LONG = 4096
 _SHORT_ROW = 128  # NumPy's reductions pay dearly for each row; einsum does not.
-_TINY_ROW = 6
+_TINY_ROW = 16  # Up to here, a call for each column is faster than a reduction.
+_TINY_SUM = 6  # And up to here it is faster than einsum.
 _LONGEST_DOT = 8192  # BLAS would start threads of its own on longer ones, and lose accuracy.
 
 
@@ -39,7 +40,7 @@ def reduce_rows(
 ) -> Any:
     """`ufunc.reduce` for floats, in any order."""
     if axes == (x.ndim - 1,) and x.ndim > 1:
-        if 2 <= x.shape[-1] <= _TINY_ROW:
+        if 2 <= x.shape[-1] <= (_TINY_SUM if ufunc is np.add else _TINY_ROW):
             total = ufunc(x[..., 0], x[..., 1])
             for column in range(2, x.shape[-1]):
                 ufunc(total, x[..., column], out=total)
@@ -54,7 +55,7 @@ def sum_of_products(
 ) -> Any:
     """`np.sum(a * b, axes)` for real floats, without the products."""
     length = a.shape[-1]
-    if axes[-1] != a.ndim - 1 or b.shape[-1:] != (length,) or length < _SHORT_ROW:
+    if a.ndim - 1 not in axes or b.shape[-1:] != (length,) or length < _SHORT_ROW:
         every = list(range(a.ndim))
         kept = [axis for axis in every if axis not in axes]
         return _finish(np.einsum(a, every, b, every[a.ndim - b.ndim :], kept), axes, keepdims, out)

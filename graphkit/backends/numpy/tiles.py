@@ -25,6 +25,7 @@ from graphkit.backends.numpy.layout import (
     contiguous,
     cut,
     domain_sizes,
+    in_pairs,
     is_laid_out,
     memory_order,
     tile_extents,
@@ -142,11 +143,7 @@ class _Cuts:
         self.direct = [k for k, output in enumerate(outputs) if output.combine is None]
         self.partial = [k for k, output in enumerate(outputs) if output.combine is not None]
         arrays = [*tiling.operands, (), *(outputs[k].axes for k in self.direct + self.partial)]
-        size = settings.tile_size
-        if not settings.fixed:  # Bound a thread's temporaries, and have tiles come in pairs.
-            size = min(size, _THREAD_BYTES // max(tiling.bytes_per_element, 1))
-            size = math.ceil(math.prod(sizes) / (2 * math.ceil(math.prod(sizes) / (2 * size))))
-        self.extents = tile_extents(sizes, order, tiling.pinned, size)
+        self.extents = self._extents()
         self.walk = sorted(order, key=self._reduced_along)
         tiles = cut(sizes, self.extents, self.walk, arrays)
         count = min(len(tiles), _CHUNKS, self._most_chunks())
@@ -156,6 +153,13 @@ class _Cuts:
         room = max(SCRATCH_BYTES // (self.scratch_bytes + _UNPLANNED_BYTES), 1)
         parallel = math.prod(sizes) * tiling.cost >= settings.min_parallel_size
         self.threads = min(settings.threads, count, room) if parallel else 1
+
+    def _extents(self) -> list[int]:
+        settings, domain = self.tiling.settings, (self.sizes, self.order, self.tiling.pinned)
+        if settings.fixed:
+            return tile_extents(*domain, settings.tile_size)
+        most = _THREAD_BYTES // max(self.tiling.bytes_per_element, 1)
+        return in_pairs(*domain, tile_extents(*domain, min(settings.tile_size, most)))
 
     def _reduced_along(self, axis: int) -> int:
         """The number of elements in the results that are reduced along this axis."""

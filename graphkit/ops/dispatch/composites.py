@@ -24,8 +24,13 @@ def _is_array(a: Any, *dtypes: Any) -> bool:
 def _variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     if not _is_array(a, np.float32, np.float64) or type(ddof) is not int:
         return NotImplemented
-    centred = a - reduce(Mean, a, axis, keepdims=True)
-    count: Any = math.prod(dim(a, at) for at in as_axes(axis, a.ndim)) - ddof
+    axes = sorted(as_axes(axis, a.ndim))
+    if axes == [*range(len(axes))]:
+        # This merges with a user's mean, but not with their `a - mean`, which would be stored.
+        centred = reduce(Mean, a, axis, keepdims=keepdims) - a
+    else:
+        centred = a - reduce(Mean, a, axis, keepdims=True)
+    count: Any = math.prod(dim(a, at) for at in axes) - ddof
     count = scalar_max(count, 0) if isinstance(count, Sym) else max(count, 0)
     return reduce(Sum, centred * centred, axis, keepdims=keepdims) / count
 
