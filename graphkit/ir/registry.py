@@ -17,7 +17,7 @@ _LATER_NAMES = {"ArangeLength", "AsInPython", "AssignFlat", "AssignWhere", "Atte
 _LATER_NAMES |= {"CheckedCall", "Choose", "Extent", "GiveUp", "Held", "HeldItem", "Hold"}
 _LATER_NAMES |= {"HoldNothing", "ParallelStrips", "SizedItems", "Strips", "Varying", "Versioned"}
 _LATER_NAMES |= {"AsWritten", "CallBack", "ConstantSource", "Diagonal", "PythonObject"}
-_LATER_NAMES |= {"RandomStateType", "ScheduledByHand", "_Member"}
+_LATER_NAMES |= {"RandomStateType", "Precondition", "ScheduledByHand", "_Member"}
 _LATER_NAMES |= {"Define", "Function", "Invoke", "Prototype", "RecursionLimit", "StoreOutside"}
 _LATER_PACKAGE = "graphkit.ops.containers."  # And so do all of its classes.
 

@@ -32,7 +32,7 @@ from graphkit.ir import (
     unpack,
 )
 from graphkit.ir.constraints import BOOLEAN, INTEGER
-from graphkit.ir.core import Total
+from graphkit.ir.core import Check, Total
 from graphkit.ops.arguments.static import fold_constants
 from graphkit.ops.control import For
 from graphkit.ops.indexing import Load, Store
@@ -66,6 +66,10 @@ class Position(Op):
         if not -size <= int(entry) < size:
             raise IndexError(f"index {entry} is out of bounds for size {size}")
         return int(entry) % size
+
+
+class Precondition(Check):
+    """A check that a lowered op made of its operands. Like that op, it keeps no loop in order."""
 
 
 class SliceBound(Total):

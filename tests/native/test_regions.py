@@ -15,7 +15,7 @@ from native.helpers import EVERYTHING, THREADED, assert_same, dynamic, regions
 
 import graphkit as gk
 from graphkit.backends.c import CBackend, format_c
-from graphkit.ops.loop_level import Comment
+from graphkit.ops.loop_level import Comment, ParallelFor
 from graphkit.testing import programs
 
 
@@ -448,3 +448,19 @@ def test_sizes_must_match_even_if_the_result_is_empty(function):
     kernel = gk.jit(function, backend=EVERYTHING)
     assert isinstance(assert_same(function, kernel, floats(4)).error, ValueError)
     assert assert_same(function, kernel, np.array([1.0, 0, 0, 0])).error is None
+
+
+def spreads(x, width):
+    out = np.zeros(len(x))
+    for i in range(len(x) - 2):
+        window = x[i + 2 : i + width]
+        out[i] = window.max() - window[window.argmin()]
+    return out
+
+
+def test_a_window_that_may_be_empty_does_not_keep_its_loop_in_order():
+    kernel = dynamic(spreads, floats(300), 5, backend=THREADED)
+    loops = [op for _, op in kernel.program.walk() if isinstance(op, ParallelFor)]
+    assert any(op.iterator.name == "i" and not op.inits for op in loops)
+    assert assert_same(spreads, kernel, floats(300), 5).error is None
+    assert isinstance(assert_same(spreads, kernel, floats(300), 2).error, ValueError)

@@ -12,7 +12,7 @@ import numpy as np
 from graphkit import Array, Program, Scalar, Sym, as_sym, emit, i64, index, ops
 from graphkit.analyzers.loops.addressing import Cut
 from graphkit.analyzers.loops.affine import Affine
-from graphkit.kit import UFUNC_OPS, overlap
+from graphkit.kit import UFUNC_OPS, Precondition, overlap
 from graphkit.transformers.loops.coverage import can_lower
 from graphkit.transformers.loops.tabulating import Elements, Tables, nest, on_elements
 from graphkit.transformers.loops.windows import Addressed, Size, clamped, position, stored
@@ -91,7 +91,7 @@ def _mask_of(tables: Tables, found: _Indexed) -> Addressed | None:
     for size, axis in zip(mask.sizes, found.picked):
         if size is not (own := found.window.sizes[axis]):
             fits = as_sym((size == own) | (size == 0))
-            emit(ops.Check(fits, "a boolean index does not match the array", IndexError))
+            emit(Precondition(fits, "a boolean index does not match the array", IndexError))
     return mask
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from graphkit import Sym, emit, ops, scalar_type
 from graphkit.analyzers.loops.associative import identity
-from graphkit.kit import UFUNC_OPS, CommonSize
-from graphkit.ops import Check
+from graphkit.kit import UFUNC_OPS, CommonSize, Precondition
 from graphkit.transformers.loops.queries import Scratch
 from graphkit.transformers.loops.tabulating import Elements, Tables, meeting, nest
 from graphkit.transformers.loops.windows import Addressed, Size, is_static
@@ -24,7 +23,7 @@ def reduction(tables: Tables, sym: Sym, op: ops.Reduction) -> Sym:
     reduced = [source.sizes[axis] for axis in op.axes]
     count = math.prod(reduced[1:], start=reduced[0]) if reduced else 1
     if op.may_fail():
-        emit(Check(count > 0, "an empty array has no least or greatest element", ValueError))
+        emit(Precondition(count > 0, "an empty array has no least or greatest element", ValueError))
     if isinstance(op, ops.ArgMax | ops.ArgMin):
         return _search(tables, sym, op, source)
     return _fold(

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from graphkit import Array, Block, Metadata, Program, Sym, ops, primitive
+from graphkit.analyzers.batches import may_fail, may_not_end
 from graphkit.analyzers.loops.access_patterns import Access, AccessPatterns
 from graphkit.analyzers.loops.affine import user_name
 from graphkit.analyzers.loops.dependence import Dependence, Dependences
-from graphkit.kit import Get, Set
+from graphkit.kit import Get, Precondition, Set
 from graphkit.ops import Comment
 
 T = TypeVar("T")
@@ -78,7 +79,17 @@ def is_counted(loop: Sym) -> bool:
     op = loop.op
     if not isinstance(op, ops.For) or op.keep_going is not None:
         return False
-    return not any(x.observable and not isinstance(x, Comment) for _, x in op.body.walk())
+    inside = (x for _, x in op.body.walk() if not isinstance(x, Comment | Precondition))
+    return not any(x.observable for x in inside)
+
+
+def order_shows(loop: Sym) -> str | None:
+    """What, other than memory and carried values, would show a nest running in another order."""
+    if not is_counted(loop):
+        return "the loops print, check or raise, which shows the order of iterations"
+    if may_not_end(loop) and may_fail(loop):
+        return "an error could come to wait for an iteration that never ends"
+    return None
 
 
 def may_exceed(array: Sym, limit: int) -> bool:

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from graphkit import Op, PlannedTransformer, Program, Sym, constant, ops
-from graphkit.analyzers.batches import may_fail, may_not_end
 from graphkit.analyzers.loops.access_patterns import AccessPatternAnalyzer
 from graphkit.analyzers.loops.dependence import DependenceAnalyzer, loop_name
 from graphkit.kit import located
-from graphkit.transformers.loops.queries import dependences_in, is_counted, is_pinned
+from graphkit.transformers.loops.queries import dependences_in, is_pinned, order_shows
 
 _NO_PAIR = "it does not hold just one loop, with a range of its own and no carried values"
 
@@ -54,14 +53,12 @@ class _Reordering(PlannedTransformer):
 
     def allows(self, pair: _Pair) -> bool:
         """Whether the pair may be reordered. If not, a remark says why."""
-        problem: object = None
+        problem: object
         if is_pinned(pair.outer) or is_pinned(pair.inner):
             problem = "one of them is pinned"
-        elif not is_counted(pair.outer) or pair.inner.op.may_fail():
+        elif pair.inner.op.may_fail():
             problem = "they have effects that can be seen"
-        elif may_not_end(pair.outer) and may_fail(pair.outer):
-            problem = "an error could come to wait for an iteration that never ends"
-        else:
+        elif (problem := order_shows(pair.outer)) is None:
             found = dependences_in(self.analysis(DependenceAnalyzer), pair.outer)
             problem = next((x for x in found if x.directions[:2] in ("<>", "<*")), None)
         if problem is not None:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphkit import Array, Scalar, Sym, bool_, constant, emit, ops
-from graphkit.kit import CommonSize, Select, Stretch, half_power_is_root
+from graphkit.kit import CommonSize, Precondition, Select, Stretch, half_power_is_root
 from graphkit.ops import loop_over_dims
 from graphkit.transformers.loops.queries import Scratch
 from graphkit.transformers.loops.windows import Addressed, Size, is_static
@@ -84,7 +84,7 @@ def meeting(
             if other is not size and not (isinstance(other, int) and is_static(size, other)):
                 size = emit(CommonSize(size, other, "second" if into else "either"))
                 if is_empty:  # No element will need the size, and its error must not go with it.
-                    emit(ops.Check(size >= 0, "a size is negative", ValueError))
+                    emit(Precondition(size >= 0, "a size is negative", ValueError))
         sizes.append(size)
 
     def place(shape: Sequence[Size], at: Sequence[Size]) -> list[Size]:

@@ -29,8 +29,8 @@ from graphkit.analyzers.array_usage import ArrayUsageAnalyzer, Usage
 from graphkit.analyzers.batches import may_fail
 from graphkit.analyzers.loops.access_patterns import Access, AccessPatternAnalyzer
 from graphkit.analyzers.loops.affine import implies
-from graphkit.kit import Get, Roots, Set, Uses, located
-from graphkit.ops import Check, Comment, Dim, Local, ZeroOut
+from graphkit.kit import Get, Precondition, Roots, Set, Uses, located
+from graphkit.ops import Comment, Dim, Local, ZeroOut
 from graphkit.transformers.loops.queries import (
     contents,
     describe,
@@ -232,7 +232,7 @@ class Virtualize(PlannedTransformer):
             used = {x for made in self.emitted[start:] for x in made.op.uses}
             for x in filter(is_checked, at):
                 if x not in used:  # The value is the same everywhere, but the index may be wrong.
-                    emit(Check(x >= 0, "an index is out of bounds", IndexError))
+                    emit(Precondition(x >= 0, "an index is out of bounds", IndexError))
 
     def _size(self, array: Sym, axis: int) -> Any:
         shape = array.op.shape  # type: ignore[attr-defined]

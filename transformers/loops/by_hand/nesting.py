@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphkit import Program, Refusal, Sym, analyze, ops
-from graphkit.analyzers.batches import may_fail, may_not_end
+from graphkit.analyzers.batches import may_fail
 from graphkit.analyzers.loops.affine import user_name
 from graphkit.analyzers.loops.dependence import Dependence, DependenceAnalyzer
 from graphkit.analyzers.loops.recurrences import RecurrenceAnalyzer
@@ -15,7 +15,7 @@ from graphkit.kit import ParallelFor, Uses, needed, overlap
 from graphkit.transformers.loops.by_hand.naming_loops import name_of, stem_of
 from graphkit.transformers.loops.by_hand.reshaping import LoopStep
 from graphkit.transformers.loops.parallel import can_combine
-from graphkit.transformers.loops.queries import dependences_in, is_counted
+from graphkit.transformers.loops.queries import dependences_in, order_shows
 
 
 class Band:
@@ -64,11 +64,8 @@ class Band:
 
     def require_free_order(self, exact: bool) -> None:
         """Raise if anything but memory ties the iterations to their order."""
-        outermost = self.loops[0]
-        if not is_counted(outermost):
-            raise Refusal("the loops print, check or raise, which shows the order of iterations")
-        if may_not_end(outermost) and may_fail(outermost):
-            raise Refusal("an error could come to wait for an iteration that never ends")
+        if problem := order_shows(self.loops[0]):
+            raise Refusal(problem)
         for recurrence in analyze(self.program, RecurrenceAnalyzer)[self.loops[-1]]:
             if not can_combine(recurrence, exact):
                 name = user_name(recurrence.source) or "a variable"
