@@ -93,10 +93,12 @@ def _search(tables: Tables, sym: Sym, op: ops.Reduction, source: Addressed) -> S
             )
             for i, length in zip(inner[1:], lengths[1:]):
                 flat = flat * length + i
-            better = value > best if largest else value < best
-            if type.kind == "f":  # The first NaN wins.
-                better = better | (emit(ops.IsNan(value)) & ~emit(ops.IsNan(best)))
-            return ops.cond(better, lambda: (value, flat), lambda: (best, found))  # type: ignore[return-value]
+
+            def unless_nan() -> Any:  # The first NaN wins.
+                return ops.cond(best != best, lambda: (best, found), lambda: (value, flat))
+
+            is_no_better = value <= best if largest else value >= best
+            return ops.cond(is_no_better, lambda: (best, found), unless_nan)  # type: ignore[return-value]
 
         return nest(lengths, step, starts)[1]
 
