@@ -464,3 +464,16 @@ def test_a_window_that_may_be_empty_does_not_keep_its_loop_in_order():
     assert any(op.iterator.name == "i" and not op.inits for op in loops)
     assert assert_same(spreads, kernel, floats(300), 5).error is None
     assert isinstance(assert_same(spreads, kernel, floats(300), 2).error, ValueError)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_extremes_and_their_positions_follow_numpy_on_nans_and_ties(width):
+    def extremes(x, y):
+        positions = x.argmax(1), x.argmin(1), x.argmax(0)
+        return *positions, x.max(1), np.minimum(x, y), np.fmax(x, y), np.fmin(x, y)
+
+    values, chances = [np.nan, -np.inf, np.inf, 1, 2], [0.05, 0.45, 0.1, 0.2, 0.2]
+    x, y = np.random.default_rng(0).choice(values, (2, 60, width), p=chances)
+    kernel = dynamic(extremes, x, y)
+    assert regions(kernel)
+    assert_same(extremes, kernel, x, y)
