@@ -41,6 +41,8 @@ def _sweeps(guards: LaneGuards, access: Access) -> tuple[Sym, ...] | None:
         return None
     atoms = {x for at in access.indices for x in at.atoms if at == Affine({(x,): 1})}
     count = len(atoms - {atom for atom, _ in access.spans})
+    if count > len(access.loops):
+        return None
     swept = access.loops[len(access.loops) - count :]
     for loop in swept:
         if not isinstance(loop.op, ops.For) or loop.op.keep_going is not None:
