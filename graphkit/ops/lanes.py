@@ -175,7 +175,7 @@ class ScatterEach(Op):
         *where, values = (part.ravel() for part in np.broadcast_arrays(*parts))
         if self.ufunc in (np.maximum, np.minimum):  # An element that stays is not written.
             old = array[tuple(where)]
-            changed = np.flatnonzero(self.ufunc(old, values) != old)
+            changed = np.flatnonzero((self.ufunc(old, values) != old) & (old == old))
             where, values = [part[changed] for part in where], values[changed]
         if self.ufunc is None:
             array[tuple(where)] = values.copy() if np.may_share_memory(array, values) else values

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from differential.targets import Settings
+from differential.writes import WriteLog
 
 import graphkit as gk
+from graphkit import ops
 from graphkit.passes.check.compare import difference, observe
+from graphkit.transformers import Simplify, Vectorize
 
 CASES = []
 
@@ -114,8 +117,28 @@ def reversed_in_place(v, n):
         v[:] = v[::-1]
 
 
+@case(grid(3), grid(3, 2, 3), 1, 2)
+def more_indices_than_loops(b, T, row, column):
+    """The test for a scratch array took the arguments for iterators."""
+    for value in b:
+        for i in range(len(b)):
+            T[i, row, column] = value
+
+
 @pytest.mark.parametrize(("backend", "exact"), [("numpy", False), ("numpy", True), ("c", True)])
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_it_gives_what_python_gives(function, args, backend, exact):
     kernel = gk.jit(function, **Settings(backend, exact, 2, 2, 1).options())
     assert difference(observe(function, args), observe(kernel, args), rtol=0) is None
+
+
+def test_a_scattered_maximum_writes_only_what_it_raises():
+    def highest(keys, x, top):
+        for i in range(len(keys)):
+            if x[i] > top[keys[i]]:
+                top[keys[i]] = x[i]
+
+    args = np.array([0, 1, 2, 3, 2]), np.array([1.0, 1, 1, 1, 3]), np.array([np.nan, 1, 2, 5])
+    program = Vectorize(always=True).run(Simplify().run(gk.stage(highest, *args)))
+    assert any(isinstance(op, ops.ScatterEach) for _, op in program.walk())
+    assert WriteLog(program, args).written == {(2, (2,))}
