@@ -166,3 +166,19 @@ def test_the_global_stream_is_saved_with_a_program():
     program = gk.stage(lambda: (np.random.normal(), np.random.rand()))
     saved = gk.parse(str(program))
     assert gk.interpret(saved) == (np.random.normal(), np.random.rand())
+
+
+def test_a_draw_that_never_runs_is_not_put_in_vector_registers():
+    """Where `v` is empty so is the inner loop, which then has no dependence."""
+
+    def draws(v, n, rng):
+        for _ in range(n):
+            for _ in range(1, len(v)):
+                rng.integers(0, n)
+            v[0] = 1
+        return rng.random()
+
+    program = gk.stage(draws, gk.f64[None], gk.index, np.random.default_rng())
+    kernel = gk.compile(program, backend=EVERYTHING)
+    found = [f(np.zeros(4), 5, np.random.default_rng(1)) for f in (draws, kernel)]
+    assert found[0] == found[1]

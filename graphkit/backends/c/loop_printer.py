@@ -147,7 +147,7 @@ class LoopPrinter(StatementPrinter):
     def _has_no_exit(self, block: Block) -> bool:
         """Whether it is safe to run on after one of its checks has failed."""
         return not any(
-            isinstance(op, Position | CallBack | ContainerOp)
+            isinstance(op, Position | CallBack | ContainerOp | ops.Draw)
             or (op.observable and not isinstance(op, Comment))
             or (
                 sym.type.mutable
