@@ -155,3 +155,15 @@ def test_a_strip_is_freed_before_the_next_one_is_made():
     kernel = gk.compile(gk.stage(last, gk.pyfloat, gk.index))
     assert kernel(1.5, 5_000_000) == 4_999_999
     assert peak_bytes(kernel, (1.5, 5_000_000)) < 25_000_000
+
+
+def test_the_results_of_a_region_are_freed_before_the_next_iteration():
+    def turned(x):
+        for _ in range(3):
+            x = x.T * 2 + 1
+        return x
+
+    x = floats(1600, 1600)
+    kernel = gk.jit(turned, backend="c").kernel(x)
+    assert_same(turned, kernel, x)
+    assert peak_bytes(kernel, [x]) < 2 * x.nbytes + SLACK

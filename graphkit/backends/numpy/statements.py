@@ -16,7 +16,7 @@ from graphkit.analyzers.liveness import Liveness
 from graphkit.backends.numpy.direct_calls import checked, direct_call, type_test
 from graphkit.backends.numpy.expressions import Statement, print_op, tree
 from graphkit.backends.numpy.names import TRACEBACK_ONLY, Names, comment
-from graphkit.ir import Array, Block, Location, Op, Program, Sym, unit
+from graphkit.ir import Array, Block, Location, Op, Program, Sym, TupleType, unit
 from graphkit.passes.base import analyze
 from graphkit.passes.uses import Uses
 
@@ -142,7 +142,9 @@ class BlockPrinter:
 
     @staticmethod
     def _may_be_large(sym: Sym) -> bool:
-        return isinstance(sym.type, Array) and (sym.type.size or _SMALLEST_FREED) >= _SMALLEST_FREED
+        types = sym.type.items if isinstance(sym.type, TupleType) else [sym.type]
+        sizes = (x.size or _SMALLEST_FREED for x in types if isinstance(x, Array))
+        return any(size >= _SMALLEST_FREED for size in sizes)
 
     def _owns_memory(self, sym: Sym) -> bool:
         return self._is_large(sym) and not isinstance(sym.op, ops.View)
