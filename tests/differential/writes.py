@@ -22,7 +22,7 @@ class WriteLog(MeteredRun):
     def evaluate(self, sym):
         if isinstance(sym.op, ops.Assign):  # A blank would not show `v[...] = v`.
             self.addresses.update(_addresses(self.values[sym.op.array]).ravel().tolist())
-        if isinstance(sym.op, ops.ScatterEach) and sym.op.ufunc in (np.maximum, np.minimum):
+        if isinstance(sym.op, ops.ScatterEach | ops.ScatterAt) and sym.op.ufunc is not None:
             return self._watch(sym)
         for target in () if sym.op.blocks else sym.op.effects()[1]:
             if isinstance(array := self.values[target], np.ndarray):
@@ -34,14 +34,14 @@ class WriteLog(MeteredRun):
         return super().evaluate(sym)
 
     def _watch(self, sym):
-        """What it writes depends on what is there, so a blank would mislead."""
+        """A blank would not show the addition of 0, and would change what a maximum writes."""
         array, addresses = self.values[sym.op.array], self.addresses
 
         class Watched(np.ndarray):
             def __array_ufunc__(self, ufunc, method, *inputs):
                 plain = [np.asarray(x) if x is self else x for x in inputs]
                 if method == "at":
-                    addresses.update(_addresses(self)[inputs[1]].tolist())
+                    addresses.update(np.ravel(_addresses(self)[inputs[1]]).tolist())
                 return getattr(ufunc, method)(*plain)
 
         self.values[sym.op.array] = array.view(Watched)
