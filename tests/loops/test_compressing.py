@@ -17,6 +17,7 @@ def f(a, keys, w):
 VECTORIZED = """
 out[i] = row[row > 0].sum() + row[k > 3].prod() + k[k > 1].any() + row[k > 2].all()
 out[i] = row[row > -9].mean() + k[row > -9].mean()
+out[i] = row[row > -1.5].var() + w[row < 2].std(ddof=1)
 if (row > 0).any(): out[i] = row[row > 0].min() - k[row > 0].max()
 m = k > 1 ;; out[i] = (np.log(np.abs(row[m])) * w[m] + i).sum() + len(row[m])
 m = k > 1 ;; out[i] = a[i, m].sum()
