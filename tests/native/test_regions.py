@@ -477,3 +477,14 @@ def test_extremes_and_their_positions_follow_numpy_on_nans_and_ties(width):
     kernel = dynamic(extremes, x, y)
     assert regions(kernel)
     assert_same(extremes, kernel, x, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.longdouble])
+def test_a_call_back_may_use_a_constant_of_a_type_that_c_lacks(dtype):
+    def at_least(x, out):
+        for i in range(1, len(x)):
+            out[i] = max(200, x[i])
+
+    for n in 3, 40:
+        args = (floats(n) * 200).astype(dtype), np.zeros(n)
+        assert_same(at_least, dynamic(at_least, *args), *args)

@@ -20,7 +20,7 @@ from graphkit.ops.elementwise import is_weak
 from graphkit.ops.loop_level import Comment, Get, Local, Position, Set
 from graphkit.passes.uses import needed
 from graphkit.transformers.native.regions import CallBack, Inexpressible
-from graphkit.transformers.native.storage import is_native_type
+from graphkit.transformers.native.storage import is_machine_type, is_native_type
 
 _CHEAP = (
     ops.Add,
@@ -60,11 +60,12 @@ class StatementPrinter(ContainerPrinter):
 
     def statement(self, sym: Sym, op: Op) -> None:
         match op:
+            case ops.Const() if not is_machine_type(sym.type) and self._is_at_top(sym):
+                self._leave_to_python(sym)  # It has been moved out of a call back.
             case ops.Const(value):
                 self.values[sym] = literal(value, sym.numeric.element)
             case Dim(array) if array not in self.arrays:  # Its dtype keeps it in Python.
-                self.bind(sym, result := self.variable(sym.type, sym.name), holds=True)
-                self.call_back([sym], [sym], [result])
+                self._leave_to_python(sym)
             case Dim(array, axis):
                 size = self.arrays[array].sizes[axis]
                 self.values[sym] = (
@@ -92,8 +93,7 @@ class StatementPrinter(ContainerPrinter):
                 if sym.type is unit:
                     self.bind(sym, [])
             case ops.Reshape() | ops.Ravel() if not self.is_dense(op.array):
-                self.bind(sym, result := self.variable(sym.type, sym.name), holds=True)
-                self.call_back([sym], [sym], [result])
+                self._leave_to_python(sym)
             case _ if isinstance(op, strided.VIEWS) and isinstance(sym.type, Array):
                 self.bind(sym, strided.view(self, sym, op))
             case ops.If():
@@ -121,6 +121,13 @@ class StatementPrinter(ContainerPrinter):
                 self.define(sym, expression(op, sym.type, [*map(self.value, op.inputs)], self))
             case _:
                 raise Inexpressible(statement_name(sym))
+
+    def _is_at_top(self, sym: Sym) -> bool:
+        return sym.scope is self.program.body.scope
+
+    def _leave_to_python(self, sym: Sym) -> None:
+        self.bind(sym, result := self.variable(sym.type, sym.name), holds=True)
+        self.call_back([sym], [sym], [result])
 
     def element(self, access: Get | Set) -> str:
         layout: Layout = self.arrays[access.array]
