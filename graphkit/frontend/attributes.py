@@ -19,9 +19,9 @@ from graphkit.frontend.decisions import remedied_by
 from graphkit.frontend.dynamic.item_types import Contents
 from graphkit.frontend.dynamic.method_table import method_of
 from graphkit.frontend.dynamic.packing import Container, family_here, made, new_list
-from graphkit.frontend.environment import is_library
 from graphkit.frontend.iteration import Flat, is_long, items_of, steps_of
 from graphkit.frontend.joins import UNBOUND, Maybe, Structure, text_type
+from graphkit.frontend.libraries import is_library
 from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.splitting import split
 from graphkit.frontend.standins import Aggregate, Direct, External, Method, Partial, StandIn

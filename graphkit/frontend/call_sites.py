@@ -19,9 +19,9 @@ from graphkit.frontend.attributes import special_method
 from graphkit.frontend.branches import unless
 from graphkit.frontend.decisions import Need, remedied_by
 from graphkit.frontend.dynamic import instances
-from graphkit.frontend.environment import wraps_python
 from graphkit.frontend.joins import UNUSED
 from graphkit.frontend.kept_calls import KeptCall
+from graphkit.frontend.libraries import wraps_python
 from graphkit.frontend.source import FunctionNode, syntax_of
 from graphkit.frontend.splitting import split
 from graphkit.frontend.stage_statements import run

@@ -9,9 +9,7 @@ from __future__ import annotations
 
 import collections
 import enum
-import inspect
 import itertools
-import os
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -19,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.frontend.decisions import decisions
+from graphkit.frontend.libraries import called_directly, wraps_python
 from graphkit.frontend.policy import Policy
 from graphkit.frontend.sameness import state_of
 from graphkit.frontend.standins import External, Known
@@ -27,38 +26,16 @@ from graphkit.ir.builder import Builder
 from graphkit.ir.types import WEAK_TYPES, PythonObject
 from graphkit.ops.containers import Bytes, Text
 from graphkit.ops.containers.container_types import DICT_KINDS
-from graphkit.ops.library.declarations import name_of
 
 MAX_ITEMS = 1024
 _FEW_ITEMS, _FEW_KEYS = 64, 8
 _CONTAINERS = (list, set, collections.deque, *DICT_KINDS.values())
-_STANDARD_LIBRARY = os.path.dirname(types.__file__) + os.sep
-_HEAP_TYPE = 1 << 9
 _MAX_LINES = 20_000
-_LIBRARIES = {"numpy", "scipy", "graphkit", "math", "cmath", "operator"}
-_LIBRARIES |= {"itertools", "functools", "heapq", "bisect", "collections", "dataclasses"}
 _STREAMS = "numpy.random._generator", "numpy.random.mtrand"
 _BUILT_IN = (str, bytes, range, frozenset, np.dtype, slice)
 # One such object may come up again by chance, so its identity does not say where it was read.
 _SHARED = (int, type, Type, types.NoneType, types.ModuleType, enum.Enum)
 _OWN = (Type, Op, Constraint, Program, enum.Enum, types.ModuleType, np.finfo, np.iinfo)
-
-
-def is_library(value: Any) -> bool:
-    """Whether a module, class or function is of a library that staging knows or cannot read."""
-    name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-    if (name or "").partition(".")[0] in _LIBRARIES:
-        return True
-    if isinstance(value, type):
-        return not value.__flags__ & _HEAP_TYPE  # Its attributes cannot change.
-    file = value.__code__.co_filename if isinstance(value, types.FunctionType) else ""
-    return "-packages" not in file and file.startswith((_STANDARD_LIBRARY, "<frozen"))
-
-
-def wraps_python(value: Any) -> bool:
-    """Whether it is a ufunc from `np.frompyfunc`, or a method of one."""
-    ufunc = getattr(value, "__self__", value)
-    return isinstance(ufunc, np.ufunc) and all(set(loop) <= set("O->") for loop in ufunc.types)
 
 
 class ArgumentError(TypeError):
@@ -233,7 +210,7 @@ class Outside:
             return self.input(found, value, name)
         if value is None or value is ... or (kind is bool and self.policy is not None):
             return self.pin(found)
-        if isinstance(value, types.FunctionType) and not _called_directly(value):
+        if isinstance(value, types.FunctionType) and not called_directly(value):
             if found.path:  # The function that is compiled is the same one in every call.
                 self.require(f"type({variable}) is {self.constant(kind)}")
                 self.require(f"{variable}.__globals__ is {self.constant(value.__globals__)}")
@@ -258,7 +235,7 @@ class Outside:
             return self._scalar(found, name)
         if isinstance(value, tuple) or kind in (list, dict):
             return self._container(found, name)
-        if isinstance(value, (type, *_OWN)) or _called_directly(value):
+        if isinstance(value, (type, *_OWN)) or called_directly(value):
             owner = getattr(value, "__self__", None)
             if isinstance(owner, list | dict):  # The contents would not be recorded.
                 raise _refusal(found, f"{name} is a method of a {type(owner).__name__}")
@@ -409,19 +386,3 @@ def _refusal(found: External, problem: str) -> Exception:
     if found.argument:
         return ArgumentError(problem)
     return UnsupportedError(problem, "Convert it before the function is called.")
-
-
-def _called_directly(value: Any) -> bool:
-    """Whether staging treats a callable as one thing, and does not look inside it."""
-    if isinstance(value, types.FunctionType):
-        if hasattr(value, "graphkit_form"):  # It is written to be staged, wherever it is.
-            return False
-        is_declared = hasattr(value, "is_graphkit_primitive") or name_of(value) is not None
-        return is_declared or is_library(value)
-    if isinstance(value, np.ufunc | types.BuiltinFunctionType) or type(value) is type(np.sum):
-        return True
-    if inspect.isroutine(value) and str(getattr(value, "__module__", "")).startswith(
-        "numpy.random"
-    ):
-        return True
-    return hasattr(type(value), "is_graphkit_primitive")

@@ -26,10 +26,10 @@ from graphkit.frontend.attributes import assign_outside, get_attribute
 from graphkit.frontend.branches import branch, truth, unless
 from graphkit.frontend.dynamic import instances
 from graphkit.frontend.dynamic.packing import Container
-from graphkit.frontend.environment import is_library
 from graphkit.frontend.items import delete_item, get_item, set_item
 from graphkit.frontend.iteration import items_of, steps_of
 from graphkit.frontend.joins import UNBOUND, text_type
+from graphkit.frontend.libraries import is_library
 from graphkit.frontend.loops import LoopStatement, has_break
 from graphkit.frontend.mixed import Mixed
 from graphkit.frontend.shape_assignment import set_shape

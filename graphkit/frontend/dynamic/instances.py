@@ -30,8 +30,8 @@ from graphkit.frontend.dynamic.packing import (
     made,
     stored,
 )
-from graphkit.frontend.environment import is_library
 from graphkit.frontend.joins import Maybe
+from graphkit.frontend.libraries import is_library
 from graphkit.frontend.standins import Aggregate, Intrinsic, Partial
 from graphkit.ir import UnsupportedError, VerificationError, emit
 from graphkit.ir.core import Check
