@@ -18,7 +18,6 @@ from graphkit.ir import (
     Sym,
     TupleType,
     Type,
-    VerificationError,
     as_sym,
     emit,
     overlap,
@@ -26,7 +25,6 @@ from graphkit.ir import (
 )
 from graphkit.ir.aliases import ANYWHERE
 from graphkit.ir.builder import Builder
-from graphkit.ir.conversions import convert
 from graphkit.ir.copying import (
     copy_block,
     copy_statements,
@@ -36,12 +34,12 @@ from graphkit.ir.copying import (
     settle_flows,
 )
 from graphkit.ir.core import Copy, MakeTuple, Project
-from graphkit.ir.inference import declared_inputs
 from graphkit.ir.linking import linked, with_only_recursion
 from graphkit.ir.op import INPUT
 from graphkit.ir.subprograms import Define, Invoke, prototype_of
 from graphkit.ir.types import WEAK_TYPES, refines
 from graphkit.passes.base import Pass
+from graphkit.passes.retyping import as_declared, follow_results, input_types
 from graphkit.passes.traversal import DELETE
 
 
@@ -160,7 +158,7 @@ class Transformer(Pass):
                 continue
             op, start, emitted = op.map_inputs(lookup), builder.now(), len(builder.symbols)
             if self.retypes and isinstance(op, Invoke):
-                op = op.replace(args=_as_declared(op.args, prototype_of(op.function).inputs, op))
+                op = op.replace(args=as_declared(op.args, prototype_of(op.function).inputs, op))
             result = self.before_blocks(sym, op) if op.blocks else None
             if result is None:
                 if op.blocks:
@@ -183,12 +181,12 @@ class Transformer(Pass):
             return op.with_blocks([self.new_block(sym, block) for block in op.blocks])
         if isinstance(op, Define):
             body, types = self.new_block(sym, op.body), prototype_of(op.function).results
-            cast = self._builder.extend(body, lambda: _as_declared(body.results, types, op))
+            cast = self._builder.extend(body, lambda: as_declared(body.results, types, op))
             return op.with_blocks([cast])
         blocks: list[Block] = []
         for block in op.blocks:
-            blocks.append(self.new_block(sym, block, _input_types(op, blocks)))
-        return settle_flows(op.with_blocks(blocks), _follow_results)
+            blocks.append(self.new_block(sym, block, input_types(op, blocks)))
+        return settle_flows(op.with_blocks(blocks), follow_results)
 
     def new_block(
         self,
@@ -374,34 +372,3 @@ def as_replacement(value: Any, type: Type) -> Sym:
         fits = value.__class__ in WEAK_TYPES and np.result_type(type.dtype, value) == type.dtype
         value = type.dtype.type(value) if fits else value
     return as_sym(value)
-
-
-def _as_declared(values: Sequence[Sym], types: Sequence[Type], op: Op) -> list[Sym]:
-    """A recursive function keeps its types. A cast copies an array, which a write would show."""
-    for value, type in zip(values, types):
-        if value in set(op.effects().writes) and not refines(value.type, type):
-            raise PassError(f"{value} cannot be retyped, since a recursive function writes to it")
-    return [x if refines(x.type, type) else convert(x, type) for x, type in zip(values, types)]
-
-
-def _input_types(op: Op, done: Sequence[Block]) -> dict[int, Type]:
-    """What changes for the inputs of the next block, given new operands and the blocks `done`."""
-    at, old = len(done), op.blocks[len(done)].inputs
-    names = [field.name for field in op.fields if field.kind == "block"]
-    fields = {x.name: getattr(op, x.name) for x in op.fields if x.kind != "block"}
-    try:
-        declared = declared_inputs(type(op), names[at], fields | dict(zip(names, done))) or []
-    except VerificationError:  # The op does not take these operands, and is about to be replaced.
-        declared = []
-    types = {k: x for k, (x, sym) in enumerate(zip(declared, old)) if not refines(sym.type, x)}
-    for flow in op.flows() or ():
-        given = [] if flow.operand is None else [op.inputs[flow.operand].type]
-        given += [done[b].results[k].type for b, k in flow.results if b < at]
-        for k in (k for b, k in flow.inputs if b == at):
-            if changed := [x for x in given if not refines(x, old[k].type)]:
-                types[k] = changed[0]
-    return types
-
-
-def _follow_results(carried: Type, operand: Type | None, results: Sequence[Type]) -> Type:
-    return next((type for type in results if not refines(type, carried)), carried)
