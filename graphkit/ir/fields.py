@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 import sys
@@ -216,3 +217,41 @@ def acceptor(annotation: Any) -> Callable[[Any], bool]:
         return lambda value: isinstance(value, origin) and all(map(each, value))
     wider = {float: (int, float), complex: (int, float, complex)}.get(cls, cls)
     return lambda value: isinstance(value, wider)
+
+
+_GATHER = {
+    "operand": "{name}",
+    "optional": "*(() if {name} is None else ({name},))",
+    "variadic": "*{name}",
+    "mixed": "*_fields[{position}].symbols({name})",
+}
+
+
+def initializer(owner: str, fields: tuple[Field, ...]) -> Any:
+    """Generate `__init__`, as dataclasses do: building ops is on every hot path."""
+    parameters, lines, inputs, blocks = ["self"], [], [], []
+    for position, field in enumerate(fields):
+        name = field.name
+        if field.default is REQUIRED and "=" in parameters[-1]:
+            raise TypeError(f"{owner}.{name} needs a default, as the field before it has one")
+        default = "" if field.default is REQUIRED else f"=_fields[{position}].default"
+        parameters.append(name + default)
+        if field.kind == "variadic":
+            lines.append(f"{name} = (*{name},)")
+        lines.append(f"_set(self, {name!r}, {name})")
+        if field.holds_symbols:
+            inputs.append(_GATHER[field.kind].format(name=name, position=position))
+        elif field.kind == "block":
+            blocks.append(name)
+    for name, items in ("inputs", inputs), ("blocks", blocks):
+        if items:
+            lines.append(f"_set(self, {name!r}, ({', '.join(items)},))")
+    namespace: dict[str, Any] = {"_fields": fields, "_set": object.__setattr__}
+    exec(_compiled(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}"), namespace)
+    namespace["__init__"].__qualname__ = owner
+    return namespace["__init__"]
+
+
+@functools.cache
+def _compiled(source: str) -> Any:
+    return compile(source, "<op>", "exec")

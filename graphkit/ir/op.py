@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Sequence
 from types import FunctionType, MethodType
@@ -12,10 +11,10 @@ from graphkit.ir import registry
 from graphkit.ir.blocks import Block
 from graphkit.ir.brief import brief_repr
 from graphkit.ir.fields import (
-    REQUIRED,
     Field,
     block,
     declared_fields,
+    initializer,
     mixed,
     operand,
     operands,
@@ -216,7 +215,7 @@ class Op:
         if own or fields != cls.fields:
             cls.fields = fields
             cls.__match_args__ = tuple(field.name for field in fields)  # type: ignore[attr-defined,misc]
-            cls.__init__ = _initializer(cls.__name__, fields)  # type: ignore[method-assign]
+            cls.__init__ = initializer(cls.__name__, fields)  # type: ignore[method-assign]
         members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
         cls.relations = tuple(x for x in members.values() if hasattr(x, "relation"))
         cls.has_writes = any(field.writes for field in fields) or cls.effects is not Op.effects
@@ -436,40 +435,3 @@ class Input(Op):
 
 
 INPUT = Input()
-
-_GATHER = {
-    "operand": "{name}",
-    "optional": "*(() if {name} is None else ({name},))",
-    "variadic": "*{name}",
-    "mixed": "*_fields[{position}].symbols({name})",
-}
-
-
-def _initializer(owner: str, fields: tuple[Field, ...]) -> Any:
-    """Generate `__init__`, as dataclasses do: building ops is on every hot path."""
-    parameters, lines, inputs, blocks = ["self"], [], [], []
-    for position, field in enumerate(fields):
-        name = field.name
-        if field.default is REQUIRED and "=" in parameters[-1]:
-            raise TypeError(f"{owner}.{name} needs a default, as the field before it has one")
-        default = "" if field.default is REQUIRED else f"=_fields[{position}].default"
-        parameters.append(name + default)
-        if field.kind == "variadic":
-            lines.append(f"{name} = (*{name},)")
-        lines.append(f"_set(self, {name!r}, {name})")
-        if field.holds_symbols:
-            inputs.append(_GATHER[field.kind].format(name=name, position=position))
-        elif field.kind == "block":
-            blocks.append(name)
-    for name, items in ("inputs", inputs), ("blocks", blocks):
-        if items:
-            lines.append(f"_set(self, {name!r}, ({', '.join(items)},))")
-    namespace: dict[str, Any] = {"_fields": fields, "_set": object.__setattr__}
-    exec(_compiled(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}"), namespace)
-    namespace["__init__"].__qualname__ = owner
-    return namespace["__init__"]
-
-
-@functools.cache
-def _compiled(source: str) -> Any:
-    return compile(source, "<op>", "exec")
