@@ -75,7 +75,7 @@ def start_time(sym: Sym) -> int:
 
 
 def is_counted(loop: Sym) -> bool:
-    """Whether it is a `For` that runs through its whole range, and does nothing observable."""
+    """Whether it is a `For` that runs through its range, and shows nothing but its ops' errors."""
     op = loop.op
     if not isinstance(op, ops.For) or op.keep_going is not None:
         return False

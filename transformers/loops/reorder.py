@@ -57,7 +57,7 @@ class _Reordering(PlannedTransformer):
         if is_pinned(pair.outer) or is_pinned(pair.inner):
             problem = "one of them is pinned"
         elif pair.inner.op.may_fail():
-            problem = "they have effects that can be seen"
+            problem = "the step of the inner one may be 0"
         elif (problem := order_shows(pair.outer)) is None:
             found = dependences_in(self.analysis(DependenceAnalyzer), pair.outer)
             problem = next((x for x in found if x.directions[:2] in ("<>", "<*")), None)
